@@ -1,0 +1,9 @@
+from . import datasets as datasets
+from . import get as get
+from . import io as io
+from . import pl as pl
+from . import pp as pp
+from . import tl as tl
+from ._learning.model import Model as Model
+
+__version__: str

@@ -1,0 +1,51 @@
+"""One colour per cell type, the same in every plot, export and viewer."""
+
+import colorsys
+from collections.abc import Iterable, Iterator
+from itertools import count
+
+import pandas as pd
+from anndata import AnnData
+
+from . import _keys
+
+UNKNOWN_COLOR = "#9e9e9e"
+
+# Ordered so that the first few differ most. All show on both white paper and black images, and none is grey.
+_PALETTE = (
+    "#1f77d4 #ff7f0e #2ca02c #e6194b #9b59d0 #17becf #f2c80f #f778c4 #9a6324 #a6d854 "
+    "#00796b #c2189c #8fb8ff #ffb38a #808000 #5b3fd1 #7fe0b8 #a3303f #d7b5f5 #d4b86a "
+    "#3d5a98 #ff6f61 #00e05a #7b3f7b #b5651d #5f9ea0 #ff2bff #4f6b1f #c98f9b #00a2ff"
+).split()
+
+
+def type_colors(table: AnnData, cell_types: Iterable[str], key: str = _keys.DEFAULT) -> dict[str, str]:
+    """The colour of each type: the one that the table has for it, else one that no type has."""
+    known = {_keys.UNKNOWN: UNKNOWN_COLOR}
+    for name in (_keys.LABEL, _keys.predicted(), _keys.cell_type(), _keys.predicted(key), _keys.cell_type(key)):
+        known |= _stored_colors(table, name)
+    wanted = list(cell_types)
+    taken = set(known.values())
+    unused = (color for color in _all_colors() if color not in taken)
+    known |= {name: next(unused) for name in sorted(set(wanted) - set(known))}
+    return {name: known[name] for name in wanted}
+
+
+def store_categories(table: AnnData, name: str, values: pd.Categorical, colors: dict[str, str]) -> None:
+    """Set an ``obs`` column together with its colours, as scanpy reads them."""
+    table.obs[name] = values
+    table.uns[_keys.colors(name)] = [colors[category] for category in values.categories]
+
+
+def _stored_colors(table: AnnData, name: str) -> dict[str, str]:
+    if name not in table.obs or not isinstance(table.obs[name].dtype, pd.CategoricalDtype):
+        return {}
+    categories, colors = table.obs[name].cat.categories, table.uns.get(_keys.colors(name), ())
+    return dict(zip(map(str, categories), map(str, colors), strict=True)) if len(colors) == len(categories) else {}
+
+
+def _all_colors() -> Iterator[str]:
+    yield from _PALETTE
+    for i in count():
+        rgb = colorsys.hsv_to_rgb(i * 0.618034 % 1, 0.45 + i * 0.37 % 0.5, 0.6 + i * 0.23 % 0.35)
+        yield "#" + "".join(f"{round(255 * part):02x}" for part in rgb)

@@ -1,0 +1,1 @@
+"""Measuring cells in images, on arrays alone."""

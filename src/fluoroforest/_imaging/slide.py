@@ -1,0 +1,49 @@
+"""One image with its cell mask, read a window at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Slide:
+    """Arrays that are read only when sliced: numpy, zarr, dask or the like. Picklable, and safe on many threads."""
+
+    name: str
+    channels: Sequence[str]
+    levels: Sequence[Any]
+    """The pyramid, each level (channel, y, x), from full resolution down."""
+    mask: Any | None = None
+    """Cell ids (y, x) on the grid of ``levels[0]``, with 0 for the background."""
+    nuclei: Any | None = None
+    """The same for nuclei, whose ids need not be their cells'."""
+    pixel_size: float | None = None
+    """In µm."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Height and width at full resolution."""
+        return self.levels[0].shape[1], self.levels[0].shape[2]
+
+    def read(self, ys: slice, xs: slice, channels: Sequence[int] | None = None, level: int = 0) -> np.ndarray:
+        """Pixels (channel, y, x) of a window, in that level's own pixels. What lies outside the image is 0."""
+        return _padded_window(self.levels[level], ys, xs, slice(None) if channels is None else list(channels))
+
+    def read_mask(self, ys: slice, xs: slice) -> np.ndarray:
+        """Cell ids (y, x) of a window. What lies outside the image is 0."""
+        if self.mask is None:
+            raise ValueError(f"The image {self.name!r} has no mask. Give masks=, or run ff.pp.segment.")
+        return _padded_window(self.mask, ys, xs)
+
+
+def _padded_window(array: Any, ys: slice, xs: slice, *leading: slice | list[int]) -> np.ndarray:
+    inside, padding = [], [(0, 0)] * len(leading)
+    for wanted, size in zip((ys, xs), array.shape[-2:], strict=True):
+        start, stop = (min(max(edge, 0), size) for edge in (wanted.start, wanted.stop))
+        before = min(max(-wanted.start, 0), wanted.stop - wanted.start)
+        inside.append(slice(start, stop))
+        padding.append((before, wanted.stop - wanted.start - before - (stop - start)))
+    window = np.asarray(array[(*leading, *inside)])
+    return np.pad(window, padding) if np.any(padding) else window

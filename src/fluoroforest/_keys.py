@@ -1,0 +1,87 @@
+"""Every key that the package stores in a table."""
+
+import re
+from typing import Final
+
+UNKNOWN: Final = "Unknown"
+"""The one reserved cell type."""
+EXCLUDED: Final = "excluded"
+"""The value of ``obs[QC]`` for cells that a person ruled out."""
+
+# obs
+IMAGE: Final = "image"
+CELL_ID: Final = "cell_id"
+SAMPLE: Final = "sample"
+AREA: Final = "area"
+SPATIAL_UNIT: Final = "spatial_unit"
+GIVEN_TYPE: Final = "cell_type"
+QC: Final = "ff_qc"
+CLUSTER: Final = "ff_cluster"
+SAMPLED: Final = "ff_sampled"
+ROUND: Final = "ff_round"
+AUDIT: Final = "ff_audit"
+LABEL: Final = "ff_label"
+
+# The values of obs[SPATIAL_UNIT]
+PIXELS: Final = "px"
+MICRONS: Final = "µm"
+
+# obsm
+SPATIAL: Final = "spatial"
+PCA: Final = "X_ff_pca"
+
+# var
+FEATURE: Final = "ff_feature"
+MEASURE: Final = "ff_measure"
+
+# layers
+RAW: Final = "ff_raw"
+
+# uns
+NORMALIZE: Final = "ff_normalize"
+QUANTIFY: Final = "ff_quantify"
+IMAGES: Final = "ff_images"
+
+DEFAULT: Final = "ff"
+"""The prefix of a model's outputs, and their key in ``uns``, unless ``key_added`` gives another."""
+
+# The fields of uns[key]
+VERSION: Final = "version"
+PARAMS: Final = "params"
+MODEL: Final = "model"
+CV: Final = "cv"
+EVALUATION: Final = "evaluation"
+EXPECTED_ACCURACY: Final = "expected_accuracy"
+AUDIT_RESULT: Final = "audit"
+LEARNING_CURVE: Final = "learning_curve"
+LABELS_USED: Final = "labels_used"
+
+
+def cell_type(key: str = DEFAULT) -> str:
+    """The ``obs`` column of answers: the label where there is one, else the prediction."""
+    return f"{key}_cell_type"
+
+
+def predicted(key: str = DEFAULT) -> str:
+    """The ``obs`` column of the model's own calls."""
+    return f"{key}_predicted"
+
+
+def confidence(key: str = DEFAULT) -> str:
+    """The ``obs`` column of the probability of each call."""
+    return f"{key}_confidence"
+
+
+def probability(type_name: str, key: str = DEFAULT) -> str:
+    """The ``obs`` column of one type's probabilities."""
+    return f"{key}_prob_{escape(type_name)}"
+
+
+def colors(column: str) -> str:
+    """The ``uns`` key under which scanpy looks for the colours of an ``obs`` column."""
+    return f"{column}_colors"
+
+
+def escape(name: str) -> str:
+    """Spell a name with the characters that h5ad, zarr and SpatialData all accept in a key."""
+    return re.sub(r"[^\w.-]", lambda match: f".{ord(match[0]):02x}", name.replace(" ", "_"))

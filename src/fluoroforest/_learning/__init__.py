@@ -1,0 +1,1 @@
+"""Learning cell types, on arrays alone."""

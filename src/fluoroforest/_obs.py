@@ -1,0 +1,88 @@
+"""Reading what a table knows about its cells: flags, samples, labels and positions."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from . import _keys
+from ._messages import listed
+
+
+def column(table: AnnData, name: str, argument: str) -> pd.Series:
+    """The ``obs`` column that the user named through `argument`."""
+    if name not in table.obs:
+        raise ValueError(f"{argument}={name!r} is not a column of obs. The columns are {listed(table.obs.columns)}.")
+    return table.obs[name]
+
+
+def check_unique_cells(table: AnnData) -> None:
+    """Refuse repeated cell names, by which labels could land on the wrong cell."""
+    if not table.obs_names.is_unique:
+        repeated = table.obs_names[table.obs_names.duplicated()].unique()
+        raise ValueError(
+            f"Cell ids must be unique, but obs_names has duplicates: {listed(repeated, 5)}. "
+            "Join tables with anndata.concat(..., index_unique='-'), or call obs_names_make_unique()."
+        )
+
+
+def flag(table: AnnData, name: str) -> np.ndarray:
+    """A boolean column as a new array. A missing column or value, as after `concat`, is False."""
+    if name not in table.obs:
+        return np.zeros(table.n_obs, dtype=bool)
+    values = table.obs[name]
+    return np.array(values if values.dtype == bool else values.isin([True, "True"]), dtype=bool)
+
+
+def excluded(table: AnnData) -> np.ndarray:
+    """Which cells a person ruled out."""
+    if _keys.QC not in table.obs:
+        return np.zeros(table.n_obs, dtype=bool)
+    return np.array(table.obs[_keys.QC].isin([_keys.EXCLUDED]))
+
+
+def failed_qc(table: AnnData) -> np.ndarray:
+    """Which cells are not to be offered for labelling, the excluded ones among them."""
+    if _keys.QC not in table.obs:
+        return np.zeros(table.n_obs, dtype=bool)
+    return np.array(as_names(table.obs[_keys.QC]).notna())
+
+
+def as_names(values: pd.Series) -> pd.Categorical:
+    """Any column as trimmed text with no unused category. Blanks are missing, and ``1.0`` is ``"1"``."""
+    given = pd.Categorical(values)
+    used = np.bincount(given.codes + 1, minlength=len(given.categories) + 1)[1:] > 0
+    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in given.categories]
+    names = pd.Index(dict.fromkeys(t for t, is_used in zip(texts, used, strict=True) if t and is_used), dtype=object)
+    recode = np.append(names.get_indexer(pd.Index(texts, dtype=object)), -1).astype(given.codes.dtype)
+    return pd.Categorical.from_codes(recode[given.codes], categories=names, validate=False)
+
+
+def groups(table: AnnData, name: str, argument: str) -> pd.Categorical:
+    """The group of every cell, by the ``obs`` column `name`. Cells without one form a group of their own."""
+    found = as_names(column(table, name, argument))
+    if (found.codes < 0).any():
+        found = found.set_categories(found.categories.union(["NA"], sort=False)).fillna("NA")
+    return found
+
+
+def samples(table: AnnData, library_key: str | None = None) -> pd.Categorical:
+    """The sample of every cell: `library_key`, else ``obs["sample"]``, else one for all."""
+    if library_key is None and _keys.SAMPLE not in table.obs:
+        return pd.Categorical.from_codes(np.zeros(table.n_obs, dtype=np.int8), categories=pd.Index(["all"]))
+    return groups(table, library_key or _keys.SAMPLE, "library_key")
+
+
+def labels(table: AnnData, label_key: str = _keys.LABEL) -> pd.Categorical:
+    """The label of every cell, missing where there is none. Unknown, in any case, is the reserved type."""
+    if label_key == _keys.LABEL and label_key not in table.obs:
+        return pd.Categorical.from_codes(np.full(table.n_obs, -1, dtype=np.int8), categories=pd.Index([], dtype=object))
+    found = as_names(column(table, label_key, "label_key"))
+    unknown = {n: _keys.UNKNOWN for n in found.categories if n != _keys.UNKNOWN and n.title() == _keys.UNKNOWN}
+    return as_names(pd.Series(found).map(lambda n: unknown.get(n, n), na_action="ignore")) if unknown else found
+
+
+def positions(table: AnnData) -> np.ndarray:
+    """The x and y of every cell, in the table's own unit."""
+    if _keys.SPATIAL not in table.obsm:
+        raise ValueError(f"This table has no positions. Put each cell's x and y in obsm[{_keys.SPATIAL!r}].")
+    return np.asarray(table.obsm[_keys.SPATIAL], dtype=float)[:, :2]

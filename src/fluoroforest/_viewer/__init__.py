@@ -1,0 +1,1 @@
+"""The labelling screen: its state, its server and its widget."""

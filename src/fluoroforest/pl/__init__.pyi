@@ -1,0 +1,14 @@
+from ._abundances import abundances as abundances
+from ._channels import channels as channels
+from ._confidence import confidence as confidence
+from ._confusion import confusion as confusion
+from ._cv_metrics import cv_metrics as cv_metrics
+from ._gallery import gallery as gallery
+from ._importance import importance as importance
+from ._learning_curve import learning_curve as learning_curve
+from ._marker_panel import marker_panel as marker_panel
+from ._pca import pca as pca
+from ._qc import qc as qc
+from ._report import report as report
+from ._sankey import sankey as sankey
+from ._spatial import spatial as spatial

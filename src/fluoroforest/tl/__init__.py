@@ -1,0 +1,5 @@
+"""Choose cells, label them, learn their types and measure the result."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,11 @@
+from ._annotate import annotate as annotate
+from ._audit import audit as audit
+from ._classify import classify as classify
+from ._cluster import cluster as cluster
+from ._cross_validate import cross_validate as cross_validate
+from ._evaluate import evaluate as evaluate
+from ._learning_curve import learning_curve as learning_curve
+from ._predict import predict as predict
+from ._predict_image import predict_image as predict_image
+from ._sample import sample as sample
+from ._train import train as train
