@@ -1,1 +1,2 @@
+from ._cells import cells as cells
 from ._tissue import tissue as tissue

@@ -1,0 +1,62 @@
+"""Running tasks on the active dask cluster if there is one, else on threads."""
+
+import sys
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from ._parallel import thread_map
+
+R = TypeVar("R")
+
+
+def run_tasks(work: Callable[..., R], tasks: Iterable[tuple[Any, ...]], n_jobs: int | None = None) -> Iterator[R]:
+    """Yield ``work(*task)`` for each task, in order, with few under way at once.
+
+    An argument that is a dask array reaches `work` computed, and is computed where `work` runs. On a cluster, `work`
+    is pickled and may run twice: it must return its result and change nothing.
+    """
+    client = active_client()
+    if client is None:
+        return thread_map(lambda task: work(*map(_computed, task)), tasks, n_jobs)
+    return _on_cluster(client, work, tasks)
+
+
+def active_client() -> Any | None:
+    """The ``dask.distributed`` client in use, without paying for that import when there cannot be one."""
+    distributed = sys.modules.get("distributed")
+    try:
+        return None if distributed is None else distributed.default_client()
+    except ValueError:
+        return None
+
+
+def is_dask(value: object) -> bool:
+    """Whether `value` is a dask collection."""
+    return hasattr(value, "__dask_graph__")
+
+
+def _computed(value: Any) -> Any:
+    # Each task has a thread already.
+    return value.compute(scheduler="synchronous") if is_dask(value) else value
+
+
+def _on_cluster(client: Any, work: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:
+    import dask
+
+    running: deque[Any] = deque()
+    try:
+        for task in tasks:
+            with warnings.catch_warnings():
+                # Data travels inside its task on purpose: what is scattered is lost when its worker dies.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                running.append(client.compute(dask.delayed(work, pure=False)(*task)))
+            # Asked each time, since workers from a job queue come and go.
+            if len(running) > 2 * max(1, sum(client.nthreads().values())):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        if running:
+            client.cancel(list(running))
