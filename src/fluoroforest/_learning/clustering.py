@@ -1,0 +1,104 @@
+"""Clustering a bounded number of cells, in a way that extends to any number."""
+
+import random
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import NearestNeighbors
+
+Assign = Callable[[np.ndarray], np.ndarray]
+"""Gives the cluster of each of some points."""
+
+GRAPH_METHODS = ("leiden", "louvain")
+_CELLS_PER_PROTOTYPE = 30
+_MOST_PROTOTYPES = 2_000
+_BLOCK = 512  # its distances to the prototypes stay in the cache
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the methods can be told."""
+
+    resolution: float
+    n_neighbors: int
+    n_clusters: int
+    seed: int
+
+
+def communities(points: np.ndarray, method: str, settings: Settings) -> np.ndarray:
+    """The Leiden or Louvain community of each point, in the graph of shared nearest neighbours."""
+    import igraph
+
+    # Copies of one point would be each other's only neighbours, and fall into arbitrary communities.
+    distinct, back = np.unique(points, axis=0, return_inverse=True)
+    if len(distinct) < 3:
+        return back
+    edges = _shared_neighbours(distinct, min(settings.n_neighbors, len(distinct) - 1))
+    graph = igraph.Graph(len(distinct), np.column_stack([edges.row, edges.col]))
+    options = {"weights": edges.data.tolist(), "resolution": settings.resolution}
+    igraph.set_random_number_generator(random.Random(settings.seed))
+    try:
+        if method == "leiden":
+            found = graph.community_leiden("modularity", n_iterations=2, **options)
+        else:
+            found = graph.community_multilevel(**options)
+    finally:
+        igraph.set_random_number_generator(random)
+    return np.array(found.membership)[back]
+
+
+def extend(points: np.ndarray, clusters: np.ndarray, seed: int) -> Assign:
+    """Cover each cluster with k-means prototypes, so that any point can take the cluster of the nearest."""
+    cells_per_prototype = max(_CELLS_PER_PROTOTYPE, len(points) / _MOST_PROTOTYPES)
+    members = [points[clusters == cluster] for cluster in range(clusters.max() + 1)]
+    centres = [_centres(own, int(np.ceil(len(own) / cells_per_prototype)), seed, steps=10) for own in members]
+    owner = np.repeat(np.arange(len(centres)), [len(own) for own in centres])
+    prototypes = np.vstack(centres)
+    return lambda others: owner[_nearest(others, prototypes)]
+
+
+def kmeans(points: np.ndarray, settings: Settings) -> Assign:
+    """Fit k-means."""
+    centres = _centres(points, settings.n_clusters, settings.seed, steps=300)
+    return lambda others: _nearest(others, centres)
+
+
+def gmm(points: np.ndarray, settings: Settings) -> Assign:
+    """Fit a mixture of Gaussians."""
+    # A marker that is exactly zero in many cells would otherwise draw a component of no width.
+    mixture = GaussianMixture(settings.n_clusters, reg_covar=0.1, tol=0.01, random_state=settings.seed)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return mixture.fit(points).predict
+
+
+MODELS = {"kmeans": kmeans, "gmm": gmm}
+
+
+def _shared_neighbours(points: np.ndarray, k: int) -> sparse.coo_array:
+    """Each pair of neighbours once, weighted by the Jaccard index of their neighbourhoods."""
+    n = len(points)
+    nearest = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points).kneighbors(return_distance=False)
+    linked = sparse.csr_array((np.ones(n * k, np.float32), nearest.ravel(), np.arange(n + 1) * k), shape=(n, n))
+    edges = sparse.triu(linked + linked.T, format="coo")
+    around = linked + sparse.eye_array(n, dtype=np.float32, format="csr")
+    shared = around[edges.row].multiply(around[edges.col]).sum(axis=1)
+    edges.data = shared / (2 * (k + 1) - shared)
+    return edges
+
+
+def _centres(points: np.ndarray, n: int, seed: int, steps: int) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct points than centres
+        return KMeans(n, n_init=1, max_iter=steps, random_state=seed).fit(points).cluster_centers_
+
+
+def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    # The nearest centre maximises p·c - |c|²/2, which a column of ones turns into a single product.
+    right = np.vstack([centres.T, -0.5 * np.square(centres).sum(axis=1)]).astype(np.float32)
+    left = np.column_stack([points, np.ones(len(points), np.float32)])
+    return np.concatenate([(left[i : i + _BLOCK] @ right).argmax(axis=1) for i in range(0, len(left), _BLOCK)])

@@ -1,0 +1,150 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from .. import _keys, _obs, _pca, _results
+from .._data import Data, copy_if, detach, get_table
+from .._learning import clustering
+from .._markers import choose_markers, marker_values
+from .._messages import check_choice, log, progress
+from .._parallel import thread_count, thread_map
+
+
+def cluster(
+    data: Data,
+    *,
+    method: Literal["leiden", "louvain", "kmeans", "gmm"] = "leiden",
+    resolution: float = 1.0,
+    n_neighbors: int = 15,
+    n_clusters: int | None = None,
+    n_pcs: int = 50,
+    max_cells: int = _pca.FITTED_CELLS,
+    markers: Sequence[str] | None = None,
+    layer: str | None = None,
+    n_jobs: int | None = None,
+    rng: int | np.random.Generator | None = 0,
+    table_key: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Cluster the cells on the principal components of their z-scored markers.
+
+    The clusters are found among at most `max_cells` random cells, and then extended to all. Values are not
+    transformed, so run :func:`fluoroforest.pp.normalize` first on raw intensities.
+
+    Parameters
+    ----------
+    data
+        An AnnData, or a SpatialData with a table.
+    method
+        ``"leiden"`` or ``"louvain"`` on a graph of shared nearest neighbours, ``"kmeans"``, or ``"gmm"`` for a
+        Gaussian mixture.
+    resolution
+        Higher gives more Leiden or Louvain clusters.
+    n_neighbors
+        The neighbours of each cell in the graph.
+    n_clusters
+        The number of clusters for k-means and the mixture: 20 by default.
+    n_pcs
+        The most principal components to keep.
+    max_cells
+        The most cells to find clusters among. Raise it to resolve populations under about 0.1%.
+    markers
+        The markers to use: by default those of ``var["ff_feature"]``, else all.
+    layer
+        A layer to read in place of ``X``.
+    n_jobs
+        The threads to use: all granted cores by default.
+    rng
+        A seed or a generator.
+    table_key
+        The table, where a SpatialData has several.
+    copy
+        Change and return a copy.
+
+    Returns
+    -------
+    Sets ``obsm["X_ff_pca"]`` and ``obs["ff_cluster"]``. Clusters are named ``"0"``, ``"1"``, … from the largest.
+    Excluded cells and cells with no measurements have none.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> sdata = ff.datasets.tissue()
+    >>> ff.pp.normalize(sdata)
+    >>> ff.tl.cluster(sdata, resolution=0.5)
+    """
+    counts = {"n_neighbors": n_neighbors, "n_clusters": n_clusters, "n_pcs": n_pcs, "max_cells": max_cells}
+    _check(method, resolution, counts)
+    data = copy_if(copy, data)
+    table = get_table(data, table_key)
+    _results.record(table)  # refuses a foreign uns["ff"] before anything is written
+    names, generator = choose_markers(table, markers), np.random.default_rng(rng)
+    rows = _pca.some_cells(table, max_cells, generator)
+    values = marker_values(table, names, layer, rows)
+    values = values[np.isfinite(values).any(axis=1)]
+    if len(values) < (needed := n_clusters or 2):
+        raise ValueError(f"Clustering needs at least {needed} cells with measurements, but there are {len(values)}.")
+    settings = clustering.Settings(
+        resolution, n_neighbors, n_clusters or min(20, len(values)), seed=int(generator.integers(2**31))
+    )
+    included = ~_obs.excluded(table)
+
+    with threadpool_limits(thread_count(n_jobs)):
+        project = _pca.Projection.fit(values, n_pcs)
+        points, assign = project(values), None
+        if method in clustering.MODELS:
+            assign = clustering.MODELS[method](points, settings)
+        else:
+            communities = clustering.communities(points, method, settings)
+    with threadpool_limits(1):  # small problems, and then our own threads
+        if assign is None and len(rows) < included.sum():
+            assign = clustering.extend(points, communities, settings.seed)
+
+        def place(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            placed = project(chunk)
+            return placed, np.where(np.isfinite(chunk).any(axis=1), assign(placed) if assign else 0, -1)
+
+        components, codes = np.empty((table.n_obs, points.shape[1]), np.float32), np.empty(table.n_obs, np.int32)
+        stop = 0
+        for placed, found in progress(thread_map(place, _pca.marker_chunks(table, names, layer), n_jobs), "Clustering"):
+            start, stop = stop, stop + len(found)
+            components[start:stop], codes[start:stop] = placed, found
+    codes[~included] = -1
+    if assign is None:
+        codes[codes >= 0] = communities
+
+    detach(table)
+    table.obsm[_keys.PCA] = components
+    table.obs[_keys.CLUSTER] = clusters = _named_by_size(codes)
+    table.uns.pop(_keys.colors(_keys.CLUSTER), None)
+    used = {"resolution": resolution, "n_neighbors": n_neighbors}
+    if method in clustering.MODELS:
+        used = {"n_clusters": settings.n_clusters}
+    shared = {"n_pcs": points.shape[1], "n_fitted": len(points), "markers": names, "layer": layer, "rng": rng}
+    _results.store_params(table, "cluster", {"method": method, **used, **shared})
+    log.info(f"Found {len(clusters.categories)} clusters ({method}), in obs[{_keys.CLUSTER!r}].")
+    return data if copy else None
+
+
+def _check(method: str, resolution: float, counts: dict[str, int | None]) -> None:
+    check_choice("method", method, [*clustering.GRAPH_METHODS, *clustering.MODELS])
+    for name, count in counts.items():
+        if count is not None and not (isinstance(count, Integral) and count >= 1):
+            raise ValueError(f"{name} must be a whole number of at least 1, but is {count!r}.")
+    if not resolution > 0:
+        raise ValueError(f"resolution must be above 0, but is {resolution!r}.")
+    if method in clustering.GRAPH_METHODS and counts["n_clusters"] is not None:
+        raise ValueError(f"{method} finds the number of clusters itself. Set resolution=, or use method='kmeans'.")
+
+
+def _named_by_size(codes: np.ndarray) -> pd.Categorical:
+    sizes = np.bincount(codes + 1)[1:]
+    rank = np.argsort(np.argsort(-sizes, kind="stable")).astype(np.int32)
+    names = pd.Index([str(i) for i in range(np.count_nonzero(sizes))], dtype=object)
+    return pd.Categorical.from_codes(np.append(rank, np.int32(-1))[codes], categories=names)
