@@ -21,6 +21,10 @@ SAMPLED: Final = "ff_sampled"
 ROUND: Final = "ff_round"
 AUDIT: Final = "ff_audit"
 LABEL: Final = "ff_label"
+REGION: Final = "ff_region"
+"""The element of a SpatialData that holds a cell's outline."""
+OBJECT: Final = "ff_object"
+"""A cell's id in that element, for a table that came with ids of its own."""
 
 # The values of obs[SPATIAL_UNIT]
 PIXELS: Final = "px"
@@ -41,6 +45,7 @@ RAW: Final = "ff_raw"
 NORMALIZE: Final = "ff_normalize"
 QUANTIFY: Final = "ff_quantify"
 IMAGES: Final = "ff_images"
+LINK: Final = "spatialdata_attrs"
 
 DEFAULT: Final = "ff"
 """The prefix of a model's outputs, and their key in ``uns``, unless ``key_added`` gives another."""

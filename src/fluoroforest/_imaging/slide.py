@@ -21,6 +21,8 @@ class Slide:
     """The same for nuclei, whose ids need not be their cells'."""
     pixel_size: float | None = None
     """In µm."""
+    object_ids: Any | None = None
+    """Where the mask is drawn from polygons, their own ids: mask id ``i`` is ``object_ids[i - 1]``."""
 
     @property
     def shape(self) -> tuple[int, int]:

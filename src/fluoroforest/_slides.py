@@ -1,0 +1,137 @@
+"""From a table's cells to their pixels, whether they are in a SpatialData or in files that an AnnData remembers.
+
+SpatialData is imported only when there is one, since that takes seconds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from . import _keys, _obs
+from ._data import Data, get_table, is_spatialdata
+from ._imaging.slide import Slide
+
+if TYPE_CHECKING:
+    from spatialdata import SpatialData
+
+
+def open_slides(data: Data, table_key: str | None = None) -> dict[str, Slide]:
+    """The images of `data`, by their name in ``obs["image"]``; empty if it has none.
+
+    Raises FileNotFoundError if an AnnData remembers files that are gone.
+    """
+    if not is_spatialdata(data):
+        return {}
+    from ._elements import pair_elements, to_slide
+
+    table = get_table(data, table_key) if table_key in data.tables or (table_key is None and data.tables) else None
+    slides = (to_slide(data, image, *masks) for image, masks in pair_elements(data, _regions(table)).items())
+    return {slide.name: slide for slide in slides}
+
+
+def locate_cells(data: Data, table_key: str | None = None, slides: dict[str, Slide] | None = None) -> pd.DataFrame:
+    """For each row of the table: its slide ``image``, its ``mask_id`` (0 if none), and ``x`` and ``y`` in pixels.
+
+    What is not known is missing. Pass `slides` if they are open already.
+    """
+    table = get_table(data, table_key)
+    slides = open_slides(data, table_key) if slides is None else slides
+    image = _images(data, table, list(slides))
+    known = _keys.SPATIAL in table.obsm
+    xy = _obs.positions(table).copy() if known else np.full((table.n_obs, 2), np.nan)
+    # Other tools do not say in which coordinate system their positions are, so there the mask is asked.
+    trusted = known and _keys.SPATIAL_UNIT in table.obs
+    microns = table.obs[_keys.SPATIAL_UNIT].isin([_keys.MICRONS]).to_numpy() if trusted else None
+    objects, mask_id = _objects(table), np.zeros(table.n_obs, np.int64)
+    for code, rows in pd.Series(image.codes).groupby(image.codes).indices.items():
+        if code < 0:
+            continue
+        slide = slides[image.categories[code]]
+        if microns is not None:
+            xy[rows[microns[rows]]] /= slide.pixel_size or np.nan
+        if slide.mask is not None and objects is not None:
+            mask_id[rows] = mask_ids(slide, objects.iloc[rows])
+        lost = rows[(mask_id[rows] > 0) & (np.isnan(xy[rows, 0]) | (not trusted))]
+        if len(lost):
+            from ._imaging.objects import find_objects
+
+            xy[lost] = find_objects(slide.mask).reindex(mask_id[lost])[["x", "y"]].to_numpy()
+    return pd.DataFrame({"image": image, "mask_id": mask_id, "x": xy[:, 0], "y": xy[:, 1]}, index=table.obs_names)
+
+
+def mask_ids(slide: Slide, ids: pd.Series) -> np.ndarray:
+    """The value in the slide's mask that each id of an object stands for; 0 if none."""
+    if slide.object_ids is None:
+        numbers = pd.to_numeric(ids if ids.dtype.kind in "iuf" else ids.astype(object), errors="coerce")
+        return numbers.fillna(0).to_numpy(np.int64).clip(0)
+    return pd.Index(slide.object_ids).astype(str).get_indexer(ids.astype(str)) + 1
+
+
+def build_spatialdata(slides: Iterable[Slide]) -> SpatialData:
+    """A SpatialData of slides. Nothing is read or copied."""
+    from . import _elements
+
+    return _elements.build_spatialdata(slides)
+
+
+def set_masks(sdata: SpatialData, name: str, mask: Any, nuclei: Any | None = None) -> None:
+    """Give the slide `name` new masks on its own grid, as ``<name>_cells`` and ``<name>_nuclei``."""
+    from . import _elements
+
+    _elements.set_masks(sdata, name, mask, nuclei)
+
+
+def attach_table(sdata: SpatialData, table: AnnData, table_key: str | None = None) -> None:
+    """Store a table whose ``obs`` has ``image`` and ``cell_id``, linked to the masks and remembering the files."""
+    key = table_key or "table"
+    masks = _mask_elements(sdata, sdata.tables.get(key))
+    image = pd.Categorical(table.obs[_keys.IMAGE]).remove_unused_categories()
+    table.uns.pop(_keys.LINK, None)
+    if len(image) and all(name in masks for name in image.categories):
+        table.obs[_keys.REGION] = regions = image.rename_categories(masks)
+        instance_key = _keys.OBJECT if _keys.OBJECT in table.obs else _keys.CELL_ID
+        link = {"region": list(regions.categories), "region_key": _keys.REGION, "instance_key": instance_key}
+        table.uns[_keys.LINK] = link
+    sdata.tables[key] = table
+
+
+def _mask_elements(sdata: SpatialData, table: AnnData | None) -> dict[str, str]:
+    """The element that holds the cells of each slide."""
+    from ._elements import pair_elements, slide_name
+
+    pairs = pair_elements(sdata, _regions(table))
+    return {slide_name(sdata, image): cells for image, (cells, _) in pairs.items() if cells is not None}
+
+
+def _regions(table: AnnData | None) -> list[str]:
+    if table is None or _keys.LINK not in table.uns:
+        return []
+    return [str(name) for name in np.atleast_1d(table.uns[_keys.LINK]["region"])]
+
+
+def _images(data: Data, table: AnnData, names: list[str]) -> pd.Categorical:
+    """The slide of each cell: by the element it annotates, else by name, else the only one."""
+    categories = pd.Index(names, dtype=object)
+    if is_spatialdata(data) and _keys.LINK in table.uns:
+        given = pd.Categorical(table.obs[table.uns[_keys.LINK]["region_key"]])
+        slide_of = {element: name for name, element in _mask_elements(data, table).items()}
+        slide_of |= {name: name for name in names}
+    else:
+        column = next((name for name in (_keys.IMAGE, _keys.SAMPLE) if name in table.obs), None)
+        if column != _keys.IMAGE and len(names) == 1:
+            return pd.Categorical.from_codes(np.zeros(table.n_obs, np.int8), categories)
+        given = pd.Categorical(table.obs[column] if column else np.full(table.n_obs, np.nan))
+        slide_of = {name: name for name in names}
+    codes = categories.get_indexer(pd.Index([slide_of.get(str(name)) for name in given.categories], dtype=object))
+    return pd.Categorical.from_codes(np.append(codes, -1)[given.codes], categories)
+
+
+def _objects(table: AnnData) -> pd.Series | None:
+    """The id of each cell's object in its mask."""
+    columns = (table.uns.get(_keys.LINK, {}).get("instance_key"), _keys.OBJECT, _keys.CELL_ID)
+    return next((table.obs[name] for name in columns if name is not None and name in table.obs), None)
