@@ -105,7 +105,7 @@ def make_panel(n_markers: int | None = None) -> Panel:
     levels = np.array([[kind.expression.get(name, 0) for name in names] for kind in TYPES.values()], dtype=np.float32)
     levels[:, len(_PANEL) :] = 0.2 + 0.3 * draws[len(_PANEL) :, 2:].T
     brightness, background = 300 * 8 ** draws[:, 0], 0.04 + 0.1 * draws[:, 1]
-    spread = np.full(n_markers, 0.5, dtype=np.float32)
+    spread = np.full(n_markers, 0.6, dtype=np.float32)
     levels[:, 0], brightness[0], background[0], spread[0] = 1, 4000, 0.02, 0.2  # the DNA stain
     return Panel(
         names=names,
@@ -129,7 +129,7 @@ def express(panel: Panel, types: np.ndarray, rng: np.random.Generator) -> np.nda
     shape = (len(types), len(panel.names))
     variation = rng.standard_normal(shape, dtype=np.float32) * panel.spread
     variation += 0.2 * rng.standard_normal((len(types), 1), dtype=np.float32)  # how much of the cell the section holds
-    amounts = (panel.levels[types] + 0.025) * np.exp(variation)
+    amounts = (panel.levels[types] + 0.09) * np.exp(variation)
     for marker in np.flatnonzero(panel.share_positive < 1):
         amounts[rng.random(len(types)) > panel.share_positive[marker], marker] *= 0.12
     return amounts

@@ -81,7 +81,7 @@ def _measure(core: Core, panel: Panel, rng: np.random.Generator, out: np.ndarray
         rows = slice(start, start + _CELLS_AT_ONCE)
         signal = express(panel, core.types[rows], rng)
         for neighbour in core.neighbour_types[rows].T:
-            signal += spilled[neighbour] * rng.exponential(0.14, (len(signal), 1)).astype(np.float32)
+            signal += spilled[neighbour] * rng.exponential(0.18, (len(signal), 1)).astype(np.float32)
         signal += background * rng.lognormal(0, 0.3, (len(signal), 1)).astype(np.float32)  # autofluorescence
         signal += 0.05 * np.sqrt(signal) * rng.standard_normal(signal.shape, dtype=np.float32)
         out[rows] = np.maximum(signal, 0) * brightness

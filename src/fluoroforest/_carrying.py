@@ -1,0 +1,128 @@
+"""Keeping what is known of cells when their table is made again."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from . import _keys, _obs
+from ._messages import listed, log
+from ._results import load_params, record
+
+MEASURED_COLUMNS = (_keys.IMAGE, _keys.CELL_ID, _keys.AREA, _keys.SPATIAL_UNIT, _keys.REGION, _keys.OBJECT)
+_MEASURED_UNS = (_keys.NORMALIZE, _keys.QUANTIFY, _keys.IMAGES, _keys.LINK)
+
+
+def decided_cells(table: AnnData) -> np.ndarray:
+    """Which cells a person has labelled or excluded, also in a column of their own that a model learnt from."""
+    steps = [step for key in _model_keys(table) for step in load_params(table, key).values()]
+    decided = _obs.excluded(table)
+    for name in {_keys.LABEL, *(step.get("label_key") for step in steps)} & set(table.obs.columns):
+        decided |= _obs.labels(table, name).codes >= 0
+    return decided
+
+
+def carry_over(old: AnnData, old_places: pd.DataFrame, new: AnnData, new_ids: np.ndarray) -> None:
+    """Give the cells of `new` what `old` knows of them. Refuse if a labelled cell of `old` is not among them.
+
+    `old_places` is from ``locate_cells``, and `new_ids` has each new cell's id in its mask.
+    """
+    source = _same_cells(old, old_places, new, new_ids)
+    lost = decided_cells(old)
+    lost[source[source >= 0]] = False
+    if lost.any():
+        raise ValueError(
+            f"{lost.sum():,} labelled or excluded cells are gone from the masks or have changed: "
+            f"{listed(old.obs_names[lost], 5)}. Measuring again would lose their labels. Keep this table and write "
+            "the new one under another table_key=, then move the labels by position with ff.pp.add_labels."
+        )
+    complete = bool((source >= 0).all())
+    outputs = [] if complete else _model_outputs(old)
+    known = old.obs.drop(columns=[*MEASURED_COLUMNS, *outputs], errors="ignore").reset_index(drop=True).reindex(source)
+    new.obs_names = _names(old, new, source)
+    for name, values in known.set_axis(new.obs_names).items():
+        new.obs[name] = _completed(values, old.obs[name].dtype, new.obs.get(name))
+    new.uns |= {key: value for key, value in old.uns.items() if key not in _MEASURED_UNS}
+    if complete:
+        new.obsm.update({key: old[source].obsm[key].copy() for key in old.obsm if key != _keys.SPATIAL})
+        new.obsp.update({key: graph[source][:, source] for key, graph in old.obsp.items()})
+    else:  # calls and scores for some of the cells would pass for the whole
+        for key in _model_keys(old):
+            new.uns[key] = {f: v for f, v in record(old, key).items() if f in (_keys.VERSION, _keys.PARAMS)}
+    _carry_var(old, new)
+    if gone := old.n_obs - len(set(source[source >= 0])):
+        log.info(
+            "%s cells of the earlier table are gone or have changed, and their annotations with them.", f"{gone:,}"
+        )
+    if _keys.NORMALIZE in old.uns:
+        log.info("X holds raw means again. Run ff.pp.normalize to normalise them.")
+
+
+def _same_cells(old: AnnData, places: pd.DataFrame, new: AnnData, new_ids: np.ndarray) -> np.ndarray:
+    """The row of `old` for each row of `new`, or -1. An id alone proves nothing: another mask reuses it."""
+    images = pd.Categorical(new.obs[_keys.IMAGE])
+    old_codes = pd.Categorical(places["image"]).set_categories(images.categories).codes
+    before = pd.MultiIndex.from_arrays([old_codes, places["mask_id"].to_numpy()])
+    rows = np.flatnonzero(~before.duplicated())
+    source = np.append(rows, -1)[before[rows].get_indexer(pd.MultiIndex.from_arrays([images.codes, new_ids]))]
+    found = np.flatnonzero(source >= 0)
+    shift = np.hypot(*(places[["x", "y"]].to_numpy()[source[found]] - new.obsm[_keys.SPATIAL][found]).T)
+    area = new.obs[_keys.AREA].to_numpy()[found]
+    if _keys.QUANTIFY in old.uns and _keys.AREA in old.obs:
+        same = (shift < 0.01) & (old.obs[_keys.AREA].to_numpy()[source[found]] == area)
+    else:  # other programs define centres and areas in their own ways
+        same = shift <= 1 + np.sqrt(area / np.pi)
+    source[found[~same]] = -1
+    return source
+
+
+def _names(old: AnnData, new: AnnData, source: np.ndarray) -> pd.Index:
+    """Cells keep their names, by which journals and label files know them."""
+    names, kept = new.obs_names.to_numpy(dtype=object, copy=True), source >= 0
+    names[kept] = old.obs_names[source[kept]]
+    names[~kept & pd.Index(names).duplicated(keep=False)] += "-new"
+    return pd.Index(names, dtype=str)
+
+
+def _completed(values: pd.Series, old_dtype: object, default: pd.Series | None) -> pd.Series:
+    """An old column, with what it means to have no value filled in for new cells."""
+    if not values.hasnans:
+        return values
+    if default is not None:
+        return values.astype(object).fillna(default.astype(object)).astype("category")
+    if values.name in (_keys.SAMPLED, _keys.AUDIT):
+        return values.isin([True])
+    if values.name == _keys.ROUND:
+        return values.fillna(0).astype(int)
+    # Booleans or text mixed with NaN cannot be saved.
+    return (
+        values.astype("boolean" if pd.api.types.is_bool_dtype(old_dtype) else "category")
+        if values.dtype == object
+        else values
+    )
+
+
+def _carry_var(old: AnnData, new: AnnData) -> None:
+    if not old.var_names.is_unique:
+        return
+    if new.var_names.isin(old.var_names).all():
+        for name in old.var.columns.difference(new.var.columns):
+            new.var[name] = old.var[name].reindex(new.var_names)
+    if _keys.FEATURE in old.var:
+        shared = new.var_names.intersection(old.var_names)
+        new.var.loc[shared, _keys.FEATURE] = ~old.var.loc[shared, _keys.FEATURE].isin([False])
+
+
+def _model_keys(table: AnnData) -> list[str]:
+    return [k for k, v in table.uns.items() if isinstance(v, Mapping) and {_keys.VERSION, _keys.LABELS_USED} <= set(v)]
+
+
+def _model_outputs(table: AnnData) -> list[str]:
+    return [
+        name
+        for key in _model_keys(table)
+        for name in table.obs.columns
+        if name in (_keys.cell_type(key), _keys.predicted(key), _keys.confidence(key))
+        or str(name).startswith(_keys.probability("", key))
+    ]

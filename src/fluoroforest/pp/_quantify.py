@@ -1,0 +1,113 @@
+"""Making the table of cells from images and masks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import count
+from typing import TYPE_CHECKING
+
+import numpy as np
+from anndata import AnnData
+
+from .. import _keys
+from .._carrying import carry_over
+from .._controls import mark_features
+from .._data import copy_if, is_spatialdata
+from .._imaging.slide import Slide
+from .._measuring import make_recipe, measure_slides
+from .._messages import listed, log, warn
+from .._results import store_params
+from .._slides import attach_table, locate_cells, mask_ids, open_slides
+
+if TYPE_CHECKING:
+    from spatialdata import SpatialData
+
+
+def quantify(
+    data: SpatialData,
+    *,
+    markers: str | Sequence[str] | None = None,
+    extras: str | Sequence[str] = (),
+    band_width: int = 2,
+    normalize_image: str | None = None,
+    max_area: float | None = None,
+    n_jobs: int | None = None,
+    table_key: str | None = None,
+    copy: bool = False,
+) -> SpatialData | None:
+    """Measure every cell: the mean of each marker, its area and its centre.
+
+    Images are read once, a tile at a time, on all cores or on the active ``dask.distributed`` client. Channels are
+    matched between images by name.
+
+    Running it again keeps the labels and other annotations of unchanged cells, and refuses if a labelled cell is gone
+    or has changed. A table that was measured by another program is kept, as ``<table_key>_original``.
+
+    Parameters
+    ----------
+    data
+        Images with masks, from :func:`~fluoroforest.io.read_images` or another tool.
+    markers
+        The channels to measure; all by default.
+    extras
+        Further columns of ``X``, which classifiers use like any other. ``"nucleus"``, ``"rim"`` (just inside the
+        cell's edge) and ``"ring"`` (just outside it) each add a mean per marker, named like ``CD3 (rim)``.
+        ``"shape"`` adds area, major axis, minor axis and eccentricity.
+    band_width
+        The width of the rim and the ring, in pixels.
+    normalize_image
+        ``"percentile"`` scales each channel of each image so that its 99.9th percentile is 1, and clips there.
+        ``"clahe"`` then applies adaptive histogram equalisation. The images themselves are not changed.
+    max_area
+        Objects of more pixels than this are left out, with a warning. By default, those that dwarf all others.
+    n_jobs
+        The number of threads; all granted cores by default.
+    table_key
+        The name of the table; ``"table"`` by default.
+    copy
+        Return a changed copy, which shares its pixels with `data`.
+
+    Returns
+    -------
+    Sets the table, linked to the masks, with means in ``X``, and ``obs["image"]``, ``obs["cell_id"]``,
+    ``obs["sample"]``, ``obs["area"]``, ``obs["spatial_unit"]``, ``obsm["spatial"]``, ``var["ff_feature"]``,
+    ``var["ff_measure"]`` and ``uns["ff_quantify"]``. Areas and positions are in pixels.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> sdata = ff.datasets.tissue()
+    >>> ff.pp.quantify(sdata, extras=["nucleus"])
+    >>> "FOXP3 (nucleus)" in sdata["table"].var_names
+    True
+    """
+    if not is_spatialdata(data):
+        raise TypeError(f"Expected a SpatialData, as from ff.io.read_images, but got {type(data).__name__}.")
+    options, key = asdict(make_recipe(extras, band_width, normalize_image)), table_key or "table"
+    data = copy_if(copy, data)
+    slides = open_slides(data, key)
+    masked = [slide for slide in slides.values() if slide.mask is not None] or list(slides.values())
+    table = measure_slides(masked, options, markers=markers, max_area=max_area, n_jobs=n_jobs)
+    if not table.n_obs:
+        raise ValueError("The masks have no cells. Check that they hold cell ids, or run ff.pp.segment.")
+    if unmasked := [name for name, slide in slides.items() if slide.mask is None]:
+        warn(
+            f"These images have no mask, and were not measured: {listed(unmasked)}. Give masks=, or run ff.pp.segment."
+        )
+    mark_features(table)
+    old = data.tables.get(key)
+    if old is not None:
+        carry_over(old, locate_cells(data, key, slides), table, _mask_ids(table, slides))
+    store_params(table, "quantify", {**options, "markers": markers, "max_area": max_area})
+    attach_table(data, table, key)
+    if old is not None and _keys.QUANTIFY not in old.uns:
+        spare = next(name for i in count(1) if (name := f"{key}_original{i if i > 1 else ''}") not in data)
+        data.tables[spare] = old
+        log.info("The earlier table is kept as %r.", spare)
+    return data if copy else None
+
+
+def _mask_ids(table: AnnData, slides: dict[str, Slide]) -> np.ndarray:
+    by_image = table.obs.groupby(_keys.IMAGE, observed=True, sort=False)[_keys.CELL_ID]
+    return np.concatenate([mask_ids(slides[name], ids) for name, ids in by_image])
