@@ -47,6 +47,10 @@ QUANTIFY: Final = "ff_quantify"
 IMAGES: Final = "ff_images"
 LINK: Final = "spatialdata_attrs"
 
+# In the JSON of uns[QUANTIFY], and so in Model.measurement: the channels in the images' order, and each type's code
+CHANNELS: Final = "channels"
+TYPE_CODES: Final = "type_codes"
+
 DEFAULT: Final = "ff"
 """The prefix of a model's outputs, and their key in ``uns``, unless ``key_added`` gives another."""
 
