@@ -1,0 +1,97 @@
+"""Counting a table's cells by what is known of them, for the audit and the abundances."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from . import _keys, _obs
+from ._learning.auditing import Census, Findings
+
+
+class Cells:
+    """The cells that are not excluded, with their labels and the model's calls as positions in `types`."""
+
+    def __init__(self, table: AnnData, label_key: str, key: str, types: Sequence[str] | None = None) -> None:
+        if _keys.predicted(key) not in table.obs:
+            raise ValueError(f"There are no calls in obs[{_keys.predicted(key)!r}]. Run ff.tl.classify first.")
+        self._obs, self._key = table.obs, key
+        self._kept = kept = ~_obs.excluded(table)
+        labels, calls = _obs.labels(table, label_key)[kept], _obs.as_names(table.obs[_keys.predicted(key)])[kept]
+        if types is None:
+            found = [*calls.categories, *labels.remove_unused_categories().categories]
+            types = [name for name in dict.fromkeys(found) if name != _keys.UNKNOWN]
+        self.types = list(types)
+        self.label, self.call = (names.set_categories(self.types).codes for names in (labels, calls))
+        self.drawn = _obs.flag(table, _keys.AUDIT)[kept]
+        self.known = self.label >= 0
+        self.unknown = np.asarray(labels == _keys.UNKNOWN)
+        self.blank = self.unknown | (self.drawn & ~self.known)
+        self.unseen = ~self.known & ~self.blank
+        self.right = self.known & (self.label == self.call)
+        self.late = self._lateness()
+        """For each known cell, the share of the audit that was drawn before it was."""
+
+    def census(self, groups: pd.Categorical | None = None) -> Census:
+        """Count by type, in each of the `groups` of the table's cells or in one for all."""
+        group = np.zeros(len(self.label), np.int8) if groups is None else groups.codes[self._kept]
+        n_groups, n_types = 1 if groups is None else len(groups.categories), len(self.types)
+
+        def by_type(which: np.ndarray, codes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+            pairs = group[which].astype(np.intp) * (n_types + 1) + codes[which] + 1
+            return np.bincount(pairs, weights, n_groups * (n_types + 1)).reshape(n_groups, -1).astype(float)
+
+        def called_and_others(which: np.ndarray) -> np.ndarray:
+            counts = by_type(which, self.call)
+            return np.stack([counts[:, 1:], counts.sum(axis=1, keepdims=True) - counts[:, 1:]])
+
+        doubt = np.zeros((2, n_groups, n_types))
+        call, doubled = self.call[self.unseen], 2 * group[self.unseen].astype(np.intp)
+        for i, name in enumerate(self.types):
+            column = _keys.probability(name, self._key)
+            if column in self._obs:
+                p = self._numbers(column)[self.unseen]
+                sums = np.bincount(doubled + (call != i), np.where(call == i, 1 - p, p), 2 * n_groups)
+                doubt[:, :, i] = sums.reshape(n_groups, 2).T
+        return Census(
+            known=by_type(self.known, self.label)[:, 1:],
+            unseen=called_and_others(self.unseen),
+            blank=called_and_others(self.blank),
+            doubt=np.maximum(doubt, 0),
+            late=by_type(self.known, self.label, self.late)[:, 1:],
+        )
+
+    def findings_by_type(self, census: Census) -> Findings:
+        """The false and the missed calls of each type among the audit cells, given the `census` of all as one group."""
+        types = np.arange(len(self.types))
+        called, labelled = self.call[self.drawn, None] == types, self.label[self.drawn, None] == types
+        among, blank = np.stack([called, ~called]), self.blank[self.drawn, None]
+        drawn, wrong, blanks = (
+            cells.sum(axis=1, keepdims=True) for cells in (among, among & (called != labelled) & ~blank, among & blank)
+        )
+        return Findings(drawn, wrong, blanks, expected=census.doubt / np.maximum(census.unseen, 1))
+
+    def findings(self) -> Findings:
+        """The wrong calls among the audit cells."""
+        drawn, blank = self.drawn.sum(), (self.drawn & self.blank).sum()
+        wrong = (self.drawn & self.known & ~self.right).sum()
+        return Findings(drawn, wrong, blank, expected=wrong / max(drawn - blank, 1))
+
+    def _lateness(self) -> np.ndarray:
+        if _keys.ROUND not in self._obs or not self.drawn.any():
+            return np.zeros(self.known.sum())
+        rounds = self._numbers(_keys.ROUND)
+        earlier = np.searchsorted(np.sort(rounds[self.drawn]), rounds[self.known])
+        return np.where(self.drawn[self.known], 0, earlier / self.drawn.sum())
+
+    def _numbers(self, column: str) -> np.ndarray:
+        return self._obs[column].to_numpy(dtype=np.float32, na_value=0)[self._kept]
+
+
+def called_counts(table: AnnData, calls: pd.Categorical, groups: pd.Categorical | None = None) -> np.ndarray:
+    """Groups × the categories of `calls`: how many cells that are not excluded have each answer."""
+    kept = ~_obs.excluded(table) & (calls.codes >= 0)
+    n_groups, n_types = 1 if groups is None else len(groups.categories), len(calls.categories)
+    pairs = calls.codes[kept] + (0 if groups is None else groups.codes[kept].astype(np.intp) * n_types)
+    return np.bincount(pairs, minlength=n_groups * n_types).reshape(n_groups, n_types)

@@ -1,0 +1,85 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .. import _keys, _obs, _results
+from .._census import Cells, called_counts
+from .._data import Data, get_table
+from .._learning import auditing
+from .._messages import warn
+
+
+def abundances(
+    data: Data, *, groupby: str | None = None, key: str = _keys.DEFAULT, table_key: str | None = None
+) -> pd.DataFrame:
+    """The share of each type: as called and, after :func:`fluoroforest.tl.audit`, corrected for the model's errors.
+
+    Parameters
+    ----------
+    data
+        An AnnData, or a SpatialData with a table.
+    groupby
+        An ``obs`` column, such as ``"sample"``, for shares within each of its groups. The audit is too small to
+        measure each group, so these figures assume that the errors it found fall where the model is in doubt, to
+        within a factor of two. They do not hold for a sample on which the model is confidently wrong.
+    key
+        The model, as named by ``key_added``.
+    table_key
+        The table, where a SpatialData has several.
+
+    Returns
+    -------
+    A frame indexed by type, or by group and type, of shares of the cells that are not excluded. ``called`` is the
+    share in ``ff_cell_type``, ``estimate`` the corrected share, and ``low`` to ``high`` its 95% interval. The last
+    three are missing without an audit, which ``attrs["audited"]`` tells, and for Unknown, which is no type of cell.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> cells = ff.datasets.cells()
+    >>> cells.obs["ff_label"] = cells.obs["cell_type"].sample(300, random_state=0)
+    >>> ff.tl.classify(cells)
+    >>> by_sample = ff.get.abundances(cells, groupby="sample")["called"].unstack()
+    """
+    table = get_table(data, table_key)
+    calls = _results.calls(table, key)
+    groups = None if groupby is None else _obs.groups(table, groupby, "groupby")
+    counts = called_counts(table, calls.fillna(_keys.UNKNOWN) if _keys.UNKNOWN in calls.categories else calls, groups)
+    group_names = pd.Index([""] if groups is None else groups.categories, name=groupby)
+    sizes = np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    columns = {"called": pd.DataFrame(counts / sizes, group_names, calls.categories)}
+    types = [name for name in calls.categories if name != _keys.UNKNOWN]
+
+    if audit := _audit_of(table, key):
+        audited = [str(name) for name in audit["cell_types"]]
+        types = list(dict.fromkeys(types + audited))
+        shares = audit["abundances"]
+        if groups is not None:
+            census = Cells(table, audit["label_key"], key, audited).census(groups)
+            found = auditing.abundances(census, auditing.Findings(**audit["findings"]))
+            shares = {name: count / sizes for name, count in found._asdict().items()}
+        columns |= {name: pd.DataFrame(np.atleast_2d(share), group_names, audited) for name, share in shares.items()}
+    if _keys.UNKNOWN in calls.categories and columns["called"][_keys.UNKNOWN].any():
+        types.append(_keys.UNKNOWN)
+
+    index = pd.MultiIndex.from_product([group_names[counts.any(axis=1)], types], names=[groupby, "cell_type"])
+    frame = pd.DataFrame({name: wide.stack().reindex(index) for name, wide in columns.items()})
+    frame = frame.reindex(columns=["called", "estimate", "low", "high"]).fillna({"called": 0})
+    frame = frame.droplevel(0) if groups is None else frame
+    frame.attrs["audited"] = bool(audit)
+    return frame
+
+
+def _audit_of(table: AnnData, key: str) -> Mapping[str, Any] | None:
+    if _keys.AUDIT_RESULT not in _results.record(table, key):
+        return None
+    audited, present = _results.record(table, key)[_keys.AUDIT_RESULT]["n_cells"], (~_obs.excluded(table)).sum()
+    if audited != present:
+        warn(f"The audit was of {audited:,} cells, but there are now {present:,}. Run ff.tl.audit again for estimates.")
+        return None
+    return _results.load(table, _keys.AUDIT_RESULT, key)

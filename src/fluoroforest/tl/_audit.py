@@ -1,0 +1,115 @@
+from __future__ import annotations
+
+from dataclasses import asdict
+
+import numpy as np
+from anndata import AnnData
+
+from .. import _keys, _obs, _results
+from .._census import Cells
+from .._data import Data, copy_if, get_table
+from .._learning import auditing
+from .._messages import log, warn
+
+
+def audit(
+    data: Data,
+    *,
+    label_key: str = _keys.LABEL,
+    key: str = _keys.DEFAULT,
+    table_key: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Measure the accuracy of the calls, and correct each type's abundance, from the labelled audit cells.
+
+    Draw the cells with ``ff.tl.sample(data, 200, strategy="audit")``, in one batch or several, and label them. They
+    are compared with ``ff_predicted`` and stand for the cells without a label. Other labelled cells count as known,
+    and excluded cells not at all. Audit cells left open or marked Unknown could be anything, so they widen the
+    intervals.
+
+    Parameters
+    ----------
+    data
+        An AnnData, or a SpatialData with a table.
+    label_key
+        The ``obs`` column with the labels of the audit cells.
+    key
+        The model whose calls to audit, as named by ``key_added``.
+    table_key
+        The table, where a SpatialData has several.
+    copy
+        Change and return a copy.
+
+    Returns
+    -------
+    Sets ``uns[key]["audit"]``. It has the ``accuracy`` over all ``n_cells``, with its 95% interval from
+    ``accuracy_low`` to ``accuracy_high``, and the counts of audit cells ``n_drawn``, ``n_labelled``, ``n_correct``,
+    ``n_unknown`` and ``n_open``. :func:`fluoroforest.get.abundances` reads the rest.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> cells = ff.datasets.cells()
+    >>> ff.tl.sample(cells, 150)
+    >>> ff.tl.sample(cells, 200, strategy="audit")
+    >>> cells.obs["ff_label"] = cells.obs["cell_type"].where(cells.obs["ff_sampled"])
+    >>> ff.tl.classify(cells)
+    >>> ff.tl.audit(cells)
+    >>> accuracy = cells.uns["ff"]["audit"]["accuracy"]
+    """
+    data = copy_if(copy, data)
+    table = get_table(data, table_key)
+    cells = Cells(table, label_key, key)
+    _check(table, cells, label_key, key)
+
+    n_cells, found, census = len(cells.label), cells.findings(), cells.census()
+    wrong = auditing.wrong_calls(int(cells.unseen.sum()), int(cells.blank.sum()), cells.late.sum(), found)
+    accuracy, high, low = (float(1 - ((cells.known & ~cells.right).sum() + count) / n_cells) for count in wrong)
+    by_type = cells.findings_by_type(census)
+    shares = {name: count[0] / n_cells for name, count in auditing.abundances(census, by_type)._asdict().items()}
+    n_unknown, n_labelled = int((cells.drawn & cells.unknown).sum()), int(found.drawn - found.blank)
+    result = {
+        "accuracy": accuracy,
+        "accuracy_low": low,
+        "accuracy_high": high,
+        "level": auditing.LEVEL,
+        "n_cells": n_cells,
+        "n_drawn": int(found.drawn),
+        "n_labelled": n_labelled,
+        "n_correct": n_labelled - int(found.wrong),
+        "n_unknown": n_unknown,
+        "n_open": int(found.blank) - n_unknown,
+        "label_key": label_key,
+        "cell_types": np.array(cells.types, dtype=object),
+        "abundances": shares,
+        "findings": asdict(by_type),
+    }
+
+    _results.store(table, key, {_keys.AUDIT_RESULT: result}, label_key)
+    _results.store_params(table, "audit", {"label_key": label_key}, key)
+    log.info(f"Audited accuracy: {accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), from {n_labelled:,} cells.")
+    if result["n_open"]:
+        warn(f"{result['n_open']:,} of {found.drawn:,} audit cells have no label yet, which widens every interval.")
+    return data if copy else None
+
+
+def _check(table: AnnData, cells: Cells, label_key: str, key: str) -> None:
+    if not cells.drawn.any():
+        raise ValueError('There are no audit cells. Draw them with ff.tl.sample(data, 200, strategy="audit").')
+    if not (cells.drawn & cells.known).any():
+        raise ValueError(
+            f"None of the {cells.drawn.sum():,} audit cells has a type in obs[{label_key!r}]. "
+            "Label them with ff.tl.annotate or ff.pp.add_labels, or name their column with label_key=."
+        )
+    if not _results.is_stale(table, _keys.MODEL, key):
+        return
+    trained_on = _results.record(table, key)[_keys.LABELS_USED][_keys.MODEL]["label_key"]
+    if trained_on != label_key and trained_on in table.obs:
+        if (_obs.labels(table, trained_on).codes[_obs.flag(table, _keys.AUDIT)] >= 0).any():
+            raise ValueError(
+                f"The model may have learned the audit cells from obs[{trained_on!r}] before they were drawn. "
+                f"Run ff.tl.classify(data, label_key={trained_on!r}) again, which leaves them out."
+            )
+    warn(
+        "Labels have changed since the cells were typed. This audits the calls as they are; ff.tl.classify renews them."
+    )
