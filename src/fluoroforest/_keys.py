@@ -33,10 +33,14 @@ MICRONS: Final = "µm"
 # obsm
 SPATIAL: Final = "spatial"
 PCA: Final = "X_ff_pca"
+OUTLINE: Final = "ff_outline"
+"""The polygons of cells read from GeoJSON: a frame of WKT, with the columns ``cell`` and ``nucleus``."""
 
 # var
 FEATURE: Final = "ff_feature"
 MEASURE: Final = "ff_measure"
+SOURCE_COLUMN: Final = "ff_column"
+"""A marker's column in the file that it was read from."""
 
 # layers
 RAW: Final = "ff_raw"
