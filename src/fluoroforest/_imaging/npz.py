@@ -108,6 +108,7 @@ class NpzArray(LazyArray):
         _, height, width, depth = batch_shape
         self.dtype = member.dtype.newbyteorder("=") if plane is None else id_dtype(member.dtype)
         rows = height if member.fortran else min(height, max(1, _BLOCK // (width * depth * member.dtype.itemsize)))
+        self._band = rows
         self.shape = (depth, height, width) if plane is None else (height, width)
         self.chunks = (depth, rows, width) if plane is None else (min(rows, 64), width)
         place = {"path": str(member.path), "name": member.name, "shape": list(batch_shape)}
@@ -116,18 +117,23 @@ class NpzArray(LazyArray):
     def read(self, *window: Any) -> np.ndarray:
         """The pixels of a window."""
         *channels, ys, xs = window
-        _, height, width, depth = self.batch_shape
-        if self.member.fortran:
-            rows = self.member.values(0, prod(self.batch_shape)).reshape(self.batch_shape, order="F")[self.index, ys]
-        else:
-            first, count = self.index * height + ys.start, ys.stop - ys.start
-            rows = self.member.values(first * width * depth, count * width * depth).reshape(count, width, depth)
         if not channels:
-            return as_ids(rows[:, xs, self.plane])
-        planes = np.empty((len(channels[0]), len(rows), xs.stop - xs.start), self.dtype)
-        for y, row in enumerate(rows):  # a row stays in the cache while its channels are pulled apart
+            return as_ids(np.array([row[xs, self.plane] for row in self._rows(ys)]))
+        planes = np.empty((len(channels[0]), ys.stop - ys.start, xs.stop - xs.start), self.dtype)
+        for y, row in enumerate(self._rows(ys)):  # a row stays in the cache while its channels are pulled apart
             planes[:, y] = row[xs].T[channels[0]]
         return planes
+
+    def _rows(self, ys: slice) -> Iterator[np.ndarray]:
+        _, height, width, depth = self.batch_shape
+        if self.member.fortran:
+            yield from self.member.values(0, prod(self.batch_shape)).reshape(self.batch_shape, order="F")[
+                self.index, ys
+            ]
+            return
+        for top in range(ys.start, ys.stop, self._band):
+            first, count = self.index * height + top, min(self._band, ys.stop - top)
+            yield from self.member.values(first * width * depth, count * width * depth).reshape(count, width, depth)
 
 
 def reopen(origin: dict[str, Any]) -> NpzArray:

@@ -104,12 +104,12 @@ def _check(table: AnnData, cells: Cells, label_key: str, key: str) -> None:
     if not _results.is_stale(table, _keys.MODEL, key):
         return
     trained_on = _results.record(table, key)[_keys.LABELS_USED][_keys.MODEL]["label_key"]
-    if trained_on != label_key and trained_on in table.obs:
-        if (_obs.labels(table, trained_on).codes[_obs.flag(table, _keys.AUDIT)] >= 0).any():
-            raise ValueError(
-                f"The model may have learned the audit cells from obs[{trained_on!r}] before they were drawn. "
-                f"Run ff.tl.classify(data, label_key={trained_on!r}) again, which leaves them out."
-            )
+    elsewhere = trained_on != label_key and trained_on in table.obs
+    if elsewhere and (_obs.labels(table, trained_on).codes[_obs.flag(table, _keys.AUDIT)] >= 0).any():
+        raise ValueError(
+            f"The model may have learned the audit cells from obs[{trained_on!r}] before they were drawn. "
+            f"Run ff.tl.classify(data, label_key={trained_on!r}) again, which leaves them out."
+        )
     warn(
         "Labels have changed since the cells were typed. This audits the calls as they are; ff.tl.classify renews them."
     )
