@@ -23,7 +23,7 @@ def type_colors(table: AnnData, cell_types: Iterable[str], key: str = _keys.DEFA
     """The colour of each type: the one that the table has for it, else one that no type has."""
     known = {_keys.UNKNOWN: UNKNOWN_COLOR}
     for name in (_keys.LABEL, _keys.predicted(), _keys.cell_type(), _keys.predicted(key), _keys.cell_type(key)):
-        known |= _stored_colors(table, name)
+        known |= stored_colors(table, name)
     wanted = list(cell_types)
     taken = set(known.values())
     unused = (color for color in _all_colors() if color not in taken)
@@ -37,7 +37,7 @@ def store_categories(table: AnnData, name: str, values: pd.Categorical, colors: 
     table.uns[_keys.colors(name)] = [colors[category] for category in values.categories]
 
 
-def _stored_colors(table: AnnData, name: str) -> dict[str, str]:
+def stored_colors(table: AnnData, name: str) -> dict[str, str]:
     if name not in table.obs or not isinstance(table.obs[name].dtype, pd.CategoricalDtype):
         return {}
     categories, colors = table.obs[name].cat.categories, table.uns.get(_keys.colors(name), ())

@@ -25,6 +25,14 @@ def check_unique_cells(table: AnnData) -> None:
         )
 
 
+def name_hashes(table: AnnData, rows: np.ndarray | None = None) -> np.ndarray:
+    """A well-mixed 64-bit hash of the name of every cell, or of those in `rows`."""
+    names = table.obs_names if rows is None else table.obs_names[rows]
+    # In parts, since ten million Python strings at once would take more memory than their markers.
+    parts = (names[start : start + 100_000].to_numpy(dtype=object) for start in range(0, len(names) + 1, 100_000))
+    return np.concatenate([pd.util.hash_array(part, categorize=False) for part in parts])
+
+
 def flag(table: AnnData, name: str) -> np.ndarray:
     """A boolean column as a new array. A missing column or value, as after `concat`, is False."""
     if name not in table.obs:

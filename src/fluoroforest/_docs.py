@@ -1,0 +1,45 @@
+"""The descriptions of arguments that mean the same everywhere, written once."""
+
+import re
+import textwrap
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SHARED = {
+    "data": "An AnnData, or a SpatialData with a table of cells.",
+    "label_key": "The ``obs`` column of labels. It is missing where a cell has none.",
+    "markers": 'The markers to use; by default all that ``var["ff_feature"]`` does not rule out.',
+    "layer": "The layer to use in place of ``X``.",
+    "library_key": 'The ``obs`` column of samples; ``"sample"`` if there is one.',
+    "batch_key": "The ``obs`` column of what was stained together; the samples by default.",
+    "classifier": (
+        '``"guided_forest"``: 200 extra trees, steered by a sparse logistic regression that also votes. '
+        '``"random_forest"``: scikit-learn\'s. ``"balanced_forest"``: imbalanced-learn\'s.'
+    ),
+    "balance": '``"smote"`` adds synthetic cells to the smaller types; ``"downsample"`` thins the larger ones.',
+    "min_confidence": "Cells whose call is less probable than this are Unknown in ``ff_cell_type``.",
+    "n_folds": "The number of folds; by default 5, or as many as the labels allow.",
+    "scores": (
+        '``"cv"`` for those of :func:`~fluoroforest.tl.cross_validate`, '
+        '``"evaluation"`` for those of :func:`~fluoroforest.tl.evaluate`.'
+    ),
+    "key_added": "The prefix of the results in ``obs``, and their key in ``uns``.",
+    "key": "The `key_added` of the results to use.",
+    "rng": "A seed or a generator; None for a different result each time.",
+    "n_jobs": "The number of threads; by default every core that the process was granted.",
+    "table_key": "Which table of a SpatialData.",
+    "copy": "Return a changed copy, and leave `data` as it is.",
+}
+
+
+def shared_arguments(function: F) -> F:
+    """Fill in the description of each shared argument that the docstring lists without one."""
+
+    def describe(match: re.Match[str]) -> str:
+        indent, name = match.groups()
+        return f"{match[0]}\n{textwrap.indent(_SHARED[name], indent + '    ')}" if name in _SHARED else match[0]
+
+    function.__doc__ = re.sub(r"^( *)(\w+)$(?!\n\1 )", describe, function.__doc__ or "", flags=re.MULTILINE)
+    return function

@@ -1,0 +1,186 @@
+"""A forest of decision trees as flat arrays, and the kernel that lets it vote."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._parallel import kernel
+
+# Cells per block: a block's markers stay in the first-level cache.
+_BLOCK = 256
+# The busiest splits of a tree are tried on a whole block with vector instructions; few cells get past them.
+_SWEPT = 80
+
+
+class Nodes(NamedTuple):
+    """The nodes of some trees, end to end, each after its parent."""
+
+    tree: np.ndarray
+    marker: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray
+    """(nodes, 2): positions in these arrays, or -1 at a leaf."""
+    size: np.ndarray
+    """How many training cells reach the node."""
+    shares: np.ndarray
+    """(leaves, types), in the order of the leaves."""
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The splits of every tree, the busiest first.
+
+    A child is another split of its tree, counted from ``starts[tree]``, or if negative the leaf ``shares[~child]``.
+    """
+
+    starts: np.ndarray
+    roots: np.ndarray
+    marker: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray
+    shares: np.ndarray
+    """Each type's share in each kind of leaf. It begins with the pure leaves, one per type."""
+
+    @classmethod
+    def pack(cls, nodes: Nodes) -> "Forest":
+        """Lay trees out for voting."""
+        is_leaf, n_types = nodes.children[:, 0] < 0, nodes.shares.shape[1]
+        leaves = nodes.shares.argmax(axis=1)
+        mixed = np.flatnonzero(nodes.shares[np.arange(len(leaves)), leaves] < 1)
+        kinds, kind_of_leaf = np.unique(nodes.shares[mixed], axis=0, return_inverse=True)
+        leaves[mixed] = n_types + kind_of_leaf.ravel()
+
+        splits = np.flatnonzero(~is_leaf)
+        splits = splits[np.lexsort((-nodes.size[splits], nodes.tree[splits]))]
+        trees = np.arange(nodes.tree[-1] + 2)
+        starts = np.searchsorted(nodes.tree[splits], trees)
+        address = np.empty(len(is_leaf), dtype=np.int32)
+        address[splits] = np.arange(len(splits)) - starts[nodes.tree[splits]]
+        address[is_leaf] = ~leaves
+        return cls(
+            starts=starts.astype(np.int64),
+            roots=address[np.searchsorted(nodes.tree, trees[:-1])],
+            marker=nodes.marker[splits].astype(np.uint16),
+            threshold=nodes.threshold[splits].astype(np.float32),
+            children=address[nodes.children[splits]],
+            shares=np.vstack([np.eye(n_types), kinds]).astype(np.float32),
+        )
+
+    @classmethod
+    def from_sklearn(cls, fitted: Any, n_types: int) -> "Forest":
+        """The same trees as a scikit-learn forest that was fitted on type codes."""
+        parts = []
+        for estimator in fitted.estimators_:
+            tree = estimator.tree_
+            values = tree.value[tree.children_left < 0, 0]
+            shares = np.zeros((len(values), n_types), dtype=np.float32)
+            shares[:, fitted.classes_[estimator.classes_.astype(int)]] = values / values.sum(axis=1, keepdims=True)
+            # scikit-learn compares float32 values with float64 thresholds; rounding down keeps every outcome.
+            threshold = tree.threshold.astype(np.float32)
+            threshold = np.where(threshold > tree.threshold, np.nextafter(threshold, np.float32(-np.inf)), threshold)
+            children = np.c_[tree.children_left, tree.children_right]
+            parts.append(
+                Nodes(np.zeros(len(children), int), tree.feature, threshold, children, tree.n_node_samples, shares)
+            )
+        return cls.pack(join(parts))
+
+    def check(self, n_markers: int, n_types: int) -> None:
+        """Refuse arrays that would send the kernel out of bounds or round in circles."""
+        sizes = np.diff(self.starts)
+        n_splits = len(self.marker)
+        arrays = (self.starts, self.roots, self.marker, self.threshold, self.children, self.shares)
+        sound = (
+            [array.dtype for array in arrays] == [np.int64, np.int32, np.uint16, np.float32, np.int32, np.float32]
+            and [array.shape for array in arrays[1:5]] == [sizes.shape, (n_splits,), (n_splits,), (n_splits, 2)]
+            and self.shares.shape[1:] == (n_types,)
+            and (len(sizes) > 0 and self.starts[0] == 0 and self.starts[-1] == n_splits and (sizes >= 0).all())
+            and (self.marker < n_markers).all()
+            and (self.roots < np.minimum(sizes, 1)).all()
+            and ~min(self.roots.min(), self.children.min(initial=0)) < len(self.shares)
+        )
+        if sound:
+            own = (np.arange(n_splits) - np.repeat(self.starts[:-1], sizes))[:, None]
+            later = (self.children > own) & (self.children < np.repeat(sizes, sizes)[:, None])
+            sound = (later | (self.children < 0)).all()
+        if not sound:
+            raise ValueError("its trees are malformed")
+
+    def predict_proba(self, features: np.ndarray) -> np.ndarray:
+        """The mean vote of the trees, cells × types, for finite features."""
+        votes = np.empty((len(features), self.shares.shape[1]), dtype=np.float32)
+        features = np.ascontiguousarray(features, dtype=np.float32)
+        _vote(features, self.starts, self.roots, self.marker, self.threshold, self.children, self.shares, votes)
+        return votes
+
+
+def join(parts: Sequence[Nodes]) -> Nodes:
+    """Several sets of trees as one."""
+    first_nodes = np.cumsum([0] + [len(part.tree) for part in parts])
+    first_trees = np.cumsum([0] + [part.tree[-1] + 1 for part in parts])
+    moved = [
+        part._replace(tree=part.tree + tree, children=np.where(part.children < 0, -1, part.children + node))
+        for part, node, tree in zip(parts, first_nodes, first_trees, strict=False)
+    ]
+    return Nodes(*(np.concatenate(field) for field in zip(*moved, strict=True)))
+
+
+# Indices are unsigned throughout the kernel, which spares numba its test for negative ones.
+@kernel
+def _vote(
+    features: np.ndarray,
+    starts: np.ndarray,
+    roots: np.ndarray,
+    marker: np.ndarray,
+    threshold: np.ndarray,
+    children: np.ndarray,
+    shares: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    n_types = shares.shape[1]
+    block = np.zeros((features.shape[1], _BLOCK), dtype=np.float32)
+    votes = np.empty((n_types, _BLOCK), dtype=np.float32)
+    at = np.empty(_BLOCK, dtype=np.int32)
+    walking = np.empty(_BLOCK, dtype=np.uint32)
+    for first in range(0, len(features), _BLOCK):
+        n = min(_BLOCK, len(features) - first)
+        for i in range(n):
+            for m in range(features.shape[1]):
+                block[m, i] = features[first + i, m]
+        votes[:] = 0
+        for tree in range(len(roots)):
+            start, n_splits = starts[tree], starts[tree + 1] - starts[tree]
+            at[:] = roots[tree]
+            for k in range(min(n_splits, _SWEPT)):
+                split = np.uint64(start + k)
+                m, limit, here = marker[split], threshold[split], np.int32(k)
+                left, right = children[split, 0], children[split, 1]
+                for i in range(_BLOCK):
+                    child = right if block[m, i] > limit else left
+                    at[i] = child if at[i] == here else at[i]
+            if n_splits > _SWEPT:
+                n_walking = 0
+                for i in range(n):
+                    walking[np.uint32(n_walking)] = i
+                    n_walking += at[i] >= 0
+                while n_walking:
+                    n_left = 0
+                    for j in range(n_walking):
+                        cell = walking[j]
+                        split = np.uint64(start + at[cell])
+                        child = children[split, np.uint32(block[marker[split], cell] > threshold[split])]
+                        at[cell] = child
+                        walking[np.uint32(n_left)] = cell
+                        n_left += child >= 0
+                    n_walking = n_left
+            for i in range(n):
+                leaf = np.uint32(~at[i])
+                if leaf < n_types:
+                    votes[leaf, i] += np.float32(1)
+                else:
+                    for t in range(n_types):
+                        votes[t, i] += shares[leaf, t]
+        for i in range(n):
+            for t in range(n_types):
+                out[first + i, t] = votes[t, i] / np.float32(len(roots))

@@ -1,0 +1,28 @@
+"""Noticing cells that are unlike every labelled one."""
+
+import numpy as np
+
+# In standard deviations of a marker over the training tissue.
+_FAR = 2.5
+# A sample is reported once this share of its cells, and at least this many, are far in one marker.
+_SHARE, _LEAST = 0.15, 10
+
+
+def nearest(cells: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each cell, the row of the closest of `others`."""
+    lengths = np.einsum("ij,ij->i", others, others) / 2
+    blocks = np.array_split(cells, len(cells) // 2048 + 1)
+    return np.concatenate([(lengths - block @ others.T).argmin(axis=1) for block in blocks])
+
+
+def far_markers(cells: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Cells × markers: where a cell differs greatly from the labelled cell most like it."""
+    return np.abs(cells - labelled[nearest(cells, labelled)]) > _FAR
+
+
+def drifted(far: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """Samples × markers: where too many cells are `far` for that to be the odd rare cell."""
+    counts = np.zeros((samples.max(initial=0) + 1, far.shape[1]), dtype=int)
+    rows, markers = np.nonzero(far)
+    np.add.at(counts, (samples[rows], markers), 1)
+    return counts >= np.maximum(_SHARE * np.bincount(samples, minlength=1), _LEAST)[:, None]

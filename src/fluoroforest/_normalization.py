@@ -1,0 +1,115 @@
+"""What `pp.normalize` leaves in a table, and how the values that a model sees follow from it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from . import _keys, _obs
+from ._learning import archive
+from ._learning.choosing import turns
+from ._learning.scaling import Recipe, looks_centred
+from ._markers import marker_values
+
+FORMAT_VERSION = 1
+
+_CELLS_FOR_POOLED_STATISTICS = 30_000
+_CELLS_PER_BATCH = 600
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """A recipe, with what it was told about each batch."""
+
+    recipe: Recipe
+    batch_key: str | None
+    batches: list[str]
+    gains: np.ndarray
+    """Batches × markers."""
+    sketch: np.ndarray
+    """Raw values of some cells of each batch. With them any model finds the same gains in any subset."""
+    sketch_batch: np.ndarray
+
+    def to_uns(self) -> dict[str, Any]:
+        """The form that is kept in ``uns``."""
+        return archive.flatten(self, FORMAT_VERSION)
+
+
+def stored_normalization(table: AnnData) -> Normalization | None:
+    """How the table was normalised, if it was."""
+    if _keys.NORMALIZE not in table.uns or _keys.RAW not in table.layers:
+        return None
+    try:
+        return archive.restore(Normalization, table.uns[_keys.NORMALIZE], FORMAT_VERSION)
+    except (KeyError, ValueError, TypeError) as error:
+        raise ValueError(f"uns[{_keys.NORMALIZE!r}] cannot be read: {error}.") from error
+
+
+def batches_of(table: AnnData, library_key: str | None, batch_key: str | None) -> pd.Categorical:
+    """The batch of every cell; the samples if there is no `batch_key`."""
+    return _obs.samples(table, library_key) if batch_key is None else _obs.groups(table, batch_key, "batch_key")
+
+
+def is_transformed(table: AnnData, cells: np.ndarray, layer: str | None) -> bool:
+    """Whether the user has already put values on a log or standard scale."""
+    return looks_centred(cells) or ("log1p" in table.uns and layer is None)
+
+
+def draw(table: AnnData, batches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of cells that stand for the tissue, and of cells that stand for each batch. No excluded cell is drawn.
+
+    The draw goes by the cells' names, so it does not depend on the order of rows or on the other batches.
+    """
+    rows = np.flatnonzero(~_obs.excluded(table))
+    luck = _obs.name_hashes(table)[rows] / 2.0**64
+    sizes = np.bincount(batches[rows])
+    chance = np.maximum(
+        2 * _CELLS_PER_BATCH / np.maximum(sizes, 1), 2 * _CELLS_FOR_POOLED_STATISTICS / max(len(rows), 1)
+    )
+    lucky = np.flatnonzero(luck < chance[batches[rows]])
+    rows = rows[lucky[np.argsort(luck[lucky])]]
+    return rows[:_CELLS_FOR_POOLED_STATISTICS], rows[turns(batches[rows], np.arange(len(rows))) < _CELLS_PER_BATCH]
+
+
+def estimate_gains(recipe: Recipe, cells: np.ndarray, markers: list[str]) -> np.ndarray:
+    """One batch's gain for each marker of the recipe, from the raw values of `markers` in some of its cells."""
+    assert recipe.reference is not None
+    aligned = pd.DataFrame(cells, columns=markers).reindex(columns=recipe.reference.markers).to_numpy(np.float32)
+    gains = pd.Series(recipe.reference.gains(aligned), recipe.reference.markers)
+    return gains.reindex(recipe.markers, fill_value=1).to_numpy(np.float32)
+
+
+def gains_in(
+    table: AnnData, recipe: Recipe, layer: str | None, library_key: str | None = None, batch_key: str | None = None
+) -> tuple[pd.Categorical, np.ndarray]:
+    """The batch of every cell, and batches × markers gains that align the table to the recipe's reference."""
+    stored = stored_normalization(table) if layer == _keys.RAW else None
+    if batch_key is None and stored is not None and stored.batch_key in table.obs:
+        batch_key = stored.batch_key
+    batches = batches_of(table, library_key, batch_key)
+    gains = np.ones((len(batches.categories), len(recipe.markers)), dtype=np.float32)
+    if recipe.reference is None:
+        return batches, gains
+
+    known = np.full(len(gains), -1)
+    if stored is not None and set(recipe.markers) <= set(stored.recipe.markers):
+        known = pd.Index(stored.batches).get_indexer(batches.categories)
+        columns = [stored.recipe.markers.index(name) for name in recipe.markers]
+        same = stored.recipe.reference is not None and np.array_equal(
+            stored.recipe.reference.populations, recipe.reference.populations
+        )
+        for batch in np.flatnonzero(known >= 0):
+            if same:
+                gains[batch] = stored.gains[known[batch], columns]
+            else:
+                cells = stored.sketch[stored.sketch_batch == known[batch]]
+                gains[batch] = estimate_gains(recipe, cells, stored.recipe.markers)
+    if (known < 0).any():
+        markers = [name for name in recipe.reference.markers if name in table.var_names]
+        _, rows = draw(table, batches.codes)
+        cells = marker_values(table, markers, layer, rows)
+        for batch in np.flatnonzero(known < 0):
+            gains[batch] = estimate_gains(recipe, cells[batches.codes[rows] == batch], markers)
+    return batches, gains

@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from .. import _keys
+from .._data import Data, get_table
+from .._docs import shared_arguments
+from .._scores import load_scores
+
+
+@shared_arguments
+def suspect_labels(
+    data: Data, n: int | None = 30, *, key: str = _keys.DEFAULT, table_key: str | None = None
+) -> pd.DataFrame:
+    """The labels most worth a second look: those that a model fitted without them contradicts most firmly.
+
+    Parameters
+    ----------
+    data
+    n
+        How many at most; None for all that cross-validation contradicts.
+    key
+    table_key
+
+    Returns
+    -------
+    A frame indexed by cell, likeliest slip first, with ``label``, ``suggested`` and ``score``: by how much the
+    suggested type is more probable than the label.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> adata = ff.datasets.cells(500)
+    >>> ff.tl.classify(adata, label_key="cell_type")
+    >>> suspects = ff.get.suspect_labels(adata, 10)
+    """
+    table = get_table(data, table_key)
+    found = load_scores(table, "cv", key)
+    names, suspects = np.asarray(found["cell_types"], dtype=object), found["suspects"]
+    frame = pd.DataFrame(
+        {"label": names[suspects["label"]], "suggested": names[suspects["suggested"]], "score": suspects["score"]},
+        index=pd.Index(list(suspects["cell"]), name="cell"),
+    )
+    return frame[table.obs_names.get_indexer_for(frame.index) >= 0][:n]

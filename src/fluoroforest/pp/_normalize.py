@@ -1,0 +1,133 @@
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from .. import _keys, _obs, _results
+from .._blocks import map_blocks, transformed
+from .._data import Data, copy_if, detach, get_table
+from .._docs import shared_arguments
+from .._learning.gains import Reference
+from .._learning.scaling import Recipe, moments
+from .._markers import choose_markers, marker_values, stored_matrix
+from .._messages import check_choice, listed, log
+from .._normalization import Normalization, batches_of, draw, estimate_gains, is_transformed
+
+
+@shared_arguments
+def normalize(
+    data: Data,
+    *,
+    method: Literal["asinh", "log1p"] = "asinh",
+    clip: float | tuple[float, float] | None = None,
+    align: bool | None = None,
+    layer: str | None = None,
+    library_key: str | None = None,
+    batch_key: str | None = None,
+    n_jobs: int | None = None,
+    table_key: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Even out staining between samples, then transform and scale every marker.
+
+    It always starts from the raw values, so a second call does not transform twice. Values that are already
+    centred, or that went through ``scanpy.pp.log1p``, are not transformed again. A model trained afterwards carries
+    the recipe and applies it to new data by itself.
+
+    Parameters
+    ----------
+    data
+    method
+        ``"asinh"``, with each marker's cofactor taken from the data, works in any unit and on negative values.
+        ``"log1p"`` is the paper's. Both end with a z-score over all cells.
+    clip
+        Percentiles at which each marker is cut off first: an upper one such as ``99.9``, or a lower and an upper.
+    align
+        Whether to estimate each batch's staining strength per marker, from the cell populations that it shares with
+        the others, and divide by it. By default yes for ``"asinh"``, and for ``"log1p"`` if `batch_key` is given.
+    layer
+        The raw values. By default ``layers["ff_raw"]`` if an earlier call made it, else ``X``.
+    library_key
+    batch_key
+    n_jobs
+    table_key
+    copy
+
+    Returns
+    -------
+    Sets ``X`` (float32; lazy if the input is a dask array), ``layers["ff_raw"]`` and ``uns["ff_normalize"]``.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> adata = ff.datasets.cells()
+    >>> ff.pp.normalize(adata)
+    """
+    check_choice("method", method, ["asinh", "log1p"])
+    percentiles = _percentiles(clip)
+    data = copy_if(copy, data)
+    table = get_table(data, table_key)
+    _results.record(table)
+    if layer is None and _keys.RAW in table.layers:
+        layer = _keys.RAW
+    raw, markers = stored_matrix(table, layer), list(table.var_names)
+    align = (method == "asinh" or batch_key is not None) if align is None else align
+    batches, batch_key = batches_of(table, library_key, batch_key), batch_key or library_key
+    pooled_rows, batch_rows = draw(table, batches.codes)
+    if not len(pooled_rows):
+        raise ValueError("There are no cells to normalise: the table is empty, or every cell is excluded.")
+    pooled, sketch = (marker_values(table, markers, layer, rows) for rows in (pooled_rows, batch_rows))
+
+    transform = "none" if is_transformed(table, pooled, layer) else method
+    if transform == "none":
+        log.info("These values are already transformed, so normalize only centres and scales them.")
+    if transform == "log1p" and (
+        negative := [m for m, is_so in zip(markers, (pooled < 0).any(axis=0), strict=True) if is_so]
+    ):
+        raise ValueError(f"log1p cannot take the negative values of {listed(negative)}. Use method='asinh'.")
+    recipe = Recipe.draft(markers, pooled, transform)
+    gains = np.ones((len(batches.categories), len(markers)), dtype=np.float32)
+    if align and transform != "none":
+        by_batch = [sketch[batches.codes[batch_rows] == batch] for batch in range(len(gains))]
+        features = choose_markers(table)
+        columns = [markers.index(name) for name in features]
+        cofactor = Recipe.draft(features, pooled[:, columns], "asinh").cofactor
+        recipe = replace(recipe, reference=Reference.fit(features, [cells[:, columns] for cells in by_batch], cofactor))
+        gains = np.array([estimate_gains(recipe, cells, markers) for cells in by_batch])
+    aligned = pooled / gains[batches.codes[pooled_rows]]
+    recipe = replace(Recipe.draft(markers, aligned, transform, percentiles), reference=recipe.reference)
+
+    counted = np.where(_obs.excluded(table), -1, batches.codes)
+    blocks = map_blocks(partial(_moments, recipe, gains), raw, counted, "Measuring markers", n_jobs)
+    recipe = recipe.standardised(np.sum([part for _, part in blocks], axis=0))
+    values = transformed(partial(_features, recipe, gains), raw, batches.codes, "Normalising", n_jobs)
+
+    detach(table)
+    table.layers[_keys.RAW] = stored_matrix(table, layer)
+    table.X = None  # or anndata would write the new values into the old array, which is now the raw layer
+    table.X = values
+    stored = Normalization(recipe, batch_key, list(batches.categories), gains, sketch, batches.codes[batch_rows])
+    table.uns[_keys.NORMALIZE] = stored.to_uns()
+    params = {"method": transform, "clip": percentiles, "align": recipe.reference is not None, "batch_key": batch_key}
+    _results.store_params(table, "normalize", params)
+    return data if copy else None
+
+
+def _percentiles(clip: float | tuple[float, float] | None) -> tuple[float, float] | None:
+    if clip is None:
+        return None
+    low, high = clip if isinstance(clip, tuple | list) else (0, clip)
+    if not 0 <= low < 50 < high <= 100:
+        raise ValueError(f"clip={clip!r} is not in percentiles. Give an upper one such as 99.9, or a pair: (1, 99).")
+    return low, high
+
+
+def _features(recipe: Recipe, gains: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    return recipe.apply(values, gains[batches])
+
+
+def _moments(recipe: Recipe, gains: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    return moments(_features(recipe, gains, values, batches)[batches >= 0])

@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import _keys, _results
+from .._data import Data, copy_if, get_table
+from .._docs import shared_arguments
+from .._learning.classifier import Balance, ClassifierName, Method
+from .._scores import cross_validated, store_cv
+from .._training import labelled_cells
+
+
+@shared_arguments
+def cross_validate(
+    data: Data,
+    *,
+    n_folds: int | None = None,
+    groupby: str | None = None,
+    classifier: ClassifierName = "guided_forest",
+    balance: Balance = None,
+    label_key: str = _keys.LABEL,
+    markers: Sequence[str] | None = None,
+    layer: str | None = None,
+    key_added: str = _keys.DEFAULT,
+    rng: int | np.random.Generator | None = 0,
+    n_jobs: int | None = None,
+    table_key: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Score a method on the labelled cells, each called by a model that was fitted without it.
+
+    The scores describe the labelled cells. Those that :func:`sample` chose are the hard ones, so accuracy over
+    the tissue is usually higher; :func:`audit` measures that.
+
+    Parameters
+    ----------
+    data
+    n_folds
+    groupby
+        An ``obs`` column, such as ``"sample"``, whose groups are held out whole. Otherwise folds are stratified.
+    classifier
+    balance
+    label_key
+    markers
+    layer
+    key_added
+    rng
+    n_jobs
+    table_key
+    copy
+
+    Returns
+    -------
+    Sets ``uns["ff"]["cv"]``. Read it with :func:`fluoroforest.get.cv_metrics` and :func:`fluoroforest.get.confusion`.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> adata = ff.datasets.cells(500)
+    >>> ff.tl.cross_validate(adata, label_key="cell_type", groupby="sample")
+    >>> scores = ff.get.cv_metrics(adata)
+    """
+    method = Method(classifier, balance)
+    data = copy_if(copy, data)
+    table = get_table(data, table_key)
+    _results.record(table, key_added)
+    labelled = labelled_cells(table, label_key, markers, layer)
+    folds, votes = cross_validated(labelled, method, n_folds, groupby, np.random.default_rng(rng), n_jobs)
+    store_cv(labelled, method, folds, votes, groupby, key_added)
+    return data if copy else None

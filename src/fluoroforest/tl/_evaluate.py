@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+import numpy as np
+
+from .. import _keys, _obs, _results
+from .._calls import check_model, model_digest
+from .._data import Data, copy_if, get_table
+from .._docs import shared_arguments
+from .._features import Features
+from .._learning.model import Model, probabilities
+from .._messages import log
+from .._scores import scores_record
+
+
+@shared_arguments
+def evaluate(
+    data: Data,
+    model: Model,
+    *,
+    label_key: str = _keys.LABEL,
+    layer: str | None = None,
+    library_key: str | None = None,
+    batch_key: str | None = None,
+    key_added: str = _keys.DEFAULT,
+    table_key: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Score a model on labelled cells that it was not trained on, such as those of held-out images.
+
+    Cells that it was trained on are recognised by their measurements and left out. A labelled type that the
+    model does not know counts as an error.
+
+    Parameters
+    ----------
+    data
+    model
+        From :func:`train` or :meth:`fluoroforest.Model.load`.
+    label_key
+    layer
+        As in :func:`predict`.
+    library_key
+    batch_key
+    key_added
+    table_key
+    copy
+
+    Returns
+    -------
+    Sets ``uns["ff"]["evaluation"]``. Read it with ``scores="evaluation"`` in :func:`fluoroforest.get.cv_metrics`
+    and :func:`fluoroforest.get.confusion`.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> adata = ff.datasets.cells(900)
+    >>> model = ff.tl.train(adata[adata.obs["sample"] != "core3"], label_key="cell_type")
+    >>> ff.tl.evaluate(adata, model, label_key="cell_type")
+    >>> scores = ff.get.cv_metrics(adata, scores="evaluation")
+    """
+    check_model(model)
+    data = copy_if(copy, data)
+    table = get_table(data, table_key)
+    space = Features.of_model(table, model, layer, library_key, batch_key)
+    labels = _obs.labels(table, label_key)
+    labelled = np.flatnonzero((labels.codes >= 0) & (labels != _keys.UNKNOWN) & ~_obs.excluded(table))
+    seen = np.isin(space.fingerprints(labelled), model.fingerprints)
+    rows, features = space.of(labelled[~seen])
+    if not len(rows):
+        raise ValueError(
+            f"There is nothing to evaluate on: obs[{label_key!r}] has {len(labelled):,} labels, and the model was "
+            f"trained on {seen.sum():,} of those cells. Label other cells, or use ff.tl.cross_validate."
+        )
+    log.info(f"Evaluating on {len(rows):,} labelled cells, leaving out {seen.sum():,} that the model was trained on.")
+
+    truth = labels[rows].remove_unused_categories()
+    names = [*model.cell_types, *sorted(set(truth.categories) - set(model.cell_types))]
+    calls = probabilities(model, features)[0].argmax(axis=1)
+    scores = scores_record(names, truth.set_categories(names).codes, calls, np.zeros(len(rows), dtype=int))
+    _results.store(table, key_added, {_keys.EVALUATION: {**scores, "model": model_digest(model)}}, label_key)
+    return data if copy else None

@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+from .. import _keys
+from .._calls import call_cells, check_min_confidence, check_model
+from .._data import Data, copy_if, get_table
+from .._docs import shared_arguments
+from .._drift import warn_of_drift
+from .._features import Features
+from .._learning.model import Model
+
+
+@shared_arguments
+def predict(
+    data: Data,
+    model: Model,
+    *,
+    min_confidence: float = 0,
+    label_key: str = _keys.LABEL,
+    layer: str | None = None,
+    library_key: str | None = None,
+    batch_key: str | None = None,
+    key_added: str = _keys.DEFAULT,
+    n_jobs: int | None = None,
+    table_key: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Call a type for every cell.
+
+    The model scales the raw values by its own recipe, so new data needs no :func:`~fluoroforest.pp.normalize`.
+    A warning names the samples and markers that lie far from what the model has seen.
+
+    Parameters
+    ----------
+    data
+    model
+        From :func:`train` or :meth:`fluoroforest.Model.load`. Its markers are matched by name.
+    min_confidence
+    label_key
+        The ``obs`` column of labels, which take the place of predictions in ``ff_cell_type``.
+    layer
+        The values that the recipe starts from. By default the layer that the model was trained from,
+        usually ``"ff_raw"``, and ``X`` if the table has no such layer.
+    library_key
+    batch_key
+    key_added
+    n_jobs
+    table_key
+    copy
+
+    Returns
+    -------
+    Sets ``ff_cell_type``, ``ff_predicted``, ``ff_confidence`` and one ``ff_prob_<type>`` per type in ``obs``, and
+    ``model`` and ``expected_accuracy`` in ``uns["ff"]``. Removes the columns and scores of any earlier model.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> adata = ff.datasets.cells()
+    >>> model = ff.tl.train(adata[::10], label_key="cell_type")
+    >>> ff.tl.predict(adata, model, min_confidence=0.6)
+    """
+    check_model(model)
+    check_min_confidence(min_confidence)
+    data = copy_if(copy, data)
+    space = Features.of_model(get_table(data, table_key), model, layer, library_key, batch_key)
+    warn_of_drift(space, model, library_key)
+    call_cells(space, model, min_confidence, label_key, key_added, n_jobs)
+    return data if copy else None

@@ -1,0 +1,142 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .. import _keys, _obs, _results, _sampling
+from .._data import Data, copy_if, detach, get_table
+from .._docs import shared_arguments
+from .._messages import check_choice
+from .._prior import Prior
+
+
+@shared_arguments
+def sample(
+    data: Data,
+    n: int,
+    *,
+    strategy: Literal["auto", "cluster", "uncertain", "marker", "random", "audit"] = "auto",
+    groupby: str | None = None,
+    high: str | Sequence[str] = (),
+    low: str | Sequence[str] = (),
+    prior: Prior | None = None,
+    label_key: str = _keys.LABEL,
+    markers: Sequence[str] | None = None,
+    layer: str | None = None,
+    library_key: str | None = None,
+    rng: int | np.random.Generator | None = 0,
+    table_key: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Choose exactly `n` more cells to label, spread over the samples.
+
+    No cell is chosen twice, nor one that has a label, is excluded or, except for an audit, failed QC.
+
+    Parameters
+    ----------
+    data
+    n
+        How many cells. About 100 suit the first round and 25 the later ones.
+    strategy
+        - ``"auto"``: cells that stand for the tissue while there are no labels; then the closest calls of every
+          predicted type, and cells of samples that are unlike all the labelled ones.
+        - ``"cluster"``: equal draws from each cluster, as in the paper.
+        - ``"uncertain"``: the closest calls, whatever their type.
+        - ``"marker"``: cells that are `high` and `low` in the named markers, to hunt a rare type.
+        - ``"random"``: equally many random cells from each sample.
+        - ``"audit"``: a blind, uniform draw for :func:`audit`. These cells are never trained on.
+    groupby
+        For ``"cluster"``, the ``obs`` column of clusters; by default those of :func:`cluster`.
+    high
+        For ``"marker"``, the markers that the cells should have.
+    low
+        For ``"marker"``, the markers that they should lack.
+    prior
+        For ``"auto"``, what is known of the types: a table of which markers each has and lacks (a frame, a mapping
+        or a file), or an ``obs`` column such as named clusters. Every type without a label yet gets candidates.
+    label_key
+    markers
+    layer
+    library_key
+    rng
+    table_key
+    copy
+
+    Returns
+    -------
+    Sets ``obs["ff_sampled"]``, ``obs["ff_round"]`` (from 1; 0 for cells never chosen) and, for an audit,
+    ``obs["ff_audit"]``.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> adata = ff.datasets.cells()
+    >>> ff.tl.sample(adata, 100)
+    >>> ff.tl.sample(adata, 10, strategy="marker", high=["CD4", "FOXP3"], low="CD8")
+    >>> int(adata.obs["ff_sampled"].sum())
+    110
+    """
+    check_choice("strategy", strategy, _sampling.STRATEGIES)
+    high, low = ([names] if isinstance(names, str) else list(names) for names in (high, low))
+    _check_options(strategy, groupby=groupby is not None, high=bool(high), low=bool(low), prior=prior is not None)
+    data = copy_if(copy, data)
+    table = get_table(data, table_key)
+    _obs.check_unique_cells(table)
+    _results.record(table)
+    sampled, rounds = _obs.flag(table, _keys.SAMPLED), _rounds(table)
+
+    barred = _obs.excluded(table) if strategy == "audit" else _obs.failed_qc(table)
+    barred |= sampled | _obs.flag(table, _keys.AUDIT)
+    for name in {label_key, _keys.LABEL}:
+        barred |= _obs.labels(table, name).codes >= 0
+    open_rows = np.flatnonzero(~barred)
+    _check_n(n, len(open_rows))
+
+    # Mixed with the round, so that one seed does not draw the same candidates, or the same audit, again and again.
+    generator = np.random.default_rng([int(np.random.default_rng(rng).integers(2**63)), int(sampled.sum())])
+    samples = _obs.samples(table, library_key).codes
+    this = _sampling.Round(
+        table, open_rows, samples, n, generator, label_key, markers, layer, groupby, high, low, prior
+    )
+    chosen = pd.unique(_sampling.STRATEGIES[strategy](this))[:n]
+    if len(chosen) < n:
+        rest = replace(this, open_rows=np.setdiff1d(open_rows, chosen, assume_unique=True), n=n - len(chosen))
+        chosen = np.concatenate([chosen, _sampling.random(rest)])
+
+    detach(table)
+    sampled[chosen], rounds[chosen] = True, rounds.max() + 1
+    table.obs[_keys.SAMPLED], table.obs[_keys.ROUND] = sampled, rounds
+    if strategy == "audit" or _keys.AUDIT in table.obs:
+        in_audit = _obs.flag(table, _keys.AUDIT)
+        in_audit[chosen] = strategy == "audit"
+        table.obs[_keys.AUDIT] = in_audit
+    earlier = _results.load_params(table).get("sample", {}).get("cells", {})
+    _results.store_params(table, "sample", {"cells": {**earlier, strategy: earlier.get(strategy, 0) + n}})
+    return data if copy else None
+
+
+def _check_options(strategy: str, **given: bool) -> None:
+    for option, needs in {"groupby": "cluster", "high": "marker", "low": "marker", "prior": "auto"}.items():
+        if given[option] and strategy != needs:
+            raise ValueError(f"{option}= belongs to strategy={needs!r}, but the strategy is {strategy!r}.")
+
+
+def _check_n(n: int, available: int) -> None:
+    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
+        raise ValueError(f"n={n!r} is not a number of cells. Give a whole number of 1 or more.")
+    if n > available:
+        raise ValueError(
+            f"n={n:,} is more than the {available:,} cells that are left: the others are labelled, "
+            "already sampled, excluded or flagged by QC. Ask for fewer."
+        )
+
+
+def _rounds(table: AnnData) -> np.ndarray:
+    if _keys.ROUND not in table.obs:
+        return np.zeros(table.n_obs, dtype=np.int32)
+    return np.array(pd.to_numeric(table.obs[_keys.ROUND]).fillna(0), dtype=np.int32)

@@ -1,0 +1,59 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import _keys
+from .._data import Data, get_table
+from .._docs import shared_arguments
+from .._learning.classifier import Balance, ClassifierName, Method
+from .._learning.model import Model
+from .._scores import cross_validated
+from .._training import fit_model, labelled_cells
+
+
+@shared_arguments
+def train(
+    data: Data,
+    *,
+    classifier: ClassifierName = "guided_forest",
+    balance: Balance = None,
+    label_key: str = _keys.LABEL,
+    markers: Sequence[str] | None = None,
+    layer: str | None = None,
+    rng: int | np.random.Generator | None = 0,
+    n_jobs: int | None = None,
+    table_key: str | None = None,
+) -> Model:
+    """Fit a model to the labelled cells, and calibrate its probabilities on folds that it has not seen.
+
+    Cells labelled Unknown, audit cells and excluded cells are left out.
+
+    Parameters
+    ----------
+    data
+    classifier
+    balance
+    label_key
+    markers
+    layer
+    rng
+    n_jobs
+    table_key
+
+    Returns
+    -------
+    The model. `data` is not changed.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> model = ff.tl.train(ff.datasets.cells(500), label_key="cell_type")
+    >>> model.n_labels
+    500
+    """
+    method, generator = Method(classifier, balance), np.random.default_rng(rng)
+    labelled = labelled_cells(get_table(data, table_key), label_key, markers, layer)
+    _, votes = cross_validated(labelled, method, None, None, generator, n_jobs)
+    return fit_model(labelled, method, votes, generator)
