@@ -16,6 +16,8 @@ MarkerTable: TypeAlias = pd.DataFrame | Mapping[Any, Any] | str | os.PathLike[st
 HAS, LACKS, HAS_ANY, LACKS_ANY = "pos", "neg", "anypos", "anyneg"
 MAX_ROWS = 2_000
 
+# CELESTA numbers the types, where scimap has a column that names each one's parent, or "all".
+_LINEAGE = re.compile(r"\d+_(?P<parent>\d+)_(?P<own>\d+)")
 _WORDS = {
     **dict.fromkeys("pos allpos positive + ++ +++ high hi true yes x".split(), HAS),
     **dict.fromkeys("neg allneg negative - − – low lo false no".split(), LACKS),
@@ -125,23 +127,29 @@ def _from_frame(frame: pd.DataFrame, spelling: _Spelling) -> Iterator[Definition
 def _from_grid(header: list[str], rows: list[list[str]], spelling: _Spelling) -> Iterator[Definition]:
     columns = dict(enumerate(zip(*rows, strict=True)))
     notes = [i for i, values in columns.items() if not spelling.find(header[i]) and not all(map(_is_rule, values))]
-    lineage = next((i for i in notes if all(re.fullmatch(r"\d+_\d+_\d+", value) for value in columns[i])), None)
-    texts = [i for i in notes if i != lineage]
-    if not texts:
-        raise ValueError("The marker table has no column of type names. Put them first, or in the frame's index.")
-    names, parents = columns[texts[0]], [""] * len(rows)
-    if lineage is not None:  # CELESTA: round_parent_own, in the numbers of the types
-        levels = [value.split("_") for value in columns[lineage]]
-        numbered = {own: name for (_, _, own), name in zip(levels, names, strict=True)}
-        parents = [numbered.get(parent, "") for _, parent, _ in levels]
-    elif len(texts) > 1 and "all" in map(str.casefold, names):  # scimap: the parent, then the type
-        names, parents = columns[texts[1]], [parent.removesuffix("-rest") for parent in names]
+    names, parents = _names_and_parents([columns[i] for i in notes])
     markers = [i for i in columns if i not in notes and header[i]]
     if len({_loosely(header[i]) for i in markers}) < len(markers):
         raise ValueError("The marker table has two columns for one marker. Keep one of each.")
     signed = any((_number(row[i]) or 0) < 0 for row in rows for i in markers)
     for name, parent, row in zip(names, parents, rows, strict=True):
         yield Definition(name, _rules(name, {header[i]: row[i] for i in markers}, signed), parent or None)
+
+
+def _names_and_parents(texts: list[Sequence[str]]) -> tuple[Sequence[str], Sequence[str]]:
+    """Each row's type and the type that it refines, from the columns that are not markers."""
+    lineage = next((values for values in texts if any(map(_LINEAGE.fullmatch, values))), None)
+    gated_from = next((values for values in texts if "all" in map(_loosely, values)), None)
+    names = next((values for values in texts if values is not lineage and values is not gated_from), None)
+    if names is None:
+        raise ValueError("The marker table has no column of type names. Put them first, or in the frame's index.")
+    if lineage is None:
+        return names, [parent.removesuffix("-rest") for parent in gated_from or [""] * len(names)]
+    levels = [_LINEAGE.fullmatch(value) for value in lineage]
+    if odd := [name for name, level in zip(names, levels, strict=True) if not level]:
+        raise ValueError(f"In the marker table, the lineage level of {listed(odd)} must look like 2_5_6.")
+    numbered = {level["own"]: name for level, name in zip(levels, names, strict=True) if level}
+    return names, [numbered.get(level["parent"], "") for level in levels if level]
 
 
 def _rules(name: str, values: dict[str, str], signed: bool = False) -> dict[str, str]:
@@ -190,7 +198,7 @@ def _is_rule(value: str) -> bool:
 
 
 def _number(value: str) -> float | None:
-    return float(value.replace(",", ".")) if re.fullmatch(r"[+-]?\d+([.,]\d+)?", value) else None
+    return float(value.replace(",", ".")) if re.fullmatch(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?", value) else None
 
 
 def _word(value: str) -> str:

@@ -51,7 +51,7 @@ class Meta:
 
 def is_type(name: str) -> bool:
     """Whether a name in meta.yaml stands for a kind of cell."""
-    return name.upper().replace(" ", "_") not in _NOT_TYPES
+    return name.upper().replace(" ", "_").rstrip(".") not in _NOT_TYPES
 
 
 def read_cell_types(path: Path) -> list[dict[int, int | str]]:
