@@ -8,6 +8,12 @@ UNKNOWN: Final = "Unknown"
 EXCLUDED: Final = "excluded"
 """The value of ``obs[QC]`` for cells that a person ruled out."""
 
+# The other values of obs[QC]
+NO_SIGNAL: Final = "no signal"
+TOO_LARGE: Final = "too large"
+BORDER: Final = "border"
+TOO_SMALL: Final = "too small"
+
 # obs
 IMAGE: Final = "image"
 CELL_ID: Final = "cell_id"
@@ -23,6 +29,8 @@ AUDIT: Final = "ff_audit"
 LABEL: Final = "ff_label"
 REGION: Final = "ff_region"
 """The element of a SpatialData that holds a cell's outline."""
+SLIDE: Final = "ff_slide"
+"""A cell's image, in a table of another tool that has its own use for ``image``."""
 OBJECT: Final = "ff_object"
 """A cell's id in that element, for a table that came with ids of its own."""
 
