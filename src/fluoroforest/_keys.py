@@ -59,6 +59,9 @@ QUANTIFY: Final = "ff_quantify"
 IMAGES: Final = "ff_images"
 LINK: Final = "spatialdata_attrs"
 
+# The attrs of a SpatialData, beside IMAGES
+SEGMENT: Final = "ff_segment"
+
 # In the JSON of uns[QUANTIFY], and so in Model.measurement: the channels in the images' order, and each type's code
 CHANNELS: Final = "channels"
 TYPE_CODES: Final = "type_codes"
