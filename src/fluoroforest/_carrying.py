@@ -1,5 +1,6 @@
 """Keeping what is known of cells when their table is made again."""
 
+import json
 from collections.abc import Mapping
 
 import numpy as np
@@ -51,6 +52,8 @@ def carry_over(old: AnnData, old_places: pd.DataFrame, new: AnnData, new_ids: np
         for key in _model_keys(old):
             new.uns[key] = {f: v for f, v in record(old, key).items() if f in (_keys.VERSION, _keys.PARAMS)}
     _carry_var(old, new)
+    if codes := json.loads(old.uns.get(_keys.QUANTIFY, "{}")).get(_keys.TYPE_CODES):
+        new.uns[_keys.QUANTIFY] = json.dumps(json.loads(new.uns[_keys.QUANTIFY]) | {_keys.TYPE_CODES: codes})
     if gone := old.n_obs - len(set(source[source >= 0])):
         log.info(
             "%s cells of the earlier table are gone or have changed, and their annotations with them.", f"{gone:,}"

@@ -58,6 +58,11 @@ def measure_slides(
     return _as_table(slides, cells, channels, recipe)
 
 
+def too_large(area: np.ndarray) -> np.ndarray:
+    """Which of one image's objects are unlikely to be single cells."""
+    return area > 10 * np.nanmedian(area)
+
+
 def _shared_channels(slides: Sequence[Slide], markers: str | Sequence[str] | None) -> list[str]:
     if not slides:
         raise ValueError("There are no images to measure. Read some with ff.io.read_images.")
@@ -87,6 +92,11 @@ def _without_giants(objects: Measurements, image: str, max_area: float | None) -
         _check_is_instance_mask(objects, image)
         max_area = _largest_plausible(area, objects.has_background)
     giant = area > max_area
+    if not objects.has_background and (suspect := too_large(area) & ~giant).any():
+        warn(
+            f"The mask of {image!r} has no 0, so the ground between cells has ids too. {suspect.sum():,} objects of "
+            f"over ten times the median area are flagged {_keys.TOO_LARGE!r} in obs[{_keys.QC!r}]."
+        )
     if not giant.any():
         return objects
     warn(
@@ -116,7 +126,7 @@ def _check_is_instance_mask(objects: Measurements, image: str) -> None:
     scattered = area < 0.5 * np.pi / 4 * major * minor
     if np.all(scattered | (area > 20_000)) or (len(area) == 1 and not objects.has_background):
         raise ValueError(
-            f"The mask of {image!r} marks regions and not single cells: its only ids are {listed(objects.ids.tolist())}, "
+            f"The mask of {image!r} marks regions, not cells: its only ids are {listed(objects.ids.tolist())}, "
             f"with up to {area.max():,.0f} pixels each. Give each cell its own id, as scipy.ndimage.label or "
             "ff.pp.segment do. If these are cells, pass max_area=float('inf') to ff.pp.quantify."
         )
@@ -152,5 +162,13 @@ def _as_table(slides: list[Slide], cells: list[Measurements], channels: list[str
         },
         index=pd.Index([f"{image}_{i}" for image, own in present.items() for i in own.tolist()], dtype=str),
     )
-    uns = {_keys.QUANTIFY: json.dumps(asdict(recipe))}
+    # Where every pixel has an id, the ground between the cells is among the objects.
+    large = np.concatenate(
+        [np.zeros(len(c.ids), bool) if c.has_background else too_large(c.shape[:, 0]) for c in cells]
+    )
+    if large.any():
+        obs[_keys.QC] = pd.Categorical.from_codes(large.astype(np.int8) - 1, [_keys.TOO_LARGE])
+    orders = {tuple(slide.channels) for slide in slides}
+    notes = {_keys.CHANNELS: orders.pop()} if len(orders) == 1 else {}
+    uns = {_keys.QUANTIFY: json.dumps(asdict(recipe) | notes)}
     return AnnData(values, obs=obs, var=var, obsm={_keys.SPATIAL: centroids}, uns=uns)

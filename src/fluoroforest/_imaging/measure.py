@@ -11,10 +11,9 @@ import numpy as np
 from .._distributed import run_tasks
 from .._messages import progress
 from . import contrast
-from .lazy import block_shape
 from .slide import Slide
 from .sums import Band, Regions
-from .tiles import Tile, channels_per_task, image_window, mask_window, reading_grid
+from .tiles import Tile, channels_per_task, image_window, is_one_block, mask_window, reading_grid
 
 CELL = "cell"
 COMPARTMENTS = ("nucleus", "rim", "ring")
@@ -76,7 +75,7 @@ class _Plan:
         wanted = [list(slide.channels).index(name) for name in channels]
         self.column = {channel: column for column, channel in enumerate(wanted)}
         self.channels = sorted(wanted)
-        stored = [self.image] if _is_one_chunk(slide.mask) else [self.image, slide.mask]
+        stored = [self.image] if is_one_block(slide.mask) else [self.image, slide.mask]
         # Equalising reads a wide margin, which weighs less on large tiles.
         tiles = reading_grid(*stored, side=2048 if recipe.normalize_image == "clahe" else 1024)
         self.parts = [(tile, group) for tile in tiles for group in channels_per_task(self.image, self.channels, tile)]
@@ -84,7 +83,7 @@ class _Plan:
     def tasks(self, n_jobs: int | None) -> Iterator[tuple[Any, ...]]:
         """The arguments of `_sum_tile` for each part."""
         slide, recipe = self.slide, self.recipe
-        if _is_one_chunk(slide.mask) and len(self.parts) > 1:  # it would be decoded whole for every tile
+        if is_one_block(slide.mask) and len(self.parts) > 1:  # it would be decoded whole for every tile
             slide = replace(slide, mask=np.asarray(slide.mask))
         tops = contrast.ceilings(self.image, self.channels, n_jobs) if recipe.normalize_image else []
         ceiling = dict(zip(self.channels, tops, strict=False))
@@ -178,7 +177,3 @@ def _geometry(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     eccentricity = np.sqrt(np.divide(major - minor, major, out=np.zeros(len(x)), where=major > 0))
     shape = np.column_stack([moments[:, 0], 4 * np.sqrt(major), 4 * np.sqrt(minor), eccentricity])
     return np.column_stack([x, y]), shape
-
-
-def _is_one_chunk(mask: Any) -> bool:
-    return block_shape(mask) == tuple(mask.shape)

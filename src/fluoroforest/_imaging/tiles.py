@@ -1,7 +1,6 @@
 """Cutting an image into tiles that suit how it is stored, and handing them to tasks unread."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -46,32 +45,48 @@ def reading_grid(*arrays: Any, side: int = _SIDE) -> list[Tile]:
     return [Tile(*window) for window in windows(layout, side)]
 
 
-@dataclass(frozen=True)
-class _Unread:
-    """Part of a file, which the task reads itself."""
+def square_grid(shape: tuple[int, int], side: int) -> list[Tile]:
+    """Square tiles, row by row, however the image is stored."""
+    return [Tile(*window) for window in windows(SimpleNamespace(shape=shape, chunks=(side, side)), side)]
 
-    array: Any
-    tile: Tile
-    channels: Sequence[int] = ()
+
+def is_one_block(array: Any) -> bool:
+    """Whether any window of an array costs as much as a whole plane."""
+    return block_shape(array) == tuple(array.shape[-2:])
+
+
+class _UnreadMask:
+    def __init__(self, mask: Any, tile: Tile) -> None:
+        self.mask, self.tile = mask, tile
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self.array[tuple(self.tile)], dtype=dtype)
+        return np.asarray(self.mask[tuple(self.tile)], dtype=dtype)
+
+    def __reduce__(self) -> Any:
+        # A worker can open a file itself. Of a mask in memory, it is sent the window and not the whole.
+        in_a_file = getattr(self.mask, "origin", None)
+        return (_UnreadMask, (self.mask, self.tile)) if in_a_file else (np.asarray, (np.asarray(self),))
+
+
+class _UnreadImage:
+    def __init__(self, image: Any, channels: Sequence[int], tile: Tile) -> None:
+        self.image, self.channels, self.tile = image, channels, tile
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        for group in _groups(self.array, self.tile, self.channels, _BYTES_PER_READ):
-            yield from np.asarray(self.array[_index(group), *self.tile])
+        for group in _groups(self.image, self.tile, self.channels, _BYTES_PER_READ):
+            yield from np.asarray(self.image[_index(group), *self.tile])
 
 
 def mask_window(mask: Any, tile: Tile) -> Any:
     """Part of a (y, x) array, to pass to `run_tasks`. The task gets its values with ``np.asarray``."""
-    return mask[tuple(tile)] if isinstance(mask, np.ndarray) or is_dask(mask) else _Unread(mask, tile)
+    return mask[tuple(tile)] if isinstance(mask, np.ndarray) or is_dask(mask) else _UnreadMask(mask, tile)
 
 
 def image_window(image: Any, channels: Sequence[int], tile: Tile) -> Any:
     """Part of a (channel, y, x) array, to pass to `run_tasks`. The task iterates over its planes."""
     if isinstance(image, np.ndarray) or is_dask(image):
         return image[_index(channels), *tile]
-    return _Unread(image, tile, channels)
+    return _UnreadImage(image, channels, tile)
 
 
 def channels_per_task(image: Any, channels: Sequence[int], tile: Tile) -> list[Sequence[int]]:

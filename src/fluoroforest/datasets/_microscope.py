@@ -69,7 +69,7 @@ def _edges(mask: np.ndarray) -> np.ndarray:
 
 @kernel
 def _paint(ellipses: np.ndarray, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give each pixel to the ellipse that it lies deepest in. Also its distance from that centre, where 1 is the edge."""
+    """Give each pixel to the ellipse that it lies deepest in. Also say how far out it lies, where 1 is the edge."""
     side = warp.shape[1]
     mask, depth = np.zeros((side, side), np.uint32), np.ones((side, side), np.float32)
     for i in range(len(ellipses)):

@@ -100,6 +100,8 @@ def quantify(
     if old is not None:
         carry_over(old, locate_cells(data, key, slides), table, _mask_ids(table, slides))
     store_params(table, "quantify", {**options, "markers": markers, "max_area": max_area})
+    if _keys.SEGMENT in data.attrs:
+        store_params(table, "segment", next(iter(data.attrs[_keys.SEGMENT].values())))
     attach_table(data, table, key)
     if old is not None and _keys.QUANTIFY not in old.uns:
         spare = next(name for i in count(1) if (name := f"{key}_original{i if i > 1 else ''}") not in data)

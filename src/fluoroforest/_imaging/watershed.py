@@ -1,0 +1,105 @@
+"""Finding nuclei without a trained model, and growing them into cells.
+
+Every step looks only a few diameters around a pixel, so that tiles agree with the whole image.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage
+from skimage.segmentation import watershed
+
+_SIGMAS = np.geomspace(0.8, 24, 60)
+_DIAMETER_PER_SIGMA = 2.9
+_FAINTEST = 0.12
+"""The contrast of a nucleus, relative to the clear ones."""
+
+
+@dataclass(frozen=True)
+class Watershed:
+    """Blobs of one size seed a watershed on the stain. Images run from 0 at the background to about 1."""
+
+    diameter: float
+    min_contrast: float
+
+    @classmethod
+    def fit(cls, patches: Sequence[np.ndarray], diameter: float | None = None) -> "Watershed":
+        """Settings for a whole image, from patches of its nuclear stain."""
+        patches = [_evened(patch) for patch in patches]
+        diameter = diameter or _typical_diameter(patches)
+        blobs = [_blobs(patch, diameter) for patch in patches]
+        clear = np.percentile(np.concatenate([blob.ravel() for blob in blobs]), 99.5)
+        impulse = np.zeros((4 * int(diameter) + 1,) * 2, np.float32)
+        impulse[2 * int(diameter), 2 * int(diameter)] = 1
+        noise = np.median([_noise(patch) for patch in patches]) * np.linalg.norm(_blobs(impulse, diameter))
+        return cls(float(diameter), float(max(_FAINTEST * clear, 4 * noise, 1e-4)))
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        """The nuclei of an image (channel, y, x) whose first channel is the nuclear stain."""
+        stain, diameter = _evened(image[0]), self.diameter
+        blobs = _blobs(stain, diameter)
+        strongest = ndimage.maximum_filter(blobs, _odd(0.6 * diameter))
+        peaks = (blobs > self.min_contrast) & (blobs == strongest)
+        seeds, n_seeds = ndimage.label(peaks, np.ones((3, 3)))
+        if not n_seeds:
+            return seeds
+        smooth = ndimage.gaussian_filter(np.clip(image[0], 0, 2), diameter / 10)
+        brightest, darkest = (f(smooth, _odd(1.8 * diameter)) for f in (ndimage.maximum_filter, ndimage.minimum_filter))
+        # A dim nucleus beside a bright one fails the second test, and the middle of a large one the first.
+        inside = (blobs > np.maximum(self.min_contrast / 2, strongest / 4)) | (smooth > (brightest + darkest) / 2)
+        inside &= ndimage.maximum_filter(peaks, _odd(2.4 * diameter))
+        nuclei = watershed(-blobs, seeds, mask=inside | peaks)
+        return nuclei * (np.bincount(nuclei.ravel()) >= diameter**2 / 7)[nuclei]
+
+
+def grow(nuclei: np.ndarray, distance: float, membrane: np.ndarray | None = None) -> np.ndarray:
+    """Cells that reach up to `distance` beyond their nuclei. They meet halfway, or on the ridge of `membrane`."""
+    if not nuclei.any():
+        return nuclei
+    gap, nearest = ndimage.distance_transform_edt(nuclei == 0, return_indices=True)
+    if membrane is None:
+        return nuclei[tuple(nearest)] * (gap <= distance)
+    # The slope keeps an unstained cell from losing its ground to a neighbour.
+    relief = ndimage.gaussian_filter(membrane, 1) + 0.5 * gap / distance
+    return watershed(relief * (gap > 0), nuclei, mask=gap <= distance)
+
+
+def _evened(stain: np.ndarray) -> np.ndarray:
+    """Dim and bright nuclei brought closer together."""
+    return np.sqrt(np.clip(stain, 0, 2) + np.float32(0.1))
+
+
+def _blobs(stain: np.ndarray, diameter: float) -> np.ndarray:
+    sigma = diameter / 4.5
+    return ndimage.gaussian_filter(stain, sigma, truncate=3) - ndimage.gaussian_filter(stain, 1.6 * sigma, truncate=3)
+
+
+def _typical_diameter(patches: Sequence[np.ndarray]) -> float:
+    """From the finest scale at which a blob detector's energy, less that of pixel noise, has a peak."""
+    edges = np.geomspace(1e-4, 20, 400)
+    power = np.zeros(len(edges) - 1)
+    for patch in patches:
+        ky, kx = (np.pi * np.arange(n) / n for n in patch.shape)
+        k2, spectrum = ky[:, None] ** 2 + kx**2, np.square(fft.dctn(patch, norm="ortho"), dtype=float)
+        finest = spectrum[k2 >= 0.5 * k2.max()]
+        power += np.histogram(k2, edges, weights=spectrum - finest.mean())[0]
+    scaled = _SIGMAS[:, None] ** 2 * edges[1:]
+    energy = (scaled**2 * np.exp(-scaled)) @ power
+    peaks = np.flatnonzero((energy[1:-1] >= energy[2:]) & (energy[1:-1] > energy[:-2])) + 1
+    if len(peaks):
+        return _DIAMETER_PER_SIGMA * _SIGMAS[peaks[np.argmax(energy[peaks] >= 0.5 * energy[peaks].max())]]
+    # Packed nuclei may leave only a shoulder on the slope that larger structures make.
+    slope = np.abs(np.gradient(np.log(np.maximum(energy, 1e-12))))
+    return _DIAMETER_PER_SIGMA * _SIGMAS[np.argmin(slope[:45])]
+
+
+def _noise(patch: np.ndarray) -> float:
+    """The standard deviation of pixel noise, from second differences, which smooth structure barely reaches."""
+    if min(patch.shape) < 3:
+        return 0.0
+    return float(np.median(np.abs(np.diff(np.diff(patch, 2, axis=0), 2, axis=1)))) / (6 * 0.6745)
+
+
+def _odd(size: float) -> int:
+    return max(3, 2 * int(size / 2) + 1)
