@@ -1,0 +1,187 @@
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+
+from .. import _keys
+from .._data import Data, get_table, is_spatialdata
+from .._docs import shared_arguments
+from .._imaging.lazy import windows
+from .._imaging.outlines import boundaries
+from .._imaging.slide import Slide
+from .._parallel import thread_map
+from .._slides import locate_cells
+from . import _canvas, _columns, _composite
+from ._regions import Region, check_region
+
+MOST_PIXELS = 2560
+"""Along one side. A larger view is thinned out, and has no outlines."""
+_LEAST_PIXELS = 1200
+_DEFAULT_MARKERS = 4
+_UNTYPED = "#bbbbbb"
+
+
+@shared_arguments
+def channels(
+    data: Data,
+    markers: str | Sequence[str] | Mapping[str, Any] | None = None,
+    *,
+    image: str | None = None,
+    region: Region | None = None,
+    color: str | None = None,
+    groups: str | Sequence[str] | None = None,
+    outlines: bool = True,
+    limits: Mapping[str, tuple[float, float]] | None = None,
+    key: str = _keys.DEFAULT,
+    table_key: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Show markers as a colour composite, with each cell outlined in the colour of its type.
+
+    Parameters
+    ----------
+    data
+        A SpatialData, or an AnnData that remembers its images.
+    markers
+        Up to six channels and a nuclear stain, or a mapping from channel to colour. By default the nuclear stain and
+        the best marker of each of the four commonest types.
+    image
+        Which image; the first by default.
+    region
+        Draw only ``(left, top, right, bottom)``, in pixels. Outlines need a view of at most 2,560 pixels a side.
+    color
+        The ``obs`` column that colours the outlines; the calls by default.
+    groups
+        Outline only these types.
+    outlines
+        Whether to draw outlines.
+    limits
+        The values shown as black and as brightest, by channel; by default 0 and the view's 99.5th percentile.
+    key
+    table_key
+    ax
+        Where to draw.
+
+    Returns
+    -------
+    The Axes, in the image's pixels.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> sdata = ff.datasets.tissue()
+    >>> ax = ff.pl.channels(sdata, ["PanCK", "CD31", "CD45"], color="cell_type")
+    """
+    slides = _composite.slides_of(data, table_key)
+    slide = slides[_columns.chosen(image, slides, "image")[0]]
+    ys, xs = _window(slide, region)
+    has_table = not is_spatialdata(data) or bool(data.tables) or color is not None or table_key is not None
+    table = get_table(data, table_key) if has_table else AnnData()
+    column = _columns.default_column(table, key) if color is None else color
+    types = None if column is None else _columns.categories(table, column, key, "color")
+    wanted = _columns.chosen(groups, [] if types is None else types.categories, "groups")
+    if markers is None:
+        markers = _telling_markers(table, types, wanted, slide)
+    colors = _composite.channel_colors(markers, slide.channels)
+    if limits:
+        _columns.chosen(list(limits), colors, "limits")
+
+    pixels = _read(slide, ys, xs, [list(slide.channels).index(name) for name in colors])
+    automatic = {name: (0.0, _composite.bright_limit(plane)) for name, plane in zip(colors, pixels, strict=True)}
+    picture = _composite.blend(pixels, list(colors.values()), list({**automatic, **(limits or {})}.values()))
+    entries, title = _canvas.dots(colors, "s"), _canvas.plain(slide.name)
+    if outlines and slide.mask is not None and max(ys.stop - ys.start, xs.stop - xs.start) > MOST_PIXELS:
+        title += " (too wide for outlines: choose a region)"
+    elif outlines and slide.mask is not None:
+        by_id = pd.Series(pd.Categorical([]))
+        if types is not None:
+            cells = locate_cells(data, table_key, slides)
+            here = (cells["image"] == slide.name).to_numpy()
+            by_id = pd.Series(types[here], cells["mask_id"].to_numpy()[here])
+        palette = _columns.palette(table, [] if types is None else types.categories, key, column)
+        picture, drawn = _outline(
+            picture, slide.read_mask(ys, xs), by_id, {n: palette[n] for n in wanted}, groups is None
+        )
+        ring = {"markerfacecolor": "none", "markeredgewidth": 1.6}
+        entries += [_canvas.dot(palette[name], _canvas.plain(name), **ring) for name in drawn]
+
+    aspect = float(np.clip(picture.shape[0] / picture.shape[1], 0.3, 1.5))
+    legend_width, legend_height = _canvas.legend_size([entry.get_label() for entry in entries])
+    ax = _canvas.one_panel(ax, 8 + legend_width, max(8 * aspect + 0.3, legend_height))
+    extent = (xs.start - 0.5, xs.stop - 0.5, ys.stop - 0.5, ys.start - 0.5)
+    ax.imshow(np.round(picture * 255).astype(np.uint8), extent=extent)
+    ax.set_axis_off()
+    unit = _keys.MICRONS if slide.pixel_size else _keys.PIXELS
+    _canvas.scale_bar(ax, xs.stop - xs.start, unit, slide.pixel_size or 1, below=True)
+    _canvas.side_legend(ax, entries)
+    _canvas.describe(ax, title)
+    return ax
+
+
+def _window(slide: Slide, region: Region | None) -> tuple[slice, slice]:
+    height, width = slide.shape
+    left, top, right, bottom = (0, 0, width, height) if region is None else check_region(region)
+    ys = slice(max(0, math.floor(top)), min(height, math.ceil(bottom)))
+    xs = slice(max(0, math.floor(left)), min(width, math.ceil(right)))
+    if ys.start >= ys.stop or xs.start >= xs.stop:
+        raise ValueError(
+            f"region={region} lies outside {slide.name!r}, which is {width} pixels wide and {height} high."
+        )
+    return ys, xs
+
+
+def _telling_markers(table: AnnData, types: pd.Categorical | None, wanted: list[str], slide: Slide) -> list[str]:
+    """The best marker of each of the commonest types, then their second best, until there are enough."""
+    found = []
+    if types is not None:
+        scores = _composite.marker_scores(table, types, slide.channels)
+        commonest = types.value_counts()[wanted].drop(_keys.UNKNOWN, errors="ignore").sort_values(ascending=False)
+        for name in np.resize(commonest.index, min(_DEFAULT_MARKERS, scores.shape[1])) if len(commonest) else []:
+            found.append(scores.loc[name].drop(found).idxmax())
+    return _composite.with_nuclei(found or _composite.stains(slide.channels)[:_DEFAULT_MARKERS], slide.channels)
+
+
+def _read(slide: Slide, ys: slice, xs: slice, planes: list[int]) -> np.ndarray:
+    """A window from the coarsest level that will do, thinned block by block so that a slide never fills memory."""
+    side = max(ys.stop - ys.start, xs.stop - xs.start)
+    if side <= MOST_PIXELS:
+        return slide.read(ys, xs, planes)
+    shrinks = [slide.shape[1] / level.shape[2] for level in slide.levels]
+    level = max(i for i, shrink in enumerate(shrinks) if side / shrink >= _LEAST_PIXELS)
+    step = math.ceil(side / shrinks[level] / MOST_PIXELS)
+    rows, columns = (
+        np.arange(int(s.start / shrinks[level]), math.ceil(s.stop / shrinks[level]), step) for s in (ys, xs)
+    )
+    pixels = np.zeros((len(planes), len(rows), len(columns)), slide.levels[level].dtype)
+
+    def fill(block: tuple[slice, slice]) -> None:
+        down, across = (
+            slice(*np.searchsorted(a, [s.start, s.stop])) for a, s in zip((rows, columns), block, strict=True)
+        )
+        if len(rows[down]) and len(columns[across]):
+            window = (slice(at[0], at[-1] + 1) for at in (rows[down], columns[across]))
+            pixels[:, down, across] = slide.read(*window, planes, level)[:, ::step, ::step]  # type: ignore[call-arg]
+
+    list(thread_map(fill, windows(slide.levels[level])))
+    return pixels
+
+
+def _outline(
+    picture: np.ndarray, mask: np.ndarray, types: pd.Series, palette: dict[str, str], with_untyped: bool
+) -> tuple[np.ndarray, list[str]]:
+    """The picture with outlines, enlarged where that makes them finer, and the types that it shows."""
+    zoom = int(np.clip(_LEAST_PIXELS // max(mask.shape), 1, 4))
+    picture, mask = (array.repeat(zoom, axis=0).repeat(zoom, axis=1) for array in (picture, mask))
+    edge = boundaries(mask)
+    types = types[~types.index.duplicated()].cat.set_categories(list(palette))
+    codes = np.append(types.cat.codes, -1)[types.index.get_indexer(mask[edge])]
+    if not with_untyped:
+        edge[edge], codes = codes >= 0, codes[codes >= 0]
+    picture *= 0.8  # so that outlines show on the brightest stain
+    picture[edge] = to_rgba_array([*palette.values(), _UNTYPED])[codes, :3]
+    return picture, [list(palette)[code] for code in np.unique(codes) if code >= 0]

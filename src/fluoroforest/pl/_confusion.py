@@ -1,0 +1,61 @@
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from .. import _keys, get
+from .._data import Data, get_table
+from .._docs import shared_arguments
+from . import _canvas, _columns, _wording
+
+
+@shared_arguments
+def confusion(
+    data: Data,
+    *,
+    scores: Literal["cv", "evaluation"] = "cv",
+    normalize: bool = False,
+    key: str = _keys.DEFAULT,
+    table_key: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Show which types are taken for which: labels in rows, and the calls of a model that did not see them in columns.
+
+    A square's shade is its share of the row, so that rare types show as clearly as common ones.
+
+    Parameters
+    ----------
+    data
+    scores
+    normalize
+        Write percentages of each row in the squares, instead of numbers of cells.
+    key
+    table_key
+    ax
+        Where to draw.
+
+    Returns
+    -------
+    The Axes.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> adata = ff.datasets.cells()
+    >>> ff.tl.cross_validate(adata, label_key="cell_type", groupby="sample", n_folds=3)
+    >>> ax = ff.pl.confusion(adata)
+    """
+    table = get_table(data, table_key)
+    counts = get.confusion(table, key=key, scores=scores)
+    shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
+    numbers = (100 * shares if normalize else counts).to_numpy()
+    cell = max(0.12 + 0.068 * len(f"{numbers.max():.0f}"), min(0.5, 4.2 / len(counts)))
+    ax = _canvas.heatmap(ax, shares, _columns.palette(table, counts.index, key), cell, cmap="Blues", vmin=0, vmax=1)
+    for row, column in zip(*np.nonzero(counts.to_numpy()), strict=True):
+        text = f"{numbers[row, column]:.0f}" if numbers[row, column] >= 1 else "<1"
+        ink = "white" if shares.iloc[row, column] > 0.55 else _canvas.INK
+        ax.text(column, row, text, ha="center", va="center", color=ink, fontsize=_canvas.FONT - 1.5, in_layout=False)
+    _canvas.colorbar(ax, ax.images[-1], "Share of the label's cells", format=PercentFormatter(1))
+    _canvas.describe(ax, _wording.scored(get.cv_metrics(table, key=key, scores=scores), scores), "Predicted", "Label")
+    return ax

@@ -1,0 +1,61 @@
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .. import _keys, get
+from .._data import Data, get_table
+from .._docs import shared_arguments
+from . import _canvas, _columns, _wording
+
+# Shades of slate, which no type has.
+_SCORES = {"precision": ("Precision", "#b9c4cf"), "recall": ("Recall", "#74879a"), "f1": ("F1", "#22303e")}
+_BAR = 0.26
+
+
+@shared_arguments
+def cv_metrics(
+    data: Data,
+    *,
+    scores: Literal["cv", "evaluation"] = "cv",
+    key: str = _keys.DEFAULT,
+    table_key: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Show precision, recall and F1 for each type, and how many labels they rest on.
+
+    These describe the labelled cells. Where those were chosen for being hard, the tissue as a whole does better.
+
+    Parameters
+    ----------
+    data
+    scores
+    key
+    table_key
+    ax
+        Where to draw.
+
+    Returns
+    -------
+    The Axes.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> adata = ff.datasets.cells()
+    >>> ff.tl.cross_validate(adata, label_key="cell_type")
+    >>> ax = ff.pl.cv_metrics(adata)
+    """
+    table = get_table(data, table_key)
+    metrics = get.cv_metrics(table, key=key, scores=scores)
+    types = list(metrics.index)
+    ax = _canvas.one_panel(ax, 5.2 + _canvas.room_for(types), 1.6 + max(0.32 * len(types), 1.2))
+    for place, (column, (label, color)) in enumerate(_SCORES.items(), start=-1):
+        ax.barh(np.arange(len(types)) + place * _BAR, metrics[column], _BAR, color=color, label=label)
+    ax.set_xlim(0, 1)
+    _canvas.name_rows(ax, types, _columns.palette(table, types, key).values())
+    _canvas.note_rows(ax, [f"{count:,.0f}" for count in metrics["support"]], "Labels")
+    _canvas.share_axis(ax)
+    _canvas.foot_legend(ax, [_canvas.dot(color, label, "s") for label, color in _SCORES.values()])
+    _canvas.describe(ax, _wording.scored(metrics, scores), "Score")
+    return ax
