@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,7 @@ _NUMBER = (
     rf"[-+−]?(?:(?:\d+(?:[.,{_GAPS}]\d{{3}})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?[{_GAPS}]?%?|[iI]nf(?:inity)?|∞)"
 )
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:MARK\d{3})+"
-_FORMULA = r"'*[-+=@\t\r]"
+_FORMULA = r"'* *[-+=@\t\r]"
 
 
 def is_number(text: str) -> bool:
@@ -24,10 +25,11 @@ def is_number(text: str) -> bool:
 
 def all_numbers(values: pd.Series) -> bool:
     """Whether a column of text holds numbers and nothing else. Codes such as ``007`` are not numbers."""
-    first = values.iloc[:20].dropna()
-    if not all(map(is_number, first)):
+    if pd.api.types.is_numeric_dtype(values):
+        return True
+    if not all(map(is_number, values.iloc[:20].dropna())):
         return False
-    given = pa.array(values, pa.string(), from_pandas=True)
+    given = as_arrow(values)
     numbers = pc.all(pc.match_substring_regex(given, f"^(?:{_NUMBER})$")).as_py()
     return bool(numbers) and not pc.any(pc.match_substring_regex(given, r"^(0\d+|\d{16,})$")).as_py()
 
@@ -55,7 +57,7 @@ def parse(values: pd.Series, decimal: str | None, where: str) -> pd.Series:
     """A column as numbers. A percentage keeps its digits."""
     if pd.api.types.is_numeric_dtype(values):
         return values
-    given = pa.array(values, pa.string(), from_pandas=True)
+    given = as_arrow(values)
     valid = pc.match_substring_regex(given, f"^(?:{_NUMBER})$")
     if (row := pc.index(valid, False).as_py()) >= 0:
         raise ValueError(f"{where} must hold numbers, but has {values.iloc[row]!r} in data row {row + 1}.")
@@ -78,8 +80,12 @@ def parse(values: pd.Series, decimal: str | None, where: str) -> pd.Series:
     return pd.Series(numbers.to_numpy(zero_copy_only=False), index=values.index, name=values.name)
 
 
-def tidy(values: pa.ChunkedArray) -> pd.Series:
+def tidy(values: pa.ChunkedArray, categorical: bool = False) -> pd.Series:
     """A column with its text trimmed and its blanks missing."""
+    if categorical:
+        coded = values.dictionary_encode().unify_dictionaries().combine_chunks()
+        recode, names = pd.factorize(tidy(pa.chunked_array([coded.dictionary])))
+        return pd.Series(pd.Categorical.from_codes(np.append(recode, -1)[coded.indices.fill_null(-1)], names))
     if pa.types.is_string(values.type):
         values = pc.utf8_trim_whitespace(values)
         if pc.any(pc.starts_with(values, "'")).as_py():
@@ -89,9 +95,14 @@ def tidy(values: pa.ChunkedArray) -> pd.Series:
     return values.to_pandas()
 
 
+def as_arrow(values: pd.Series) -> pa.Array | pa.ChunkedArray:
+    """A column of text, categories or whole numbers as Arrow's text."""
+    return pa.array(values, from_pandas=True).cast(pa.large_string())
+
+
 def guard(text: str) -> str:
     """Text that a spreadsheet will not run as a formula. Reading undoes it."""
-    return f"'{text}" if re.match(_FORMULA, text.lstrip(" ")) else text
+    return f"'{text}" if re.match(_FORMULA, text) and not is_number(text) else text
 
 
 def unguard(text: str) -> str:

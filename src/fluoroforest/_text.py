@@ -16,6 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -31,6 +32,7 @@ MAX_COLUMNS = 50_000
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _HEAD_BYTES = 1 << 24
 _HEAD_ROWS = 300
+_CATEGORY = pa.dictionary(pa.int32(), pa.string())
 
 
 def read_frame(
@@ -42,7 +44,7 @@ def read_frame(
     ``""``. With ``header=False`` the columns are numbered and the header, if there is one, is the first row.
     """
     sheet = Sheet(path, header=header)
-    frame = sheet.read(range(len(sheet.names)))
+    frame = sheet.read(dict.fromkeys(range(len(sheet.names)), "string"))
     for i, name in enumerate(sheet.names):
         if text is False or (text is not True and name not in text):
             frame[i] = sheet.numbers_if_all(frame[i])
@@ -127,26 +129,28 @@ class Sheet:
         """A column from `read` as numbers if that is all it holds, else as it is."""
         return self.numbers(values) if _numbers.all_numbers(values) else values
 
-    def read(self, text: Iterable[int], numeric: dict[int, str] | None = None) -> pd.DataFrame:
-        """The columns at the positions `text` as text, and those in `numeric` as its dtypes; named by position."""
-        numeric = numeric or {}
-        types = dict.fromkeys(text, "string") | numeric
+    def read(self, types: dict[int, str]) -> pd.DataFrame:
+        """Columns by position, each as "string", "category", "float32" or "float64".
+
+        Numbers that are not plainly written come back as text: pass such columns through `numbers`.
+        """
+        schema = pa.schema([(str(i), _CATEGORY if kind == "category" else kind) for i, kind in types.items()])
         table = None
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError):  # untidy files are read row by row
-            table = self._read_tidy(types)
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # untidy files are read row by row
+            table = self._read_tidy(schema)
         if table is None:
             table = self._read_rows(list(types))
-        columns = {i: _numbers.tidy(table[str(i)]).rename(i) for i in types}
-        columns |= {i: self.numbers(columns[i]).astype(dtype) for i, dtype in numeric.items()}
-        frame = pd.DataFrame(columns, copy=False)
-        filled = frame.notna().any(axis=1)
+        columns = {i: table[str(i)] for i in types}
+        del table  # so that each column is freed once it is converted
+        frame = pd.DataFrame({i: _numbers.tidy(columns.pop(i), types[i] == "category") for i in types}, copy=False)
+        filled = np.logical_or.reduce([frame[i].notna().to_numpy() for i in types])
         return frame if filled.all() else frame[filled].reset_index(drop=True)
 
-    def _read_tidy(self, types: dict[int, str]) -> pa.Table | None:
-        schema = pa.schema([(str(i), pa.type_for_alias(dtype)) for i, dtype in types.items()])
+    def _read_tidy(self, schema: pa.Schema) -> pa.Table | None:
         if suffix(self.path) in PARQUET and self._has_header:
-            wanted = [self._parquet.schema_arrow.names[i] for i in types]
-            return self._parquet.read(wanted).rename_columns(schema.names).cast(schema, safe=False)
+            wanted = [self._parquet.schema_arrow.names[int(i)] for i in schema.names]
+            plain = pa.schema([field.with_type(pa.string()) if field.type == _CATEGORY else field for field in schema])
+            return self._parquet.read(wanted).rename_columns(schema.names).cast(plain, safe=False)
         if not self._is_text or len(self.head) < _HEAD_ROWS // 2 or self._fields < len(self.names) or not self.decimal:
             return None
         with _open(self.path) as file:

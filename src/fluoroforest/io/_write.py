@@ -1,0 +1,87 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import _keys, _slides
+from .._data import Data, get_table, is_spatialdata
+from .._messages import listed
+
+_SUFFIXES = (".h5ad", ".zarr", ".csv", ".geojson")
+
+
+def write(
+    data: Data,
+    path: str | os.PathLike[str],
+    *,
+    images: bool | None = None,
+    markers: Sequence[str] | None = None,
+    layer: str | None = None,
+    pixel_size: float | None = None,
+    key: str = _keys.DEFAULT,
+    table_key: str | None = None,
+) -> None:
+    """Save cells and results, in the format that the suffix of `path` names.
+
+    A write that fails leaves the old file whole, and `data` is never changed.
+
+    ============  ======================================================================================
+    ``.h5ad``     The table, which remembers where its images are and does not copy them.
+    ``.zarr``     An AnnData or SpatialData store. Over the store that `data` was read from, only what
+                  changed is written. A folder that is no such store is never replaced.
+    ``.csv``      One row for each cell: its name, ``obs``, ``x``, ``y`` and the markers.
+    ``.geojson``  Objects for QuPath, in pixels, with class, colour and probabilities. Several images
+                  give several files, named ``<path>_<image>.geojson``.
+    ============  ======================================================================================
+
+    Parameters
+    ----------
+    data
+        The cells.
+    path
+        The file to write. Its folder is made if need be.
+    images
+        For a SpatialData and ``.zarr``: True copies the images into the store, and False writes the table alone.
+        By default they are copied up to 1 GiB, and more is refused.
+    markers
+        For ``.csv``: the markers to write. All by default, and none for ``[]``.
+    layer
+        For ``.csv``: the layer to write in place of ``X``.
+    pixel_size
+        For ``.geojson``: µm per pixel, where positions are in µm and no image says it.
+    key
+        For ``.geojson``: the model whose calls are written. Before any has run, the labels are.
+    table_key
+        The table of a SpatialData.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> sdata = ff.datasets.tissue()
+    >>> ff.io.write(sdata, "typed.h5ad")
+    """
+    target = Path(path).expanduser().resolve()
+    suffix = Path(path).suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise ValueError(f"The suffix of {path} must name a format: {listed(_SUFFIXES)}.")
+    if suffix != ".zarr" and target.is_dir():
+        raise ValueError(f"{path} is a folder, so it was left alone. Choose another path.")
+    if pixel_size is not None and not pixel_size > 0:
+        raise ValueError(f"pixel_size={pixel_size!r} must be a positive number of µm.")
+    if suffix == ".csv":
+        from ._csv import write_csv
+
+        write_csv(get_table(data, table_key), target, markers, layer)
+    elif suffix == ".geojson":
+        from ._qupath import write_geojson
+
+        write_geojson(data, target, key, pixel_size, table_key)
+    elif suffix == ".zarr" and is_spatialdata(data) and images is not False:
+        from ._stores import write_spatialdata
+
+        write_spatialdata(data, target, copy_images=bool(images))
+    else:
+        from ._stores import write_table
+
+        write_table(_slides.standalone_table(data, table_key), target, get_table(data, table_key))
