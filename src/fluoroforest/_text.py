@@ -78,8 +78,9 @@ def suffix(path: Path) -> str:
 class Sheet:
     """An open table: its column names and first rows, from which to choose the columns worth reading in full."""
 
-    def __init__(self, path: str | os.PathLike[str], *, header: bool = True) -> None:
-        self.path = existing(path)
+    def __init__(self, path: str | os.PathLike[str], *, header: bool = True, whole_rows: bool = False) -> None:
+        """With `whole_rows`, a file that ends in the middle of a row is refused."""
+        self.path, self._whole_rows = existing(path), whole_rows
         self._is_text = suffix(self.path) not in EXCEL + PARQUET
         if self._is_text:
             with _open(self.path) as file:
@@ -177,7 +178,7 @@ class Sheet:
         return pa.Table.from_batches(batches, schema)
 
     def _body(self) -> Iterator[list[str]]:
-        width = len(self.names)
+        width, cut = len(self.names), 0
         for line, row in islice(enumerate(self._rows(), 1), self._skip, None):
             if len(row) > width and any(map(str.strip, row[width:])):
                 raise ValueError(
@@ -186,6 +187,9 @@ class Sheet:
                 )
             if not (self._has_header and row[:width] == self._header[:width]):  # joined files repeat their header
                 yield row + [""] * (width - len(row))
+            cut = line if any(row) and len(row) < width <= self._fields else 0 if any(row) else cut
+        if cut and self._whole_rows:
+            raise ValueError(f"Row {cut} of {self.path}, the last, is incomplete. Remove it, or copy the file again.")
 
     def _rows(self) -> Iterator[list[str]]:
         if suffix(self.path) in PARQUET:
@@ -222,6 +226,21 @@ class Sheet:
         return cells
 
 
+class FrameSheet(Sheet):
+    """A frame in the place of the file that it came from."""
+
+    def __init__(self, path: Path, frame: pd.DataFrame) -> None:
+        self.path, self.names, self._is_text = path, [*map(str, frame.columns)], False
+        self.head = [_as_text(row) for row in frame.head(_HEAD_ROWS).itertuples(index=False)]
+        self._frame = frame
+
+    def read(self, types: dict[int, str]) -> pd.DataFrame:
+        """Columns by position, as they are, but for text that is asked for as categories."""
+        columns = {i: self._frame.iloc[:, i] for i in types}
+        words = [i for i in types if types[i] == "category" and columns[i].dtype.kind not in "iuf"]
+        return pd.DataFrame(columns | {i: columns[i].astype("category") for i in words})
+
+
 def _decode(data: bytes) -> UnicodeDammit:
     return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
 
@@ -250,7 +269,7 @@ def _open(path: Path) -> Iterator[Any]:
 
 
 def _as_text(row: Iterable[Any]) -> list[str]:
-    return ["" if v is None else str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in row]
+    return ["" if v is None or v != v else str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in row]
 
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:

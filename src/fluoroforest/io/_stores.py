@@ -16,6 +16,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._atomic import replacing
+from .._data import detach
 from ._portable import portable
 
 if TYPE_CHECKING:
@@ -89,13 +90,11 @@ def _carry_over(old: Path, new: Path, written: set[str]) -> None:
     """Link all that was not written into the new store. An element that was never loaded must not be lost."""
 
     def link(source: str, target: str) -> None:
-        if Path(target).exists():
-            return
         if Path(source).name not in metadata:
             with suppress(OSError):  # not every file system has hard links
-                return os.link(source, target)
-        shutil.copy2(source, target)
-        return
+                os.link(source, target)
+        if not Path(target).exists():
+            shutil.copy2(source, target)
 
     def replaced(folder: str, names: list[str]) -> set[str]:
         return metadata if Path(folder) == old else written if Path(folder).parent == old else set()
@@ -177,8 +176,6 @@ def _read_again(table: AnnData, matrices: list[tuple[str, str | None]], store: P
         return
     import h5py
     import zarr
-
-    from .._data import detach
 
     root = zarr.open_group(store, mode="r") if store.is_dir() else h5py.File(store)
     detach(table)

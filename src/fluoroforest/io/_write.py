@@ -6,11 +6,13 @@ from pathlib import Path
 
 from .. import _keys, _slides
 from .._data import Data, get_table, is_spatialdata
+from .._docs import shared_arguments
 from .._messages import listed
 
 _SUFFIXES = (".h5ad", ".zarr", ".csv", ".geojson")
 
 
+@shared_arguments
 def write(
     data: Data,
     path: str | os.PathLike[str],
@@ -38,7 +40,6 @@ def write(
     Parameters
     ----------
     data
-        The cells.
     path
         The file to write. Its folder is made if need be.
     images
@@ -53,7 +54,6 @@ def write(
     key
         For ``.geojson``: the model whose calls are written. Before any has run, the labels are.
     table_key
-        The table of a SpatialData.
 
     Examples
     --------

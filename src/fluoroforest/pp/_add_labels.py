@@ -4,23 +4,25 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .. import _keys, _obs
 from .._data import Data, copy_if, detach, get_table
+from .._docs import shared_arguments
 from .._labelling import set_labels
 from .._messages import check_choice, log
 from .._tables.label_sources import read_source
 from .._tables.matching import Cells
 from .._tables.merging import find_rows, lend_positions, respell, settle
+from .._viewer import marks
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.Series | pd.DataFrame | Mapping[Any, Any] | Data"
 
 _UNITS = {"px": _keys.PIXELS, "µm": _keys.MICRONS, "um": _keys.MICRONS}
 
 
+@shared_arguments
 def add_labels(
     data: Data,
     source: Source | Sequence[Source],
@@ -45,7 +47,6 @@ def add_labels(
     Parameters
     ----------
     data
-        The cells.
     source
         A table of ids or positions with labels (a file or a DataFrame), QuPath's GeoJSON or points, a journal of
         :func:`~fluoroforest.tl.annotate`, a Series or mapping from cell id to label, another labelled table
@@ -70,11 +71,8 @@ def add_labels(
     ignore_missing
         Skip labels whose id the table lacks, as for a subset.
     label_key
-        The ``obs`` column to write.
     copy
-        Return a copy, and leave `data` as it is.
     table_key
-        The table of a SpatialData.
 
     Returns
     -------
@@ -125,28 +123,11 @@ def add_labels(
 def _restore_flags(table: AnnData, entries: pd.DataFrame) -> None:
     """Set what a journal knows besides labels. Audit cells would otherwise be trained on."""
     entries = entries.reindex(columns=["row", "excluded", "audit", "round"])
-    rows, audit, rounds = (
-        entries["row"].to_numpy(),
-        entries["audit"].isin([True]).to_numpy(),
-        entries["round"].to_numpy(float),
-    )
-    for key, chosen in ((_keys.AUDIT, audit), (_keys.SAMPLED, audit | (rounds > 0))):
+    rounds, audit = entries["round"].fillna(0).to_numpy(int), entries["audit"].isin([True]).to_numpy()
+    for chosen, is_audit in ((rounds > 0, False), (audit, True)):
         if chosen.any():
-            table.obs[key] = _obs.flag(table, key) | np.isin(np.arange(table.n_obs), rows[chosen])
-    if (rounds > 0).any():
-        known = (
-            table.obs[_keys.ROUND].fillna(0).to_numpy(np.int32, copy=True)
-            if _keys.ROUND in table.obs
-            else np.zeros(table.n_obs, np.int32)
-        )
-        known[rows[rounds > 0]] = rounds[rounds > 0]
-        table.obs[_keys.ROUND] = known
-    if len(decided := entries.dropna(subset="excluded").drop_duplicates("row", keep="last")):
-        reasons = (
-            np.full(table.n_obs, None) if _keys.QC not in table.obs else table.obs[_keys.QC].to_numpy(object, copy=True)
-        )
-        out = decided["excluded"].to_numpy(bool)
-        back = decided["row"].to_numpy()[~out]
-        reasons[back[reasons[back] == _keys.EXCLUDED]] = None
-        reasons[decided["row"].to_numpy()[out]] = _keys.EXCLUDED
-        table.obs[_keys.QC] = pd.Categorical(reasons)
+            marks.set_chosen(table, entries["row"].to_numpy()[chosen], rounds[chosen], is_audit)
+    decided = entries.dropna(subset="excluded").drop_duplicates("row", keep="last")
+    decided = decided[decided["excluded"].to_numpy(bool) != _obs.excluded(table)[decided["row"].to_numpy()]]
+    if len(decided):
+        marks.set_qc(table, decided["row"].to_numpy(), [_keys.EXCLUDED if out else None for out in decided["excluded"]])

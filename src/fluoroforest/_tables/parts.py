@@ -1,0 +1,252 @@
+"""The cells of one file: its columns, read and given their roles."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from .. import _geojson, _keys, _numbers, _obs, _text
+from .._text import Sheet
+from . import columns
+from .layout import Layout, Marker, Request, lay_out
+
+
+@dataclass
+class Part:
+    """One file's cells."""
+
+    path: Path
+    format: str
+    markers: list[Marker]
+    headers: list[str]
+    """The column of each marker."""
+    values: list[np.ndarray]
+    """The values of each marker."""
+    obs: pd.DataFrame
+    """``image``, ``cell_id``, ``sample``, perhaps ``area`` and ``spatial_unit``, then all the other columns."""
+    positions: np.ndarray | None
+    taken: dict[str, str] = field(default_factory=dict)
+    """What was taken for id, position and sample, in words."""
+    has_cores: bool = False
+    names: pd.Series | None = None
+    """The cells' names, in a file that we wrote."""
+    outlines: pd.DataFrame | None = None
+
+
+def read_part(path: Path, request: Request, shapes: Path | None = None) -> Part:
+    """Read a file. `shapes` is a second one with the positions and shapes of the same cells, as steinbock writes."""
+    if _geojson.is_geojson(path):
+        return _read_geojson(path, request)
+    sheet = Sheet(path, whole_rows=True) if shapes is None else _joined(path, shapes)
+    return _read(sheet, request, "steinbock" if shapes else None)
+
+
+def _read(sheet: Sheet, request: Request, format_name: str | None) -> Part:
+    layout = lay_out(sheet, request)
+    frame = sheet.read(_types(sheet, layout))
+    roles = {role: [i for i in found if frame[i].notna().any()] for role, found in layout.roles.items()}
+    if roles["kind"]:
+        frame = _cells_only(frame, frame[roles["kind"][0]])
+    if not len(frame):
+        raise ValueError(f"{sheet.path} has a header but no cells.")
+    values = [sheet.numbers(frame.pop(i)).to_numpy() for i in layout.markers]
+    positions, unit, placed_by = _positions(sheet, frame, roles)
+    obs, used, taken = _identify(sheet, frame, roles)
+    if roles["area"]:
+        obs[_keys.AREA] = _whole_if_possible(sheet.numbers(frame[roles["area"][0]]))
+    if positions is not None:
+        obs[_keys.SPATIAL_UNIT] = _repeated(unit, len(frame))
+        if stated := columns.find(sheet.names, ["spatial unit"]):
+            microns = frame[stated[0]].isin([_keys.MICRONS, "um"]).to_numpy()
+            obs[_keys.SPATIAL_UNIT] = _obs.as_names(pd.Series(np.where(microns, _keys.MICRONS, _keys.PIXELS)))
+            used, unit = [*used, stated[0]], obs[_keys.SPATIAL_UNIT][0]
+    taken["position"] = f"{', '.join(repr(sheet.names[i]) for i in placed_by)} ({unit})" if placed_by else "none"
+    spent = {*used, *roles["area"][:1], *roles["name"], *(placed_by if len(placed_by) == 2 else ())}
+    for i in layout.described:
+        is_row_number = columns.words(sheet.names[i]) in ("", "unnamed 0") and sheet.holds_numbers(i)
+        if i not in spent and not is_row_number and frame[i].notna().any():
+            key = columns.obs_key(sheet.names[i])
+            while key.casefold() in map(str.casefold, obs):
+                key += "_"
+            obs[key] = _described(sheet, frame[i])
+    return Part(
+        sheet.path,
+        format_name or layout.format,
+        list(layout.markers.values()),
+        [sheet.names[i] for i in layout.markers],
+        values,
+        pd.DataFrame(obs, index=frame.index, copy=False),
+        positions,
+        taken,
+        bool(roles["core"]),
+        frame[0] if roles["name"] else None,
+    )
+
+
+def _types(sheet: Sheet, layout: Layout) -> dict[int, str]:
+    """How to read each column: numbers as such only where the first rows spell them plainly."""
+
+    def head(i: int) -> list[str]:
+        return [row[i] for row in sheet.head[:50] if row[i] not in _numbers.MISSING]
+
+    def plain(i: int) -> bool:
+        return all(re.fullmatch(r"-?(?!0\d)\d{1,15}(?:[.,]\d+)?(?:[eE][-+]?\d+)?", value) for value in head(i))
+
+    named = {i for role in ("image", "core", "sample", "region", "kind") for i in layout.roles[role][:1]}
+    types = {i: "float64" if head(i) and plain(i) and i not in named else "category" for i in layout.described}
+    types |= {i: "string" for i in layout.roles["id"] + layout.roles["name"] if types[i] == "category"}
+    # What may yet turn out to be an id or a date must keep all its digits.
+    wide = {i for i, marker in layout.markers.items() if marker.in_doubt and all(map(str.isdigit, head(i)))}
+    return types | {i: "float64" if i in wide else "float32" for i in layout.markers}
+
+
+def _cells_only(frame: pd.DataFrame, kinds: pd.Series) -> pd.DataFrame:
+    """Without QuPath's annotations, cores and tiles, nor the spots inside its cells."""
+    spelled = {kind: str(kind).casefold() for kind in kinds.dropna().unique()}
+    others = ("annotation", "tma core", "tile", *(["detection"] if "cell" in spelled.values() else []))
+    dropped = kinds.isin([kind for kind, name in spelled.items() if name in others]).to_numpy()
+    return frame[~dropped].reset_index(drop=True) if dropped.any() else frame
+
+
+def _positions(
+    sheet: Sheet, frame: pd.DataFrame, roles: dict[str, list[int]]
+) -> tuple[np.ndarray | None, str, list[int]]:
+    """The centres, their unit, and the columns that gave them."""
+    for needed in (("x", "y"), ("xmin", "xmax", "ymin", "ymax")):
+        if all(roles[role] for role in needed):
+            used = [roles[role][0] for role in needed]
+            values = np.column_stack([sheet.numbers(frame[i]).to_numpy(float) for i in used])
+            unit = columns.unit(sheet.names[used[0]])
+            if columns.find(sheet.names, ["cell x position"]) and columns.find(sheet.names, [".+ square microns"]):
+                unit = _keys.MICRONS  # inForm gives the unit only with its areas
+            return values if len(used) == 2 else values.reshape(-1, 2, 2).mean(axis=2), unit or _keys.PIXELS, used
+    return None, _keys.PIXELS, []
+
+
+def _identify(sheet: Sheet, frame: pd.DataFrame, roles: dict[str, list[int]]) -> tuple[dict, list[int], dict[str, str]]:
+    """Each cell's image, id and sample; the columns that gave them; and that in words."""
+    ids = _described(sheet, frame[roles["id"][0]]) if roles["id"] else pd.Series(np.arange(1, len(frame) + 1))
+    if ids.hasnans:
+        raise ValueError(
+            f"Data row {ids.isna().argmax() + 1} of {sheet.path} has no id in the column {sheet.names[roles['id'][0]]!r}. "
+            "Remove rows that are not cells, or number the cells anew with columns={'id': None}."
+        )
+    pieces = roles["sample"][:1] + roles["core"][:1]
+    options: list[int | None] = [*roles["image"], *pieces, *roles["region"]] or [None]
+    source = options[0] if ids.is_unique else next((i for i in options if _tells_apart(frame, i, ids)), -1)
+    if source == -1:
+        repeated = (
+            ids[ids.duplicated()]
+            if options[0] is None
+            else ids[pd.concat([frame[options[0]], ids], axis=1).duplicated()]
+        )
+        raise ValueError(
+            f"Cell ids must be unique within an image, but {sheet.path} repeats {repeated.iloc[0]} in the column "
+            f"{sheet.names[roles['id'][0]]!r}. Name the column that tells the images apart with "
+            "columns={'image': ...}, or number the cells anew with columns={'id': None}."
+        )
+    own_name = _file_image(sheet.path)
+    image = _repeated(own_name, len(frame)) if source is None else _image_names(frame[source], own_name)
+    sample, piece = image, next((i for i in pieces if i != source), None)
+    if piece is not None:
+        sample = _samples(image, _obs.as_names(frame[piece]), piece in roles["core"])
+    by = piece if piece is not None else source
+    taken = {
+        "id": repr(sheet.names[roles["id"][0]]) if roles["id"] else "the row number",
+        "sample": "the file's name" if by is None else repr(sheet.names[by]),
+    }
+    used = [*roles["id"][:1], *(i for i in (source, piece) if i is not None and i in roles["image"] + roles["sample"])]
+    ids = ids.astype(str) if isinstance(ids.dtype, pd.CategoricalDtype) or ids.dtype.kind == "f" else ids
+    return {_keys.IMAGE: image, _keys.CELL_ID: ids, _keys.SAMPLE: sample}, used, taken
+
+
+def _tells_apart(frame: pd.DataFrame, column: int | None, ids: pd.Series) -> bool:
+    return column is not None and not pd.concat([frame[column], ids], axis=1).duplicated().any()
+
+
+def _file_image(path: Path) -> str:
+    """The image that a file is named after. MCMICRO adds the mask's name after two dashes."""
+    stem = _text.plain_name(path).stem.partition("--")[0] or path.stem
+    return columns.image_name(stem.removesuffix("_cell_seg_data"))
+
+
+def _image_names(values: pd.Series, otherwise: str) -> pd.Categorical:
+    names = _obs.as_names(values)
+    short = [columns.image_name(name) for name in names.categories]
+    if len(set(short)) == len(short):
+        names = names.rename_categories(short)
+    return (
+        names.set_categories(names.categories.union([otherwise], sort=False)).fillna(otherwise)
+        if names.isna().any()
+        else names
+    )
+
+
+def _samples(image: pd.Categorical, piece: pd.Categorical, is_core: bool) -> pd.Categorical:
+    """The piece of each cell, else its image. Every microarray has a core A-1, so with several they are told apart."""
+    width = len(piece.categories) + 1
+    codes, pairs = pd.factorize(image.codes.astype(np.int64) * width + piece.codes + 1)
+    prefixed = is_core and len(image.categories) > 1
+    names = []
+    for of, code in ((image.categories[pair // width], pair % width - 1) for pair in pairs):
+        names.append(of if code < 0 else f"{of}_{piece.categories[code]}" if prefixed else piece.categories[code])
+    return pd.Categorical(names, categories=list(dict.fromkeys(names)))[codes]
+
+
+def _repeated(name: str, count: int) -> pd.Categorical:
+    return pd.Categorical.from_codes(np.zeros(count, np.int8), pd.Index([name], dtype=object))
+
+
+def _described(sheet: Sheet, values: pd.Series) -> pd.Series:
+    """A column for ``obs``: whole numbers, numbers, booleans or categories."""
+    values = _whole_if_possible(sheet.numbers_if_all(values))
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        if not values.hasnans and {str(name).casefold() for name in values.cat.categories} <= {"true", "false"}:
+            return values.astype(str).str.casefold() == "true"
+        return pd.Series(_obs.as_names(values))
+    return values
+
+
+def _whole_if_possible(values: pd.Series) -> pd.Series:
+    if values.dtype.kind != "f":
+        return values
+    whole = all(((part % 1 == 0) & (part.abs() < 2**53)).all() for part in (values.iloc[:100], values))
+    return values.astype(np.int64) if whole else values
+
+
+def _joined(intensities: Path, shapes: Path) -> Sheet:
+    left, right = _text.read_frame(intensities), _text.read_frame(shapes)
+    key = left.columns[0]
+    if right.columns[0] != key or right[key].duplicated().any() or not left[key].isin(right[key]).all():
+        raise ValueError(f"{intensities} and {shapes} do not list the same cells. Measure both with the same masks.")
+    return _text.FrameSheet(intensities, left.merge(right, "left", on=key))
+
+
+def _read_geojson(path: Path, request: Request) -> Part:
+    objects = _geojson.read_objects(path)
+    cells = _geojson.cells(objects)
+    if not cells:
+        raise ValueError(f"{path} has no cells or detections. Annotations are not cells: export the detections too.")
+    centres, polygons = _geojson.centroids(cells), np.array([cell.geometry for cell in cells], dtype=object)
+    core = np.full(len(cells), None)
+    for found in (found for found in objects if found.kind == "tmaCore"):
+        core[shapely.contains_xy(found.geometry, *centres.T)] = found.name
+    own = {
+        "Object ID": _geojson.cell_ids(cells),
+        "Name": [cell.name for cell in cells],
+        "Classification": [cell.classification for cell in cells],
+        "TMA core": core,
+        "Centroid X px": centres[:, 0],
+        "Centroid Y px": centres[:, 1],
+    }
+    measured = pd.DataFrame([cell.measurements for cell in cells]).apply(pd.to_numeric, errors="coerce")
+    frame = pd.concat([pd.DataFrame(own), measured.drop(columns=list(own), errors="ignore")], axis=1)
+    part = _read(_text.FrameSheet(path, frame), request, "QuPath GeoJSON")
+    if _keys.AREA not in part.obs and (areas := shapely.area(polygons)).all():
+        part.obs[_keys.AREA] = areas
+    nuclei = np.array([cell.nucleus for cell in cells], dtype=object)
+    part.outlines = pd.DataFrame({"cell": shapely.to_wkt(polygons), "nucleus": pd.Categorical(shapely.to_wkt(nuclei))})
+    return part

@@ -1,0 +1,75 @@
+import os
+from collections.abc import Mapping, Sequence
+
+from anndata import AnnData
+
+from .._controls import mark_features
+from .._messages import check_choice
+from .._tables import formats
+from .._tables.assembly import assemble
+from .._tables.folders import table_files
+from .._tables.layout import Request
+from .._tables.parts import read_part
+
+
+def read_table(
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    *,
+    markers: Sequence[str] | None = None,
+    compartment: str | Sequence[str] | None = None,
+    statistic: str | Sequence[str] | None = None,
+    columns: Mapping[str, str | None] | None = None,
+) -> AnnData:
+    """Read the cells that another program measured.
+
+    Knows QuPath (measurements and GeoJSON), inForm, the CODEX processor, HALO, MCMICRO, steinbock, CellProfiler
+    and ark, and reads any other CSV, TSV, Parquet or Excel table by its column names and values. One log line says
+    what was taken for markers, id, position and sample. Classes in the file do not become labels:
+    :func:`~fluoroforest.pp.add_labels` does that.
+
+    Parameters
+    ----------
+    path
+        A file, which may be compressed, a folder of them, or a list of either. All must have the same markers.
+    markers
+        The markers to read, by their names or by the headers of their columns. All by default.
+    compartment
+        One or more of ``"cell"``, ``"nucleus"``, ``"cytoplasm"`` and ``"membrane"``. By default the whole cell, and
+        for a marker that lacks it every compartment that it has, named as in ``CD3 (nucleus)`` if there are several.
+    statistic
+        One or more of ``"mean"``, ``"median"``, ``"sum"``, ``"min"``, ``"max"``, ``"std"``, ``"variance"``,
+        ``"range"`` and ``"gini"``. By default the mean, else the median, else the sum.
+    columns
+        The header of the column that holds ``"id"``, ``"x"``, ``"y"``, ``"image"``, ``"sample"`` or ``"area"``,
+        where it is not recognised. None says that no column does.
+
+    Returns
+    -------
+    Cells × markers, in the order of the rows, named ``<image>_<cell_id>``. ``obsm["spatial"]`` has the centres in the
+    file's own unit. ``obs`` has ``image``, ``cell_id``, ``sample``, ``area``, ``spatial_unit`` and the file's other
+    columns. ``var`` has ``ff_feature``, ``ff_measure`` and ``ff_column``. GeoJSON adds ``obsm["ff_outline"]``.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> ff.io.write(ff.datasets.tissue(), "cells.csv")
+    >>> adata = ff.io.read_table("cells.csv", markers=["CD3", "CD8", "PanCK"])
+    """
+    for role in columns or {}:
+        check_choice("columns", role, ("id", "x", "y", "image", "sample", "area"))
+    request = Request(
+        markers=[markers] if isinstance(markers, str) else None if markers is None else list(markers),
+        compartments=_standard("compartment", compartment, formats.COMPARTMENTS),
+        statistics=_standard("statistic", statistic, formats.STATISTICS),
+        columns=columns or {},
+    )
+    table = assemble([read_part(file, request, shapes) for file, shapes in table_files(path)])
+    mark_features(table)
+    return table
+
+
+def _standard(argument: str, given: str | Sequence[str] | None, spellings: dict[str, str]) -> list[str]:
+    names = [formats.standard(word, spellings) or word for word in ([given] if isinstance(given, str) else given or ())]
+    for name in names:
+        check_choice(argument, name, spellings)
+    return names
