@@ -28,6 +28,11 @@ def is_nuclear(name: str) -> bool:
     return bool({"nuclear", "nuclei", "nucleus"} & set(words(name)))
 
 
+def is_mask(name: str) -> bool:
+    """Whether a file's name says that it holds a segmentation."""
+    return any(re.fullmatch(r"(cell)?(masks?|labels|seg|segmentation\w*)", word) for word in words(name))
+
+
 def pair_by_name(images: Sequence[str], others: Sequence[str]) -> dict[str, str]:
     """The partner of each image that clearly has one. Whole words are compared, so ``core1`` is not ``core10``."""
     pairs: dict[str, str] = {}

@@ -5,6 +5,8 @@ SpatialData is imported only when there is one, since that takes seconds.
 
 from __future__ import annotations
 
+import copy
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +14,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from . import _keys, _obs
+from . import _image_record, _keys, _obs
 from ._data import Data, get_table, is_spatialdata
 from ._imaging.slide import Slide
 
@@ -26,12 +28,9 @@ def open_slides(data: Data, table_key: str | None = None) -> dict[str, Slide]:
     Raises FileNotFoundError if an AnnData remembers files that are gone.
     """
     if not is_spatialdata(data):
-        return {}
-    from ._elements import pair_elements, to_slide
-
-    table = get_table(data, table_key) if table_key in data.tables or (table_key is None and data.tables) else None
-    slides = (to_slide(data, image, *masks) for image, masks in pair_elements(data, _regions(table)).items())
-    return {slide.name: slide for slide in slides}
+        return _image_record.open_remembered(get_table(data))
+    has_table = table_key in data.tables or (table_key is None and data.tables)
+    return _open(data, get_table(data, table_key) if has_table else None)
 
 
 def locate_cells(data: Data, table_key: str | None = None, slides: dict[str, Slide] | None = None) -> pd.DataFrame:
@@ -93,22 +92,52 @@ def attach_table(sdata: SpatialData, table: AnnData, table_key: str | None = Non
     image = pd.Categorical(table.obs[_keys.IMAGE]).remove_unused_categories()
     table.uns.pop(_keys.LINK, None)
     if len(image) and all(name in masks for name in image.categories):
-        table.obs[_keys.REGION] = regions = image.rename_categories(masks)
+        table.obs[_keys.REGION] = elements = image.rename_categories(masks)
         instance_key = _keys.OBJECT if _keys.OBJECT in table.obs else _keys.CELL_ID
-        link = {"region": list(regions.categories), "region_key": _keys.REGION, "instance_key": instance_key}
+        link = {"region": list(elements.categories), "region_key": _keys.REGION, "instance_key": instance_key}
         table.uns[_keys.LINK] = link
+    _image_record.remember(table, _open(sdata, table).values())
     sdata.tables[key] = table
+
+
+def standalone_table(data: Data, table_key: str | None = None) -> AnnData:
+    """The table, able to find its pixels once saved alone. It shares its arrays with `data`, which is unchanged."""
+    table = get_table(data, table_key)
+    if not is_spatialdata(data) or not (slides := open_slides(data, table_key)):
+        return table
+    images = _images(data, table, list(slides)).remove_unused_categories()
+    table = table.copy() if table.is_view else copy.copy(table)
+    table.uns, table.obs = dict(table.uns), table.obs.copy(deep=False)
+    if _keys.IMAGE not in table.obs:
+        table.obs[_keys.IMAGE] = images
+    elif not _images(table, table, list(slides)).remove_unused_categories().equals(images):
+        table.obs[_keys.SLIDE] = images
+    _image_record.remember(table, slides.values())
+    return table
+
+
+def relink(table: AnnData, path: str | os.PathLike[str]) -> None:
+    """Look near `path`, from which the table was just read, for those of its images that have moved."""
+    _image_record.relink(table, path)
+
+
+def _open(sdata: SpatialData, table: AnnData | None) -> dict[str, Slide]:
+    from ._elements import pair_elements, to_slide
+
+    slides = (to_slide(sdata, image, *masks) for image, masks in pair_elements(sdata, regions(table)).items())
+    return {slide.name: slide for slide in slides}
 
 
 def _mask_elements(sdata: SpatialData, table: AnnData | None) -> dict[str, str]:
     """The element that holds the cells of each slide."""
     from ._elements import pair_elements, slide_name
 
-    pairs = pair_elements(sdata, _regions(table))
+    pairs = pair_elements(sdata, regions(table))
     return {slide_name(sdata, image): cells for image, (cells, _) in pairs.items() if cells is not None}
 
 
-def _regions(table: AnnData | None) -> list[str]:
+def regions(table: AnnData | None) -> list[str]:
+    """The elements that a table annotates."""
     if table is None or _keys.LINK not in table.uns:
         return []
     return [str(name) for name in np.atleast_1d(table.uns[_keys.LINK]["region"])]
@@ -122,8 +151,8 @@ def _images(data: Data, table: AnnData, names: list[str]) -> pd.Categorical:
         slide_of = {element: name for name, element in _mask_elements(data, table).items()}
         slide_of |= {name: name for name in names}
     else:
-        column = next((name for name in (_keys.IMAGE, _keys.SAMPLE) if name in table.obs), None)
-        if column != _keys.IMAGE and len(names) == 1:
+        column = next((name for name in (_keys.SLIDE, _keys.IMAGE, _keys.SAMPLE) if name in table.obs), None)
+        if column in (None, _keys.SAMPLE) and len(names) == 1:
             return pd.Categorical.from_codes(np.zeros(table.n_obs, np.int8), categories)
         given = pd.Categorical(table.obs[column] if column else np.full(table.n_obs, np.nan))
         slide_of = {name: name for name in names}

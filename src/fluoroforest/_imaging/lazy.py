@@ -18,7 +18,7 @@ class LazyArray:
     origin: dict[str, Any] | None = None
     """How to open these pixels again, if they are in a file."""
 
-    def read(self, *window: Any) -> np.ndarray:
+    def read(self, *window: Any, **kwargs: Any) -> np.ndarray:
         """The pixels of ``(channels, ys, xs)``, or ``(ys, xs)`` of a mask: a list, and slices inside the array."""
         raise NotImplementedError
 
@@ -59,9 +59,37 @@ class Channels(LazyArray):
         if origin := getattr(image, "origin", None):
             self.origin = origin | {"channels": [origin.get("channels", range(image.shape[0]))[c] for c in channels]}
 
-    def read(self, channels: list[int], ys: slice, xs: slice) -> np.ndarray:  # type: ignore[override]
+    def read(self, channels: list[int], ys: slice, xs: slice) -> np.ndarray:
         """The pixels of a window."""
         return np.asarray(self.image[[self.channels[c] for c in channels], ys, xs])
+
+
+class Stack(LazyArray):
+    """The channels of several images of one size, one after another."""
+
+    def __init__(self, images: Sequence[Any]) -> None:
+        self.planes = [(image, channel) for image in images for channel in range(image.shape[0])]
+        self.shape = (len(self.planes), *images[0].shape[1:])
+        self.dtype, self.chunks = np.result_type(*(image.dtype for image in images)), (1, *block_shape(images[0]))
+
+    def read(self, channels: list[int], ys: slice, xs: slice) -> np.ndarray:
+        """The pixels of a window."""
+        window = np.empty((len(channels), ys.stop - ys.start, xs.stop - xs.start), self.dtype)
+        for out, (image, channel) in zip(window, (self.planes[c] for c in channels), strict=True):
+            out[:] = image[channel, ys, xs]
+        return window
+
+
+class ChannelsLast(LazyArray):
+    """An array (y, x, channel) as an image."""
+
+    def __init__(self, image: Any) -> None:
+        self.image, self.dtype = image, image.dtype
+        self.shape, self.chunks = (image.shape[2], *image.shape[:2]), (image.shape[2], 1, image.shape[1])
+
+    def read(self, channels: list[int], ys: slice, xs: slice) -> np.ndarray:
+        """The pixels of a window."""
+        return self.image[ys, xs, :].transpose(2, 0, 1)[channels]
 
 
 class Resampled(LazyArray):
@@ -71,7 +99,7 @@ class Resampled(LazyArray):
         self.mask, self.matrix = mask, matrix
         self.shape, self.dtype, self.chunks = shape, mask.dtype, (1, 1)
 
-    def read(self, ys: slice, xs: slice) -> np.ndarray:  # type: ignore[override]
+    def read(self, ys: slice, xs: slice) -> np.ndarray:
         """The id under the centre of each pixel of a window."""
         y, x = (axis + 0.5 for axis in np.ogrid[ys, xs])
         cols, rows = (np.floor(a * x + b * y + c).astype(np.intp) for a, b, c in self.matrix[:2])

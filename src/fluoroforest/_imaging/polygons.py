@@ -15,7 +15,7 @@ class PolygonMask(LazyArray):
         self.shape, self.dtype, self.chunks = shape, np.dtype(np.uint32), (1, 1)
         self._bounds: np.ndarray | None = None
 
-    def read(self, ys: slice, xs: slice) -> np.ndarray:  # type: ignore[override]
+    def read(self, ys: slice, xs: slice) -> np.ndarray:
         """The ids of a window."""
         if self._bounds is None:
             self._bounds = np.ascontiguousarray(shapely.bounds(self.polygons).T)

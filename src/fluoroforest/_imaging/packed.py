@@ -1,0 +1,45 @@
+"""A mask compressed in memory, small enough to be saved inside a table."""
+
+from itertools import product
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+from .._parallel import thread_map
+from .lazy import LazyArray
+
+_TILE = 512
+
+
+class PackedMask(LazyArray):
+    """Compressed tiles, row by row in `data`. Tile `i` is ``data[offsets[i]:offsets[i + 1]]``."""
+
+    def __init__(self, data: np.ndarray, offsets: np.ndarray, shape: tuple[int, int], dtype: Any) -> None:
+        self.data, self.offsets = data, offsets
+        self.shape, self.dtype, self.chunks = shape, np.dtype(dtype), (_TILE, _TILE)
+
+    @classmethod
+    def of(cls, mask: Any) -> "PackedMask":
+        """Pack any mask, reading a band of it at a time."""
+        if isinstance(mask, cls):
+            return mask
+
+        def pack(top: int) -> list[bytes]:
+            band = np.asarray(mask[top : top + _TILE, :])
+            tiles = (band[:, left : left + _TILE].tobytes() for left in range(0, band.shape[1], _TILE))
+            return [bytes(imagecodecs.zstd_encode(tile, level=1)) for tile in tiles]
+
+        tiles = [tile for band in thread_map(pack, range(0, mask.shape[0], _TILE)) for tile in band]
+        return cls(np.frombuffer(b"".join(tiles), np.uint8), np.cumsum([0, *map(len, tiles)]), mask.shape, mask.dtype)
+
+    def read(self, ys: slice, xs: slice) -> np.ndarray:
+        """The ids of a window."""
+        ids = np.empty((ys.stop - ys.start, xs.stop - xs.start), self.dtype)
+        for top, left in product(*(range(s.start // _TILE * _TILE, s.stop, _TILE) for s in (ys, xs))):
+            i = top // _TILE * -(-self.shape[1] // _TILE) + left // _TILE
+            tile = np.frombuffer(imagecodecs.zstd_decode(self.data[self.offsets[i] : self.offsets[i + 1]]), self.dtype)
+            tile = tile.reshape(min(_TILE, self.shape[0] - top), -1)
+            part = tile[max(ys.start - top, 0) : ys.stop - top, max(xs.start - left, 0) : xs.stop - left]
+            ids[max(top - ys.start, 0) :, max(left - xs.start, 0) :][: part.shape[0], : part.shape[1]] = part
+        return ids

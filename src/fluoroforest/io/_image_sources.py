@@ -1,0 +1,145 @@
+"""From what the user gave as images or masks to a source for each, by name."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .. import _geojson
+from .._imaging import files
+from .._imaging.image_file import ImageFile
+from .._imaging.ome_zarr import is_zarr
+from .._messages import listed, log
+from .._pairing import is_mask, is_nuclear, stem
+
+LONE_ARRAY = "image"
+
+
+def find_images(images: Any, masks: Collection[Path]) -> dict[str, ImageFile]:
+    """The images by sample name. The files `masks` are never taken for images or channels."""
+    found: list[tuple[str, ImageFile]] = []
+    for name, source in _named(images, "images"):
+        within = _images_at(source, masks) if isinstance(source, Path) else [(LONE_ARRAY, _array(source, name))]
+        if name is not None:
+            within = [(name if len(within) == 1 else f"{name}_{own}", image) for own, image in within]
+        found += within
+    return _by_name([(name, image, image.path) for name, image in found], "images")
+
+
+def find_masks(masks: Any, argument: str = "masks") -> dict[str, Any]:
+    """The path or array of each mask, by the name that is to pair it with an image."""
+    found: list[tuple[str, Any]] = []
+    for name, source in _named(masks, argument):
+        if isinstance(source, Path) and source.is_dir() and not is_zarr(source):
+            inside = _masks_in(source)
+            found += [(f"{name or ''} {path.relative_to(source).as_posix()}".strip(), path) for path in inside]
+        else:
+            found.append((name or (source.name if isinstance(source, Path) else LONE_ARRAY), source))
+    return _by_name([(name, source, source if isinstance(source, Path) else name) for name, source in found], argument)
+
+
+def as_path(path: str | os.PathLike[str]) -> Path:
+    """An absolute path that exists."""
+    found = Path(os.path.normpath(Path(path).expanduser().absolute()))
+    if not found.exists():
+        raise FileNotFoundError(f"There is no file or folder {found}.")
+    return found
+
+
+def _named(given: Any, argument: str) -> list[tuple[str | None, Any]]:
+    if isinstance(given, Mapping):
+        items: list[tuple[str | None, Any]] = [(str(name), source) for name, source in given.items()]
+    elif isinstance(given, str | os.PathLike) or hasattr(given, "dtype") or not hasattr(given, "__iter__"):
+        items = [(None, given)]
+    else:
+        items = [(None, source) for source in given]
+    if not items:
+        raise ValueError(f"{argument}= is empty. Give a file, a folder, or a mapping from sample name to path.")
+    if odd := [s for _, s in items if not isinstance(s, str | os.PathLike) and not hasattr(s, "dtype")]:
+        raise TypeError(
+            f"{argument}= takes paths or arrays, or a mapping of names to them, not {type(odd[0]).__name__}."
+        )
+    return [(name, as_path(s) if isinstance(s, str | os.PathLike) else s) for name, s in items]
+
+
+def _by_name(found: list[tuple[str, Any, Any]], argument: str) -> dict[str, Any]:
+    places: dict[str, list[Any]] = {}
+    for name, _, place in found:
+        places.setdefault(name, []).append(place)
+    if twins := next((same for same in places.values() if len(same) > 1), None):
+        raise ValueError(f"Several {argument} have the same name: {listed(twins)}. Give {argument}={{name: path}}.")
+    return {name: source for name, source, _ in found}
+
+
+def _array(array: Any, name: str | None) -> ImageFile:
+    return files.from_array(array, f"The array {name!r}" if name else "The array")
+
+
+def _children(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+
+
+def _images_at(path: Path, masks: Collection[Path], depth: int = 0) -> list[tuple[str, ImageFile]]:
+    if not path.is_dir() or is_zarr(path):
+        scenes = files.open_file(path)
+        return [(stem(path.name) + (f"_{s.scene + 1}" if len(scenes) > 1 else ""), s) for s in scenes]
+    children = [child for child in _children(path) if child not in masks]
+    tiffs = {child: _images_at(child, ()) for child in children if child.suffix.lower() in files.TIFF}
+    planes = [child for child, found in tiffs.items() if len(found) == 1 and found[0][1].n_channels == 1]
+    stacks = [image for child, found in tiffs.items() if child not in planes for image in found]
+    stacks += [image for child in children if is_zarr(child) for image in _images_at(child, ())]
+    channels = [child.name for child in planes if not is_mask(child.name)]
+    pictures = [image for image in stacks if image[1].is_rgb and image[1].levels[0].dtype.itemsize == 1]
+    stacks = [image for image in stacks if not is_mask(image[0]) or len(stacks) == 1]
+
+    if channels and len(stacks) <= len(pictures) and len(channels) > len(pictures):
+        image = files.open_channel_files(path, channels)
+        found, used = [(path.name, replace(image, channels=list(map(stem, channels))))], channels
+    elif stacks:
+        if len(channels) > len(stacks):
+            raise ValueError(
+                f"{path} has both files of one channel ({listed(channels, 4)}) and stacks "
+                f"({listed([name for name, _ in stacks], 4)}). Move one kind elsewhere, or give a list of the images."
+            )
+        found, used = _without_repeats(stacks), [Path(image.path).name for _, image in stacks]
+    else:
+        found, used = _images_in_subfolders(children, masks, depth), []
+    if not found and not depth:
+        raise ValueError(f"There are no images in {path}: no TIFF, OME-Zarr, or folder with a TIFF for each channel.")
+    if skipped := [child.name for child in tiffs if child.name not in used and found]:
+        log.info("Not read as images or channels, in %s: %s.", path, listed(skipped, 6))
+    return found
+
+
+def _images_in_subfolders(children: list[Path], masks: Collection[Path], depth: int) -> list[tuple[str, ImageFile]]:
+    """A folder for each sample, with its image in it or one folder further down, as in ``Point1/TIFs``."""
+    found: list[tuple[str, ImageFile]] = []
+    for folder in (child for child in children if child.is_dir() and not is_mask(child.name) and depth < 2):
+        within = _images_at(folder, masks, depth + 1)
+        found += [(folder.name, within[0][1])] if len(within) == 1 else within
+    return found
+
+
+def _without_repeats(images: list[tuple[str, ImageFile]]) -> list[tuple[str, ImageFile]]:
+    """Each file of an OME-TIFF that spans several opens as the whole image."""
+    first: dict[Any, tuple[str, ImageFile]] = {}
+    for name, image in images:
+        first.setdefault((getattr(image.levels[0], "files", image.path), image.scene), (name, image))
+    return list(first.values())
+
+
+def _masks_in(folder: Path) -> list[Path]:
+    def inside(parent: Path) -> list[Path]:
+        suffixes = (*files.TIFF, ".png", ".npy")
+        found = [p for p in _children(parent) if p.suffix.lower() in suffixes or is_zarr(p) or _geojson.is_geojson(p)]
+        # Cellpose leaves a pickle beside each mask, and many programs their settings as JSON.
+        return [p for p in found if not re.search(r"(_seg\.npy|\.json)$", p.name)] or found
+
+    found = inside(folder) or [path for child in _children(folder) if child.is_dir() for path in inside(child)]
+    if not found:
+        raise ValueError(f"There are no masks in {folder}: no TIFF, PNG, .npy, OME-Zarr or GeoJSON.")
+    # Where some files say that they are masks, the others are the images themselves.
+    called = [path for path in found if is_mask(path.name) or _geojson.is_geojson(path)]
+    return [path for path in found if path in called or is_nuclear(path.name)] if called else found

@@ -1,0 +1,174 @@
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from spatialdata import SpatialData, read_zarr
+
+from .. import _elements, _keys, _slides
+from .._data import get_table
+from .._imaging.image_file import ImageFile
+from .._imaging.lazy import Channels
+from .._imaging.ome_zarr import is_spatialdata_store
+from .._imaging.slide import Slide
+from .._messages import listed, log
+from ._image_sources import as_path, find_images, find_masks
+from ._join_table import join_table
+from ._mask_sources import add_masks
+from ._panel import ChannelNames, name_channels, read_panel
+from ._portable import portable
+
+
+def read_images(
+    images: Any,
+    *,
+    masks: Any | None = None,
+    channels: ChannelNames | None = None,
+    table: Any | None = None,
+    nuclei: Any | None = None,
+    background: int = 0,
+    mask_page: int | None = None,
+    pixel_size: float | None = None,
+) -> SpatialData:
+    """Open multiplexed images, with their masks or an existing table of cells. Pixels stay on disk.
+
+    Parameters
+    ----------
+    images
+        A TIFF (OME, QPTIFF, ImageJ or plain), an OME-Zarr, a folder with one TIFF per channel, or an array
+        (channel, y, x). Or several: a folder of them, a list, or a mapping from sample name to one of them.
+        Or a SpatialData, or the path of its store.
+    masks
+        Label images (TIFF, PNG, ``.npy``, OME-Zarr or arrays) or QuPath GeoJSON: one, a folder, a list, or a mapping
+        from sample name. They pair with images by name, and a lone image with a lone mask. By default, the labels
+        inside an OME-Zarr. For a SpatialData, a mapping from the names of images to those of labels or shapes.
+    channels
+        The names of the channels in order, a panel (a file or a frame) whose ``keep`` or ``remove`` column is
+        honoured, or a mapping from old names to new. By default, the names in the files.
+    table
+        Cells that were already measured: an AnnData, which is copied, or what :func:`~fluoroforest.io.read_table`
+        takes. They are joined to the masks by id, or else by position. With no masks, they are placed by position.
+    nuclei
+        Nuclear masks, in the same forms as `masks`.
+    background
+        The value that the masks have between cells, besides 0.
+    mask_page
+        The page that holds the cells, counting from 0, where a mask file has several.
+    pixel_size
+        In µm. By default, what the files say.
+
+    Returns
+    -------
+    A SpatialData with, for each sample, the image ``<name>`` and its masks ``<name>_cells`` and ``<name>_nuclei``:
+    labels, or shapes if they came from GeoJSON. With `table`, it has ``"table"`` too, whose ``obsm["spatial"]`` and
+    ``obs["area"]`` are in pixels, and whose ``obs["ff_object"]`` is each cell's id in the mask.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> tissue = ff.datasets.tissue(300, n_samples=1, n_markers=8)
+    >>> pixels, ids = tissue["core1"].to_numpy(), tissue["core1_cells"].to_numpy()
+    >>> sdata = ff.io.read_images({"biopsy": pixels}, masks=ids, channels=tissue["table"].var_names)
+    >>> list(sdata.images), list(sdata.labels)
+    (['biopsy'], ['biopsy_cells'])
+    """
+    if pixel_size is not None and not 0 < pixel_size < np.inf:
+        raise ValueError(f"pixel_size={pixel_size} must be a positive number of µm.")
+    if isinstance(images, str | os.PathLike) and is_spatialdata_store(as_path(images)):
+        images = read_zarr(as_path(images))
+    if isinstance(images, SpatialData):
+        if all(argument is None for argument in (masks, channels, table, nuclei, pixel_size)):
+            return images
+        slides, own_table = _from_spatialdata(images, masks if _names_elements(images, masks) else None)
+        table = own_table if table is None else table
+        masks = None if _names_elements(images, masks) else masks
+    else:
+        slides = None
+
+    cell_sources = {} if masks is None else find_masks(masks)
+    nuclear_sources = {} if nuclei is None else find_masks(nuclei, "nuclei")
+    if slides is None:
+        mask_files = {s for s in (*cell_sources.values(), *nuclear_sources.values()) if isinstance(s, Path)}
+        found = find_images(images, mask_files)
+    else:
+        found = {name: ImageFile(name, s.levels, s.channels, s.pixel_size) for name, s in slides.items()}
+    named = _with_channel_names(found, channels, pixel_size)
+    if slides is not None:
+        named = {
+            name: replace(slides[name], channels=s.channels, levels=s.levels, pixel_size=s.pixel_size)
+            for name, s in named.items()
+        }
+    slides = add_masks(named, found, cell_sources, nuclear_sources, background, mask_page)
+
+    sdata = _elements.build_spatialdata(slides.values())
+    first = next(iter(slides.values()))
+    log.info("Opened %s with channels %s.", listed(slides, 4), listed(first.channels, 8))
+    if table is not None:
+        _slides.attach_table(sdata, join_table(portable(_own_copy(table), strict=True), slides))
+    return sdata
+
+
+def _with_channel_names(
+    images: dict[str, ImageFile], channels: ChannelNames | None, pixel_size: float | None
+) -> dict[str, Slide]:
+    panel = channels if channels is None or isinstance(channels, Mapping) else read_panel(channels)
+    first = list(next(iter(images.values())).channels or ())
+    slides = {}
+    for name, image in images.items():
+        own = list(image.channels or ())
+        # A panel lists one order, so samples with the same channels in another are brought into the first one's.
+        reordered = own != first and sorted(own) == sorted(first)
+        order = np.empty(len(own), int) if reordered else np.arange(image.n_channels)
+        if reordered:
+            order[np.argsort(first, kind="stable")] = np.argsort(own, kind="stable")
+        planes = name_channels(replace(image, channels=first) if reordered else image, panel)
+        chosen = order[list(planes.values())].tolist()
+        whole = chosen == list(range(image.n_channels))
+        levels = image.levels if whole else [Channels(level, chosen) for level in image.levels]
+        slides[name] = Slide(name, list(planes), levels, pixel_size=pixel_size or image.pixel_size)
+    return slides
+
+
+def _names_elements(sdata: SpatialData, masks: Any) -> bool:
+    names = list(masks.values()) if isinstance(masks, Mapping) else [masks]
+    return all(isinstance(name, str) and (name in sdata.labels or name in sdata.shapes) for name in names)
+
+
+def _from_spatialdata(
+    sdata: SpatialData, masks: str | Mapping[str, str] | None
+) -> tuple[dict[str, Slide], AnnData | None]:
+    """Its slides, and its table if that describes their masks."""
+    table = get_table(sdata) if sdata.tables else None
+    if masks is None:
+        pairs = _elements.pair_elements(sdata, _slides.regions(table))
+    else:
+        chosen = dict.fromkeys(sdata.images, masks) if isinstance(masks, str) else masks
+        if not set(chosen) <= set(sdata.images) or (isinstance(masks, str) and len(chosen) > 1):
+            raise ValueError(f"Give masks={{image: mask}}, with images from {listed(list(sdata.images))}.")
+        pairs = {image: (mask, None) for image, mask in chosen.items()}
+    if not pairs:
+        raise ValueError("This SpatialData has no images.")
+    slides = {s.name: s for s in (_elements.to_slide(sdata, image, *pair) for image, pair in pairs.items())}
+    if table is None or not _slides.regions(table):
+        return slides, table
+    slide_of = {cells: name for name, (cells, _) in zip(slides, pairs.values(), strict=True)}
+    if not set(_slides.regions(table)) & set(slide_of):
+        log.info("The table is left out, since it describes other elements: %s.", listed(_slides.regions(table)))
+        return slides, None
+    table, link = table.copy(), table.uns[_keys.LINK]
+    table.obs[_keys.SLIDE] = pd.Categorical(table.obs[link["region_key"]]).map(lambda name: slide_of.get(name, name))
+    if _keys.SPATIAL_UNIT not in table.obs:  # the link is certain, and the positions' coordinate system is not
+        table.obsm.pop(_keys.SPATIAL, None)
+    return slides, table
+
+
+def _own_copy(table: Any) -> AnnData:
+    if isinstance(table, AnnData):
+        return table.to_memory() if table.isbacked else table.copy()
+    from ._read_table import read_table
+
+    return read_table(table)
