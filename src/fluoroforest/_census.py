@@ -27,11 +27,16 @@ class Cells:
         self.drawn = _obs.flag(table, _keys.AUDIT)[kept]
         self.known = self.label >= 0
         self.unknown = np.asarray(labels == _keys.UNKNOWN)
-        self.blank = self.unknown | (self.drawn & ~self.known)
+        rounds = self._numbers(_keys.ROUND) if _keys.ROUND in table.obs else np.zeros(len(self.drawn))
+        audit_rounds = np.sort(rounds[self.drawn])
+        # The share of the audit that was drawn before each cell was chosen, and that could have had it.
+        lateness = np.searchsorted(audit_rounds, rounds) / max(len(audit_rounds), 1)
+        passed_over = _obs.flag(table, _keys.SAMPLED)[kept] & (lateness == 0)
+        self.blank = ~self.known & (self.unknown | self.drawn | passed_over)
+        """Without a type, and not among the cells that the audit stands for."""
         self.unseen = ~self.known & ~self.blank
         self.right = self.known & (self.label == self.call)
-        self.late = self._lateness()
-        """For each known cell, the share of the audit that was drawn before it was."""
+        self.late = np.where(self.drawn, 0, lateness)[self.known]
 
     def census(self, groups: pd.Categorical | None = None) -> Census:
         """Count by type, in each of the `groups` of the table's cells or in one for all."""
@@ -77,13 +82,6 @@ class Cells:
         drawn, blank = self.drawn.sum(), (self.drawn & self.blank).sum()
         wrong = (self.drawn & self.known & ~self.right).sum()
         return Findings(drawn, wrong, blank, expected=wrong / max(drawn - blank, 1))
-
-    def _lateness(self) -> np.ndarray:
-        if _keys.ROUND not in self._obs or not self.drawn.any():
-            return np.zeros(self.known.sum())
-        rounds = self._numbers(_keys.ROUND)
-        earlier = np.searchsorted(np.sort(rounds[self.drawn]), rounds[self.known])
-        return np.where(self.drawn[self.known], 0, earlier / self.drawn.sum())
 
     def _numbers(self, column: str) -> np.ndarray:
         return self._obs[column].to_numpy(dtype=np.float32, na_value=0)[self._kept]

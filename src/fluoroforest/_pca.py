@@ -8,35 +8,36 @@ import numpy as np
 from anndata import AnnData
 
 from . import _obs
-from ._markers import choose_markers, dense, marker_columns, marker_values, stored_matrix
+from ._blocks import map_blocks
+from ._learning.model import fill_gaps
+from ._learning.scaling import Recipe, moments
+from ._markers import choose_markers, marker_columns, marker_values, stored_matrix
+from ._normalization import is_transformed
 
 FITTED_CELLS = 50_000
 _LARGEST_Z = 10
-_CHUNK = 65_536
 
 
 @dataclass(frozen=True)
 class Projection:
-    """Z-scores, then a rotation. A missing value counts as the marker's mean."""
+    """Z-scores, of the asinh if the values are raw, then a rotation. A missing value counts as the marker's mean."""
 
-    mean: np.ndarray
-    scale: np.ndarray
+    recipe: Recipe
     axes: np.ndarray
 
     @classmethod
-    def fit(cls, values: np.ndarray, n_pcs: int) -> Self:
-        """Find at most `n_pcs` components of cells × markers."""
-        measured = np.ma.masked_invalid(values.astype(np.float64))
-        mean, spread = measured.mean(axis=0).filled(0), measured.std(axis=0).filled(0)
-        spread[measured.max(axis=0).filled(0) == measured.min(axis=0).filled(0)] = np.inf
-        scores = _z_scores(values, mean, spread)
+    def fit(cls, table: AnnData, markers: list[str], layer: str | None, values: np.ndarray, n_pcs: int) -> Self:
+        """Find at most `n_pcs` components from the `values` of some of the table's cells."""
+        recipe = Recipe.draft(markers, values, "none" if is_transformed(table, values, layer) else "asinh")
+        recipe = recipe.standardised(moments(recipe.apply(values)))
+        scores = _z_scores(recipe, values).astype(np.float64)
         axes = np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :n_pcs]
         axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])  # the same on any machine
-        return cls(mean.astype(np.float32), spread.astype(np.float32), axes.astype(np.float32))
+        return cls(recipe, axes.astype(np.float32))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """The components of cells × markers."""
-        return _z_scores(values, self.mean, self.scale) @ self.axes
+        return _z_scores(self.recipe, values) @ self.axes
 
 
 def some_cells(table: AnnData, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -50,10 +51,8 @@ def some_cells(table: AnnData, most: int, rng: np.random.Generator) -> np.ndarra
 def marker_chunks(table: AnnData, markers: Sequence[str], layer: str | None) -> Iterator[np.ndarray]:
     """The values of every cell, in order, a few at a time."""
     matrix, columns = stored_matrix(table, layer), marker_columns(table, markers)
-    if getattr(matrix, "format", None) == "csc":
-        matrix = matrix[:, :].tocsr()  # each slice of rows would read all of it
-    for start in range(0, table.n_obs, _CHUNK):
-        yield dense(matrix[start : start + _CHUNK]).take(columns, axis=1)
+    blocks = map_blocks(lambda values, _: values.take(columns, axis=1), matrix, np.empty((table.n_obs, 0)), "Reading")
+    return (values for _, values in blocks)
 
 
 def principal_components(
@@ -65,15 +64,14 @@ def principal_components(
 ) -> np.ndarray:
     """Cells × `n_pcs`, for every cell or the positions `rows`. Components beyond the number of markers are 0."""
     names = choose_markers(table, markers)
-    fitted = some_cells(table, FITTED_CELLS, np.random.default_rng(0))
-    project = Projection.fit(marker_values(table, names, layer, fitted), n_pcs)
+    fitted = marker_values(table, names, layer, some_cells(table, FITTED_CELLS, np.random.default_rng(0)))
+    project = Projection.fit(table, names, layer, fitted, n_pcs)
     chunks = marker_chunks(table, names, layer) if rows is None else [marker_values(table, names, layer, rows)]
     found = np.vstack([project(values) for values in chunks])
     return np.pad(found, [(0, 0), (0, n_pcs - found.shape[1])])
 
 
-def _z_scores(values: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    scores = values - mean
-    scores[~np.isfinite(scores)] = 0
-    scores /= scale
+def _z_scores(recipe: Recipe, values: np.ndarray) -> np.ndarray:
+    scores = recipe.apply(values)
+    fill_gaps(scores)
     return np.clip(scores, -_LARGEST_Z, _LARGEST_Z, out=scores)

@@ -160,3 +160,26 @@ def test_a_missing_step_is_named(column, message):
     with pytest.raises(ValueError, match=message):
         ff.tl.audit(cells)
     assert not cells.uns
+
+
+def test_cells_that_were_chosen_before_the_audit_and_left_open_could_be_anything():
+    cells = draw(typed())
+    skipped = (cells.obs["truth"] == "Treg") & ~cells.obs["ff_audit"]
+    cells.obs["ff_sampled"] = skipped | cells.obs["ff_audit"]
+    cells.obs["ff_round"] = np.select([skipped, cells.obs["ff_audit"]], [1, 2])
+    before = audited(cells)
+    cells.obs["ff_round"] = np.select([skipped, cells.obs["ff_audit"]], [2, 1])
+    assert (before["width"] > audited(cells)["width"]).all()
+
+
+def test_a_model_that_learned_the_audit_cells_is_refused_until_it_is_trained_again():
+    cells = ff.datasets.cells(400)
+    ff.tl.classify(cells, label_key="cell_type")
+    ff.tl.sample(cells, 100, strategy="audit")
+    cells.obs["ff_label"] = cells.obs["cell_type"].where(cells.obs["ff_audit"])
+    with pytest.raises(ValueError, match="trained on 100 of the audit cells"):
+        ff.tl.audit(cells)
+    ff.tl.classify(cells, label_key="cell_type")
+    ff.tl.audit(cells)
+    sample = cells.obs[cells.obs["ff_audit"]].astype(object)
+    assert cells.uns["ff"]["audit"]["n_correct"] == (sample["ff_predicted"] == sample["cell_type"]).sum() < 100

@@ -18,6 +18,7 @@ def blobs(n=900):
     rng = np.random.default_rng(0)
     kind = rng.choice(3, n, p=[0.6, 0.3, 0.1])
     values = rng.normal(size=(n, 9)) + 7 * np.repeat(np.eye(3), 3, axis=1)[kind]
+    values -= values.mean(axis=0)
     return ad.AnnData(values.astype(np.float32), obs=pd.DataFrame({"kind": kind}, index=[f"c{i}" for i in range(n)]))
 
 
@@ -44,6 +45,14 @@ def test_components_match_scikit_learn():
     np.testing.assert_allclose(np.abs(cells.obsm["X_ff_pca"]), np.abs(expected), atol=1e-3)
     rows = np.array([5, 2, 700])
     np.testing.assert_allclose(principal_components(cells, rows=rows), cells.obsm["X_ff_pca"][rows], atol=1e-5)
+
+
+def test_raw_intensities_give_the_same_components_in_any_unit():
+    raw = ad.AnnData(np.exp(blobs().X))
+    scaled = ad.AnnData(raw.X * np.logspace(-3, 3, 9))
+    np.testing.assert_allclose(principal_components(raw), principal_components(scaled), atol=1e-3)
+    ff.tl.cluster(raw, method="kmeans", n_clusters=3)
+    assert adjusted_rand_score(blobs().obs["kind"], raw.obs["ff_cluster"]) == 1
 
 
 @pytest.mark.parametrize("store", [sparse.csr_matrix, sparse.csc_matrix, lambda x: da.from_array(x, chunks=100)])

@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 import zipfile
 
+import anndata
 import numpy as np
 import pytest
 import yaml
@@ -13,6 +14,7 @@ from skimage.measure import regionprops_table
 
 import fluoroforest as ff
 from fluoroforest._imaging import npz
+from fluoroforest._slides import open_slides
 
 CHANNELS = ["CD3", "Au", "CD20", "PanCK", "NO"]
 CODES = {0: "BACKGROUND", 1: "TUMOR", 7: "T/NK", 13: "BCELL", 18: "FAILED_HARMONIZATION"}
@@ -169,3 +171,54 @@ def test_damaged_and_missing_files_are_named(tmp_path):
     (tmp_path / "meta.yaml").unlink()
     with pytest.raises(FileNotFoundError, match="meta="):
         ff.io.read_npz(path)
+
+
+def test_a_saved_table_finds_its_pixels(tmp_path, sdata):
+    ff.io.write(sdata, tmp_path / "cells.h5ad")
+    slide = open_slides(anndata.read_h5ad(tmp_path / "cells.h5ad"))["b"]
+    np.testing.assert_array_equal(slide.read(slice(0, 96), slice(0, 96)), image(1)["X"][0].transpose(2, 0, 1))
+    np.testing.assert_array_equal(slide.read_mask(slice(0, 96), slice(0, 96)), image(1)["y"][0, ..., 1])
+
+
+def test_a_saved_model_gives_plain_codes_for_every_cell_of_a_new_image(tmp_path, model):
+    model.save(tmp_path / "model.npz")
+    new = image(5)
+    calls = ff.tl.predict_image(new["X"], new["y"], ff.Model.load(tmp_path / "model.npz"))
+    assert set(calls) == set(new["cell_types"]) - {0}
+    assert {type(number) for pair in calls.items() for number in pair} == {int}
+    assert all(calls[cell] == code for cell, code in new["cell_types"].items() if code not in (0, 18))
+
+
+def test_a_batch_gives_a_list_and_channels_match_by_name(model):
+    X, y = (np.concatenate([image(5)[name], image(6)[name], 0 * image(6)[name]]) for name in "Xy")
+    calls = ff.tl.predict_image(X[..., ::-1], y, model, channels=CHANNELS[::-1])
+    assert calls == [ff.tl.predict_image(X[0], y[0], model), ff.tl.predict_image(X[1], y[1, ..., 1], model), {}]
+    with pytest.raises(ValueError, match=r"4 channels.*channels="):
+        ff.tl.predict_image(X[..., 1:], y, model)
+
+
+@pytest.mark.parametrize("options", [{"normalize_image": "clahe"}, {"extras": ["nucleus", "rim", "shape"]}])
+def test_arrays_are_measured_and_scaled_as_the_models_table_was(folder, options):
+    table = ff.io.read_npz(folder, **options)["table"]
+    ff.pp.normalize(table)
+    # Arbitrary labels leave close calls, which any difference in the features would tip.
+    table.obs["ff_label"] = table.obs["cell_id"].mod(2).map({0: "even", 1: "odd"}).where(table.obs["image"] == "a")
+    ff.tl.classify(table)
+    expected = table.obs[table.obs["image"] == "b"].set_index("cell_id")["ff_predicted"].to_dict()
+    assert ff.tl.predict_image(image(1)["X"], image(1)["y"], ff.get.model(table)) == expected
+
+
+@pytest.mark.filterwarnings("ignore:These samples lie far")
+def test_a_crop_gives_the_answer_of_the_whole_image(model):
+    X, y = image(5)["X"][0] + np.random.default_rng(0).gamma(0.05, 60, (96, 96, 5)), image(5)["y"][0]
+    whole = ff.tl.predict_image(X, y, model)
+    for top in range(0, 96, 8):
+        window = slice(top + 1, top + 7), slice(17, 23)
+        cell = int(y[window][0, 0, 1])
+        assert ff.tl.predict_image(X[window], y[window], model) == {cell: whole[cell]}
+
+
+def test_whole_images_can_be_held_out(sdata):
+    table = sdata["table"].copy()
+    ff.tl.cross_validate(table, label_key="cell_type", groupby="image")
+    assert np.trace(ff.get.confusion(table)) == table.obs["cell_type"].notna().sum()

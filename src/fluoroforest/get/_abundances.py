@@ -10,10 +10,12 @@ from anndata import AnnData
 from .. import _keys, _obs, _results
 from .._census import Cells, called_counts
 from .._data import Data, get_table
+from .._docs import shared_arguments
 from .._learning import auditing
 from .._messages import warn
 
 
+@shared_arguments
 def abundances(
     data: Data, *, groupby: str | None = None, key: str = _keys.DEFAULT, table_key: str | None = None
 ) -> pd.DataFrame:
@@ -22,15 +24,12 @@ def abundances(
     Parameters
     ----------
     data
-        An AnnData, or a SpatialData with a table.
     groupby
         An ``obs`` column, such as ``"sample"``, for shares within each of its groups. The audit is too small to
         measure each group, so these figures assume that the errors it found fall where the model is in doubt, to
         within a factor of two. They do not hold for a sample on which the model is confidently wrong.
     key
-        The model, as named by ``key_added``.
     table_key
-        The table, where a SpatialData has several.
 
     Returns
     -------
@@ -49,7 +48,7 @@ def abundances(
     table = get_table(data, table_key)
     calls = _results.calls(table, key)
     groups = None if groupby is None else _obs.groups(table, groupby, "groupby")
-    counts = called_counts(table, calls.fillna(_keys.UNKNOWN) if _keys.UNKNOWN in calls.categories else calls, groups)
+    counts = called_counts(table, calls, groups)
     group_names = pd.Index([""] if groups is None else groups.categories, name=groupby)
     sizes = np.maximum(counts.sum(axis=1, keepdims=True), 1)
     columns = {"called": pd.DataFrame(counts / sizes, group_names, calls.categories)}

@@ -11,6 +11,7 @@ import pandas as pd
 
 from .. import _keys, _slides
 from .._controls import mark_features
+from .._docs import shared_arguments
 from .._imaging.batches import NUCLEUS, WHOLE_CELL, full_shapes
 from .._imaging.npz import Member, NpzArray
 from .._imaging.slide import Slide
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 
+@shared_arguments
 def read_npz(
     path: PathLike | Sequence[PathLike],
     *,
@@ -50,7 +52,6 @@ def read_npz(
     extras, normalize_image, max_area
         As in :func:`fluoroforest.pp.quantify`. A model trained on the table measures new images in the same way.
     n_jobs
-        The threads to use: all granted cores by default.
 
     Returns
     -------
@@ -83,7 +84,7 @@ def read_npz(
         table.obs[_keys.GIVEN_TYPE] = given
         log.info(f"{given.notna().sum():,} of {table.n_obs:,} cells have a type in obs[{_keys.GIVEN_TYPE!r}].")
     recipe = json.loads(table.uns[_keys.QUANTIFY])
-    table.uns[_keys.QUANTIFY] = json.dumps(recipe | {_keys.CHANNELS: names.channels, _keys.TYPE_CODES: codes})
+    table.uns[_keys.QUANTIFY] = json.dumps(recipe | {_keys.TYPE_CODES: codes})
     sdata = _slides.build_spatialdata(slides)
     _slides.attach_table(sdata, table)
     return sdata

@@ -6,12 +6,16 @@ import numpy as np
 from anndata import AnnData
 
 from .. import _keys, _obs, _results
+from .._calls import stored_model
 from .._census import Cells
 from .._data import Data, copy_if, get_table
+from .._docs import shared_arguments
+from .._features import Features
 from .._learning import auditing
 from .._messages import log, warn
 
 
+@shared_arguments
 def audit(
     data: Data,
     *,
@@ -30,15 +34,11 @@ def audit(
     Parameters
     ----------
     data
-        An AnnData, or a SpatialData with a table.
     label_key
         The ``obs`` column with the labels of the audit cells.
     key
-        The model whose calls to audit, as named by ``key_added``.
     table_key
-        The table, where a SpatialData has several.
     copy
-        Change and return a copy.
 
     Returns
     -------
@@ -101,15 +101,22 @@ def _check(table: AnnData, cells: Cells, label_key: str, key: str) -> None:
             f"None of the {cells.drawn.sum():,} audit cells has a type in obs[{label_key!r}]. "
             "Label them with ff.tl.annotate or ff.pp.add_labels, or name their column with label_key=."
         )
-    if not _results.is_stale(table, _keys.MODEL, key):
-        return
-    trained_on = _results.record(table, key)[_keys.LABELS_USED][_keys.MODEL]["label_key"]
-    elsewhere = trained_on != label_key and trained_on in table.obs
-    if elsewhere and (_obs.labels(table, trained_on).codes[_obs.flag(table, _keys.AUDIT)] >= 0).any():
+    if n_learned := _learned_audit_cells(table, key):
         raise ValueError(
-            f"The model may have learned the audit cells from obs[{trained_on!r}] before they were drawn. "
-            f"Run ff.tl.classify(data, label_key={trained_on!r}) again, which leaves them out."
+            f"The model was trained on {n_learned:,} of the audit cells before they were drawn, so they cannot test it. "
+            "Run ff.tl.classify again, which leaves them out."
         )
-    warn(
-        "Labels have changed since the cells were typed. This audits the calls as they are; ff.tl.classify renews them."
-    )
+    if _results.is_stale(table, _keys.MODEL, key):
+        warn(
+            "Labels have changed since the cells were typed. This audits the calls as they are: ff.tl.classify renews them."
+        )
+
+
+def _learned_audit_cells(table: AnnData, key: str) -> int:
+    """This happens where the model's labels came from another column, such as named clusters."""
+    model = stored_model(table, key)
+    if model is None or not set(model.markers) <= set(table.var_names):
+        return 0
+    layer = model.source if model.source is not None and model.source in table.layers else None
+    unscaled = Features(table, model.recipe, layer, _obs.samples(table), gains=np.empty(0))
+    return int(np.isin(unscaled.fingerprints(np.flatnonzero(_obs.flag(table, _keys.AUDIT))), model.fingerprints).sum())

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 from typing import Literal
 
@@ -9,13 +10,16 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from .. import _keys, _obs, _pca, _results
+from .._blocks import map_blocks
 from .._data import Data, copy_if, detach, get_table
+from .._docs import shared_arguments
 from .._learning import clustering
-from .._markers import choose_markers, marker_values
-from .._messages import check_choice, log, progress
-from .._parallel import thread_count, thread_map
+from .._markers import choose_markers, marker_columns, marker_values, stored_matrix
+from .._messages import check_choice, log
+from .._parallel import thread_count
 
 
+@shared_arguments
 def cluster(
     data: Data,
     *,
@@ -34,13 +38,12 @@ def cluster(
 ) -> Data | None:
     """Cluster the cells on the principal components of their z-scored markers.
 
-    The clusters are found among at most `max_cells` random cells, and then extended to all. Values are not
-    transformed, so run :func:`fluoroforest.pp.normalize` first on raw intensities.
+    The clusters are found among at most `max_cells` random cells, and then extended to all. Raw intensities are
+    read through an asinh; :func:`fluoroforest.pp.normalize` also aligns the samples, so run it first.
 
     Parameters
     ----------
     data
-        An AnnData, or a SpatialData with a table.
     method
         ``"leiden"`` or ``"louvain"`` on a graph of shared nearest neighbours, ``"kmeans"``, or ``"gmm"`` for a
         Gaussian mixture.
@@ -55,17 +58,11 @@ def cluster(
     max_cells
         The most cells to find clusters among. Raise it to resolve populations under about 0.1%.
     markers
-        The markers to use: by default those of ``var["ff_feature"]``, else all.
     layer
-        A layer to read in place of ``X``.
     n_jobs
-        The threads to use: all granted cores by default.
     rng
-        A seed or a generator.
     table_key
-        The table, where a SpatialData has several.
     copy
-        Change and return a copy.
 
     Returns
     -------
@@ -93,30 +90,23 @@ def cluster(
     settings = clustering.Settings(
         resolution, n_neighbors, n_clusters or min(20, len(values)), seed=int(generator.integers(2**31))
     )
-    included = ~_obs.excluded(table)
+    included, columns = ~_obs.excluded(table), marker_columns(table, names)
 
     with threadpool_limits(thread_count(n_jobs)):
-        project = _pca.Projection.fit(values, n_pcs)
+        project = _pca.Projection.fit(table, names, layer, values, n_pcs)
         points, assign = project(values), None
         if method in clustering.MODELS:
             assign = clustering.MODELS[method](points, settings)
         else:
             communities = clustering.communities(points, method, settings)
-    with threadpool_limits(1):  # small problems, and then our own threads
+    components, codes = np.empty((table.n_obs, points.shape[1]), np.float32), np.empty(table.n_obs, np.int32)
+    with threadpool_limits(1):  # small problems, and then threads of our own
         if assign is None and len(rows) < included.sum():
             assign = clustering.extend(points, communities, settings.seed)
-
-        def place(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            placed = project(chunk)
-            return placed, np.where(np.isfinite(chunk).any(axis=1), assign(placed) if assign else 0, -1)
-
-        components, codes = np.empty((table.n_obs, points.shape[1]), np.float32), np.empty(table.n_obs, np.int32)
-        stop = 0
-        for placed, found in progress(thread_map(place, _pca.marker_chunks(table, names, layer), n_jobs), "Clustering"):
-            start, stop = stop, stop + len(found)
-            components[start:stop], codes[start:stop] = placed, found
-    codes[~included] = -1
-    if assign is None:
+        work = partial(_place, columns, project, assign)
+        for block, placed in map_blocks(work, stored_matrix(table, layer), included, "Clustering", n_jobs):
+            components[block], codes[block] = placed
+    if assign is None:  # every cell was in the graph
         codes[codes >= 0] = communities
 
     detach(table)
@@ -141,6 +131,19 @@ def _check(method: str, resolution: float, counts: dict[str, int | None]) -> Non
         raise ValueError(f"resolution must be above 0, but is {resolution!r}.")
     if method in clustering.GRAPH_METHODS and counts["n_clusters"] is not None:
         raise ValueError(f"{method} finds the number of clusters itself. Set resolution=, or use method='kmeans'.")
+
+
+def _place(
+    columns: np.ndarray,
+    project: _pca.Projection,
+    assign: clustering.Assign | None,
+    block: np.ndarray,
+    included: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The components of a block of cells, and their clusters: -1 for those that get none."""
+    values = block.take(columns, axis=1)
+    points = project(values)
+    return points, np.where(included & np.isfinite(values).any(axis=1), assign(points) if assign else 0, -1)
 
 
 def _named_by_size(codes: np.ndarray) -> pd.Categorical:
