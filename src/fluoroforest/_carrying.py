@@ -36,7 +36,7 @@ def carry_over(old: AnnData, old_places: pd.DataFrame, new: AnnData, new_ids: np
         raise ValueError(
             f"{lost.sum():,} labelled or excluded cells are gone from the masks or have changed: "
             f"{listed(old.obs_names[lost], 5)}. Measuring again would lose their labels. Keep this table and write "
-            "the new one under another table_key=, then move the labels by position with ff.pp.add_labels."
+            "the new one under another table_key=, then move the labels with ff.pp.add_labels(..., by='position')."
         )
     complete = bool((source >= 0).all())
     outputs = [] if complete else _model_outputs(old)

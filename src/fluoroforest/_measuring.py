@@ -94,8 +94,8 @@ def _without_giants(objects: Measurements, image: str, max_area: float | None) -
     giant = area > max_area
     if not objects.has_background and (suspect := too_large(area) & ~giant).any():
         warn(
-            f"The mask of {image!r} has no 0, so the ground between cells has ids too. {suspect.sum():,} objects of "
-            f"over ten times the median area are flagged {_keys.TOO_LARGE!r} in obs[{_keys.QC!r}]."
+            f"The mask of {image!r} has no 0, so the ground between cells has ids too. The objects of over ten times "
+            f"the median area, {suspect.sum():,} in all, are flagged {_keys.TOO_LARGE!r} in obs[{_keys.QC!r}]."
         )
     if not giant.any():
         return objects

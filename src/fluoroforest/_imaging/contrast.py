@@ -53,7 +53,8 @@ def context(method: str | None, tile: Tile, shape: tuple[int, int]) -> Tile:
 
 def normalized(plane: np.ndarray, method: str, ceiling: float) -> np.ndarray:
     """One channel of a tile's `context`, between 0 and 1."""
-    scaled = np.clip(plane.astype(np.float32) / np.float32(ceiling), 0, 1)
+    scaled = np.divide(plane, ceiling, dtype=np.float32)
+    np.clip(scaled, 0, 1, out=scaled)
     return _equalize(np.ascontiguousarray(scaled)) if method == "clahe" else scaled
 
 
@@ -62,35 +63,47 @@ def _sample(planes: Any, top: int, left: int, stride: int) -> list[np.ndarray]:
     return [values[(values > 0) & np.isfinite(values)].astype(np.float32) for values in picked]
 
 
-# scikit-image's equalize_adapthist stretches whatever it is given to its own range, so its tiles would not agree.
-@kernel
 def _equalize(image: np.ndarray) -> np.ndarray:
-    """Contrast-limited adaptive histogram equalisation. Zero stays zero, so that empty regions gain no signal."""
-    height, width = image.shape
-    rows, columns = -(-height // _BLOCK), -(-width // _BLOCK)
-    curves = np.zeros((rows, columns, _BINS))
-    for y in range(height):
-        for x in range(width):
-            if image[y, x] >= 0:
-                curves[y // _BLOCK, x // _BLOCK, int(image[y, x] * (_BINS - 1) + 0.5)] += 1
-    for curve in curves.reshape(-1, _BINS):
-        total = max(curve.sum(), 1.0)
-        clipped = np.minimum(curve, _CLIP_LIMIT * total)
-        cumulative = np.cumsum(clipped + (total - clipped.sum()) / _BINS)
-        curve[:] = (cumulative - cumulative[0]) / (cumulative[-1] - cumulative[0])
+    """Contrast-limited adaptive histogram equalisation. Zero stays zero, so that empty regions gain no signal.
 
-    out = image.copy()
+    scikit-image's stretches whatever it is given to its own range, so its tiles would not agree.
+    """
+    levels, counts = _histograms(image)
+    total = counts.sum(axis=-1, keepdims=True)
+    clipped = np.minimum(counts, _CLIP_LIMIT * total)
+    curves = np.cumsum(clipped + (total - clipped.sum(axis=-1, keepdims=True)) / _BINS, axis=-1)
+    curves = ((curves - curves[..., :1]) / (total - curves[..., :1])).astype(np.float32)
+    return _apply_curves(image, levels, curves, _neighbours(image.shape[0]), _neighbours(image.shape[1]))
+
+
+def _neighbours(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each pixel along an axis: the blocks centred on either side, and how far it is towards the second."""
+    last = (size - 1) // _BLOCK
+    position = np.clip((np.arange(size) + 0.5) / _BLOCK - 0.5, 0, last)
+    before = position.astype(np.uint32)
+    return before, np.minimum(before + 1, last).astype(np.uint32), (position - before).astype(np.float32)
+
+
+@kernel
+def _histograms(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    height, width = image.shape
+    levels, counts = np.empty(image.shape, np.uint8), np.zeros((-(-height // _BLOCK), -(-width // _BLOCK), _BINS))
     for y in range(height):
-        between_rows = min(max((y + 0.5) / _BLOCK - 0.5, 0.0), rows - 1.0)
-        row = int(between_rows)
-        above, below, down = curves[row], curves[min(row + 1, rows - 1)], between_rows - row
         for x in range(width):
-            if image[y, x] > 0:
-                level = int(image[y, x] * (_BINS - 1) + 0.5)
-                between_columns = min(max((x + 0.5) / _BLOCK - 0.5, 0.0), columns - 1.0)
-                left = int(between_columns)
-                right, across = min(left + 1, columns - 1), between_columns - left
-                upper = above[left, level] * (1 - across) + above[right, level] * across
-                lower = below[left, level] * (1 - across) + below[right, level] * across
-                out[y, x] = upper * (1 - down) + lower * down
+            levels[y, x] = np.uint8(image[y, x] * (_BINS - 1) + 0.5 if image[y, x] > 0 else 0)
+            counts[y // _BLOCK, x // _BLOCK, levels[y, x]] += 1
+    return levels, counts
+
+
+@kernel
+def _apply_curves(image: np.ndarray, levels: np.ndarray, curves: np.ndarray, rows: Any, columns: Any) -> np.ndarray:
+    (above, below, down), (left, right, across) = rows, columns
+    out = np.empty(image.shape, np.float32)
+    for y in range(image.shape[0]):
+        upper, lower = curves[above[y]], curves[below[y]]
+        for x in range(image.shape[1]):
+            level = levels[y, x]
+            first = upper[left[x], level] + (lower[left[x], level] - upper[left[x], level]) * down[y]
+            second = upper[right[x], level] + (lower[right[x], level] - upper[right[x], level]) * down[y]
+            out[y, x] = np.nan if np.isnan(image[y, x]) else first + (second - first) * across[x]
     return out

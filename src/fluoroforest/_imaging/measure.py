@@ -20,6 +20,8 @@ COMPARTMENTS = ("nucleus", "rim", "ring")
 SHAPE = "shape"
 SHAPE_FEATURES = ("area", "major axis", "minor axis", "eccentricity")
 
+_TILE_SIDE = 1024
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -77,7 +79,7 @@ class _Plan:
         self.channels = sorted(wanted)
         stored = [self.image] if is_one_block(slide.mask) else [self.image, slide.mask]
         # Equalising reads a wide margin, which weighs less on large tiles.
-        tiles = reading_grid(*stored, side=2048 if recipe.normalize_image == "clahe" else 1024)
+        tiles = reading_grid(*stored, side=_TILE_SIDE * (2 if recipe.normalize_image == "clahe" else 1))
         self.parts = [(tile, group) for tile in tiles for group in channels_per_task(self.image, self.channels, tile)]
 
     def tasks(self, n_jobs: int | None) -> Iterator[tuple[Any, ...]]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -72,8 +73,6 @@ def _finite(planes: Planes) -> np.ndarray:
 def _contrasts(planes: Planes, tile: Tile) -> list[tuple[Tile, float]]:
     (plane,) = _finite(planes)
     corner = Tile(*(slice(-s.start, None) for s in tile))
-    # A sliver at the edge is widened to a whole patch.
-    patches = [
-        Tile(*(slice(max(s.stop - _PATCH, 0), s.stop) for s in patch)) for patch in square_grid(tile.shape, _PATCH)
-    ]
+    edges = (np.linspace(0, n, max(1, round(n / _PATCH)) + 1).astype(int).tolist() for n in tile.shape)
+    patches = [Tile(slice(*ys), slice(*xs)) for ys, xs in product(*map(pairwise, edges))]
     return [(patch.within(corner), float(plane[tuple(patch)].std())) for patch in patches]

@@ -15,6 +15,8 @@ from .sums import Regions
 from .tiles import Tile, image_window, mask_window, square_grid
 from .watershed import grow
 
+_GROWING_TILE = 1024
+
 
 def segment_tiles(
     image: Any,
@@ -49,7 +51,7 @@ def grow_tiles(
 ) -> Any:
     """A compressed mask of the cells around `nuclei`, with the same ids. A membrane stain guides it if there is one."""
     shape, guided = nuclei.shape, len(channels) > scaling.n_nuclear
-    tiles = [(tile, tile.grown(int(4 * distance) + 8, shape)) for tile in square_grid(shape, 1024)]
+    tiles = [(tile, tile.grown(int(4 * distance) + 8, shape)) for tile in square_grid(shape, _GROWING_TILE)]
     tasks = (
         (
             mask_window(nuclei, wide),

@@ -12,6 +12,7 @@ from skimage.segmentation import watershed
 
 _SIGMAS = np.geomspace(0.8, 24, 60)
 _DIAMETER_PER_SIGMA = 2.9
+_CREST = 0.85
 _FAINTEST = 0.12
 """The contrast of a nucleus, relative to the clear ones."""
 
@@ -41,15 +42,21 @@ class Watershed:
         blobs = _blobs(stain, diameter)
         strongest = ndimage.maximum_filter(blobs, _odd(0.6 * diameter))
         peaks = (blobs > self.min_contrast) & (blobs == strongest)
-        seeds, n_seeds = ndimage.label(peaks, np.ones((3, 3)))
-        if not n_seeds:
-            return seeds
+        if not peaks.any():
+            return np.zeros(peaks.shape, np.int32)
+        # Peaks with hardly a dip between them are one large or long nucleus.
+        crests, _ = ndimage.label((blobs > self.min_contrast) & (blobs >= _CREST * strongest), np.ones((3, 3)))
+        seeds = crests * (np.bincount(crests[peaks], minlength=crests.max() + 1) > 0)[crests]
         smooth = ndimage.gaussian_filter(np.clip(image[0], 0, 2), diameter / 10)
-        brightest, darkest = (f(smooth, _odd(1.8 * diameter)) for f in (ndimage.maximum_filter, ndimage.minimum_filter))
-        # A dim nucleus beside a bright one fails the second test, and the middle of a large one the first.
-        inside = (blobs > np.maximum(self.min_contrast / 2, strongest / 4)) | (smooth > (brightest + darkest) / 2)
+        brightest, darkest = (
+            ndimage.maximum_filter(smooth, _odd(diameter)),
+            ndimage.minimum_filter(smooth, _odd(4 * diameter)),
+        )
+        # Above half the height of the nucleus nearby, or plainly part of a blob where a brighter one outshines it.
+        inside = (smooth > (brightest + darkest) / 2) & (smooth - darkest > 3 * self.min_contrast)
+        inside |= blobs > np.maximum(self.min_contrast / 2, strongest / 4)
         inside &= ndimage.maximum_filter(peaks, _odd(2.4 * diameter))
-        nuclei = watershed(-blobs, seeds, mask=inside | peaks)
+        nuclei = watershed(-blobs, seeds, mask=inside | (seeds > 0))
         return nuclei * (np.bincount(nuclei.ravel()) >= diameter**2 / 7)[nuclei]
 
 

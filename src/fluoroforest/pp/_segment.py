@@ -176,12 +176,12 @@ def _outdated_rows(data: SpatialData, key: str, images: list[str], overwrite: bo
         raise ValueError(
             f"The table {key!r} has {n_decided:,} labelled or excluded cells, which new masks would not have. Set it "
             f"aside with old = sdata.tables.pop({key!r}), segment and quantify, then move the labels by position with "
-            "ff.pp.add_labels."
+            "ff.pp.add_labels(sdata, old, by='position')."
         )
     added = [name for name in table.obs.columns if name not in (*MEASURED_COLUMNS, _keys.SAMPLE, _keys.QC)]
     if rows.any() and (added or _keys.QUANTIFY not in table.uns) and not overwrite:
         raise ValueError(
-            f"The table {key!r} describes cells that new masks would not have, so its {listed(added) if added else 'values'} "
+            f"The table {key!r} describes cells that new masks would not have, so its {listed(added or ['values'])} "
             f"would be lost. Pass overwrite=True to remove those cells, or keep old = sdata.tables.pop({key!r})."
         )
     return rows
