@@ -1,7 +1,5 @@
 """Counting a table's cells by what is known of them, for the audit and the abundances."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -13,16 +11,14 @@ from ._learning.auditing import Census, Findings
 class Cells:
     """The cells that are not excluded, with their labels and the model's calls as positions in `types`."""
 
-    def __init__(self, table: AnnData, label_key: str, key: str, types: Sequence[str] | None = None) -> None:
+    def __init__(self, table: AnnData, label_key: str, key: str) -> None:
         if _keys.predicted(key) not in table.obs:
             raise ValueError(f"There are no calls in obs[{_keys.predicted(key)!r}]. Run ff.tl.classify first.")
         self._obs, self._key = table.obs, key
         self._kept = kept = ~_obs.excluded(table)
         labels, calls = _obs.labels(table, label_key)[kept], _obs.as_names(table.obs[_keys.predicted(key)])[kept]
-        if types is None:
-            found = [*calls.categories, *labels.remove_unused_categories().categories]
-            types = [name for name in dict.fromkeys(found) if name != _keys.UNKNOWN]
-        self.types = list(types)
+        found = [*calls.categories, *_obs.as_names(labels).categories]
+        self.types = [name for name in dict.fromkeys(found) if name != _keys.UNKNOWN]
         self.label, self.call = (names.set_categories(self.types).codes for names in (labels, calls))
         self.drawn = _obs.flag(table, _keys.AUDIT)[kept]
         self.known = self.label >= 0
@@ -59,23 +55,20 @@ class Cells:
                 p = self._numbers(column)[self.unseen]
                 sums = np.bincount(doubled + (call != i), np.where(call == i, 1 - p, p), 2 * n_groups)
                 doubt[:, :, i] = sums.reshape(n_groups, 2).T
+        unseen, mistaken = called_and_others(self.unseen), self.drawn & self.known & ~self.right
+        findings = Findings(
+            drawn=called_and_others(self.drawn),
+            wrong=np.stack([by_type(mistaken, codes)[:, 1:] for codes in (self.call, self.label)]),
+            blank=called_and_others(self.drawn & self.blank),
+            expected=np.clip(doubt / np.maximum(unseen, 1), 0, 1),
+        )
         return Census(
             known=by_type(self.known, self.label)[:, 1:],
-            unseen=called_and_others(self.unseen),
-            blank=called_and_others(self.blank),
-            doubt=np.maximum(doubt, 0),
             late=by_type(self.known, self.label, self.late)[:, 1:],
+            unseen=unseen,
+            blank=called_and_others(self.blank),
+            findings=findings,
         )
-
-    def findings_by_type(self, census: Census) -> Findings:
-        """The false and the missed calls of each type among the audit cells, given the `census` of all as one group."""
-        types = np.arange(len(self.types))
-        called, labelled = self.call[self.drawn, None] == types, self.label[self.drawn, None] == types
-        among, blank = np.stack([called, ~called]), self.blank[self.drawn, None]
-        drawn, wrong, blanks = (
-            cells.sum(axis=1, keepdims=True) for cells in (among, among & (called != labelled) & ~blank, among & blank)
-        )
-        return Findings(drawn, wrong, blanks, expected=census.doubt / np.maximum(census.unseen, 1))
 
     def findings(self) -> Findings:
         """The wrong calls among the audit cells."""

@@ -12,8 +12,9 @@ import numpy as np
 from scipy.special import betaincinv
 
 LEVEL = 0.95
-GROUP_FACTOR = 2.0
-"""How many times more, or less, often than the audit implies the model may err in one sample."""
+
+# Samples differ, so however many cells the others have in the audit, they weigh as no more than this many errors.
+_BORROWED_ERRORS = 0.5
 
 FALSE, MISSED = 0, 1
 """The first axis of every array with errors: among the cells called a type, and among the others."""
@@ -36,23 +37,22 @@ class Findings:
     blank: np.ndarray
     """Left open or marked Unknown. These may well be the hard cells, so the limits allow for any answer."""
     expected: np.ndarray
-    """The model's own estimate of the rate. It weighs as one cell, and decides only where none was drawn."""
+    """The model's own estimate of the rate. It weighs as one cell, so it decides only where none was drawn."""
 
     @property
     def rate(self) -> np.ndarray:
         """The share of errors."""
         return (self.wrong + self.expected) / (self.drawn - self.blank + 1)
 
-    def errors(self, cells: np.ndarray, factor: np.ndarray | float = 1) -> tuple[np.ndarray, ...]:
+    def errors(self, cells: np.ndarray) -> tuple[np.ndarray, ...]:
         """Among `cells` others: the errors if no blank is one, with a margin below; if all are, with one above."""
         tail, worst = (1 - LEVEL) / 2, self.wrong + self.blank
         least, most = ((wrong + self.expected) / (self.drawn + 1) for wrong in (self.wrong, worst))
         floor = np.where(self.wrong > 0, betaincinv(self.wrong + 0.5, self.drawn - self.wrong + 0.5, tail), 0)
         ceiling = np.where(worst < self.drawn, betaincinv(worst + 0.5, self.drawn - worst + 0.5, 1 - tail), 1)
         reach = np.sqrt(cells * (cells + self.drawn))  # the rate is uncertain, and so is its outcome in these cells
-        below = np.hypot(reach * np.maximum(least - floor, 0), cells * least * (1 - 1 / factor))
-        above = np.hypot(reach * np.maximum(ceiling - most, 0), cells * most * (factor - 1))
-        return cells * least, below, cells * most, above
+        below, above = np.maximum(least - floor, 0), np.maximum(ceiling - most, 0)
+        return cells * least, reach * below, cells * most, reach * above
 
 
 @dataclass(frozen=True)
@@ -61,30 +61,26 @@ class Census:
 
     known: np.ndarray
     """Labelled with the type."""
-    unseen: np.ndarray
-    """Never looked at: those that the audit cells stand for."""
-    blank: np.ndarray
-    """Looked at, or drawn, without an answer."""
-    doubt: np.ndarray
-    """The errors that the model expects among the unseen cells."""
     late: np.ndarray
-    """Of the known cells, those labelled after the audit was drawn. It stood for them too."""
+    """Of those, the ones chosen after the audit was drawn. Errors among them are mended, but it still counts them."""
+    unseen: np.ndarray
+    """Those that the audit cells stand for."""
+    blank: np.ndarray
+    """Neither known nor stood for."""
+    findings: Findings
 
 
-def abundances(census: Census, findings: Findings) -> Interval:
-    """The cells of each type in each group. `findings` are errors × 1 × types."""
-    unseen, blank = census.unseen, census.blank
+def abundances(census: Census) -> Interval:
+    """The cells of each type in each group."""
+    unseen, blank, findings = census.unseen, census.blank, _with_other_groups(census.findings, census.unseen)
     n_unseen, n_blank = unseen.sum(axis=0), blank.sum(axis=0)
-    # Errors are shared out as the model's doubts are. Sharing them by head would put every type in every sample.
-    pooled, doubt = unseen.sum(axis=1, keepdims=True), census.doubt + 1e-6 * unseen
-    exposed = pooled * _ratio(doubt, doubt.sum(axis=1, keepdims=True))
-    factor = 1 + (GROUP_FACTOR - 1) * (1 - _ratio(n_unseen, n_unseen.sum(axis=0)))
 
-    errors = np.minimum((exposed + blank) * findings.rate, unseen + blank)
+    errors = (unseen + blank) * findings.rate
     guessed = (unseen + blank)[FALSE] - errors[FALSE] + errors[MISSED]
     estimate = census.known + (n_unseen + n_blank) * _ratio(guessed, guessed.sum(axis=1, keepdims=True))
 
-    least, below, most, above = findings.errors(exposed, factor)
+    least, below, most, above = findings.errors(unseen)
+    least = np.maximum(least - census.late, 0)
     low = unseen[FALSE] - most[FALSE] + least[MISSED] - np.hypot(above[FALSE], below[MISSED])
     high = unseen[FALSE] - least[FALSE] + most[MISSED] + np.hypot(below[FALSE], above[MISSED])
     low, high = (census.known + np.clip(limit, 0, n_unseen) for limit in (np.floor(low), np.ceil(high)))
@@ -98,6 +94,20 @@ def wrong_calls(unseen: int, blank: int, late: float, findings: Findings) -> Int
     # Later rounds take the hardest cells. At worst, all of the `late` ones were errors that the audit still counts.
     low, high = np.floor(least - below - late * (1 - findings.rate)), np.ceil(most + above)
     return Interval(estimate, np.clip(low, 0, estimate), np.maximum(np.minimum(high, unseen) + blank, estimate))
+
+
+def _with_other_groups(own: Findings, unseen: np.ndarray) -> Findings:
+    """Each group's own audit cells, and as many imagined ones as the other groups' are worth to it."""
+    drawn, wrong, blank, cells, doubts = (
+        count.sum(axis=1, keepdims=True) - count
+        for count in (own.drawn, own.wrong, own.blank, unseen, unseen * own.expected)
+    )
+    # Errors are carried over in proportion to the model's doubts. By head, every type would be put in every sample.
+    doubt = (own.expected + 1e-6) / (_ratio(doubts, cells) + 1e-6)
+    blanks = _ratio(blank, drawn)
+    rate = np.minimum(doubt * _ratio(wrong, drawn), 1 - blanks)
+    worth = drawn / (np.maximum(doubt, 1) + drawn * rate / _BORROWED_ERRORS)
+    return Findings(own.drawn + worth, own.wrong + worth * rate, own.blank + worth * blanks, own.expected)
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -25,9 +25,9 @@ def abundances(
     ----------
     data
     groupby
-        An ``obs`` column, such as ``"sample"``, for shares within each of its groups. The audit is too small to
-        measure each group, so these figures assume that the errors it found fall where the model is in doubt, to
-        within a factor of two. They do not hold for a sample on which the model is confidently wrong.
+        An ``obs`` column, such as ``"sample"``, for shares within each of its groups. A group's own audit cells
+        are few, so these figures also assume that it errs roughly as the others do, in proportion to the model's
+        doubts. They do not hold for a sample on which the model is confidently wrong.
     key
     table_key
 
@@ -54,14 +54,13 @@ def abundances(
     columns = {"called": pd.DataFrame(counts / sizes, group_names, calls.categories)}
     types = [name for name in calls.categories if name != _keys.UNKNOWN]
 
-    if audit := _audit_of(table, key):
-        audited = [str(name) for name in audit["cell_types"]]
-        types = list(dict.fromkeys(types + audited))
-        shares = audit["abundances"]
+    if audit := _audit_of(table, key, by_group=groups is not None):
+        audited, shares = list(map(str, audit["cell_types"])), audit["abundances"]
         if groups is not None:
-            census = Cells(table, audit["label_key"], key, audited).census(groups)
-            found = auditing.abundances(census, auditing.Findings(**audit["findings"]))
-            shares = {name: count / sizes for name, count in found._asdict().items()}
+            cells = Cells(table, audit["label_key"], key)
+            found = auditing.abundances(cells.census(groups))
+            audited, shares = cells.types, {name: count / sizes for name, count in found._asdict().items()}
+        types = list(dict.fromkeys(types + audited))
         columns |= {name: pd.DataFrame(np.atleast_2d(share), group_names, audited) for name, share in shares.items()}
     if _keys.UNKNOWN in calls.categories and columns["called"][_keys.UNKNOWN].any():
         types.append(_keys.UNKNOWN)
@@ -74,11 +73,13 @@ def abundances(
     return frame
 
 
-def _audit_of(table: AnnData, key: str) -> Mapping[str, Any] | None:
+def _audit_of(table: AnnData, key: str, by_group: bool) -> Mapping[str, Any] | None:
     if _keys.AUDIT_RESULT not in _results.record(table, key):
         return None
     audited, present = _results.record(table, key)[_keys.AUDIT_RESULT]["n_cells"], (~_obs.excluded(table)).sum()
     if audited != present:
         warn(f"The audit was of {audited:,} cells, but there are now {present:,}. Run ff.tl.audit again for estimates.")
         return None
-    return _results.load(table, _keys.AUDIT_RESULT, key)
+    audit = _results.load(table, _keys.AUDIT_RESULT, key)
+    # Figures by group are read off the labels, which must still be those that were audited.
+    return None if by_group and _results.is_stale(table, _keys.AUDIT_RESULT, key) else audit

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from dataclasses import asdict
-
 import numpy as np
 from anndata import AnnData
 
@@ -65,8 +63,7 @@ def audit(
     n_cells, found, census = len(cells.label), cells.findings(), cells.census()
     wrong = auditing.wrong_calls(int(cells.unseen.sum()), int(cells.blank.sum()), cells.late.sum(), found)
     accuracy, high, low = (float(1 - ((cells.known & ~cells.right).sum() + count) / n_cells) for count in wrong)
-    by_type = cells.findings_by_type(census)
-    shares = {name: count[0] / n_cells for name, count in auditing.abundances(census, by_type)._asdict().items()}
+    shares = {name: count[0] / n_cells for name, count in auditing.abundances(census)._asdict().items()}
     n_unknown, n_labelled = int((cells.drawn & cells.unknown).sum()), int(found.drawn - found.blank)
     result = {
         "accuracy": accuracy,
@@ -82,7 +79,6 @@ def audit(
         "label_key": label_key,
         "cell_types": np.array(cells.types, dtype=object),
         "abundances": shares,
-        "findings": asdict(by_type),
     }
 
     _results.store(table, key, {_keys.AUDIT_RESULT: result}, label_key)
@@ -103,17 +99,15 @@ def _check(table: AnnData, cells: Cells, label_key: str, key: str) -> None:
         )
     if n_learned := _learned_audit_cells(table, key):
         raise ValueError(
-            f"The model was trained on {n_learned:,} of the audit cells before they were drawn, so they cannot test it. "
+            f"The model was trained on {n_learned:,} of the audit cells before they were drawn. "
             "Run ff.tl.classify again, which leaves them out."
         )
     if _results.is_stale(table, _keys.MODEL, key):
-        warn(
-            "Labels have changed since the cells were typed. This audits the calls as they are: ff.tl.classify renews them."
-        )
+        warn("Labels have changed since the cells were typed. This audits the old calls: ff.tl.classify renews them.")
 
 
 def _learned_audit_cells(table: AnnData, key: str) -> int:
-    """This happens where the model's labels came from another column, such as named clusters."""
+    """How many it learned, as it can where its labels came from another column, such as named clusters."""
     model = stored_model(table, key)
     if model is None or not set(model.markers) <= set(table.var_names):
         return 0
