@@ -23,12 +23,13 @@ def remember(table: AnnData, slides: Iterable[Slide]) -> None:
     """Note those slides whose images are in files, in place of any earlier note."""
     from ._imaging.files import origin_of
 
-    notes, arrays = [], {}
+    notes: list[dict[str, Any]] = []
+    arrays = {}
     for slide in slides:
         levels = [origin_of(level) for level in slide.levels]
         if levels[0] is None:
             continue
-        note = {"name": slide.name, "channels": list(slide.channels), "pixel_size": slide.pixel_size}
+        note: dict[str, Any] = {"name": slide.name, "channels": list(slide.channels), "pixel_size": slide.pixel_size}
         stored: dict[str, Any] = {}
         for role, mask in (("mask", slide.mask), ("nuclei", slide.nuclei)):
             note[role] = origin_of(mask)

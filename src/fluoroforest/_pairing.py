@@ -33,6 +33,11 @@ def is_mask(name: str) -> bool:
     return any(re.fullmatch(r"(cell)?(masks?|labels|seg|segmentation\w*)", word) for word in words(name))
 
 
+def names_a_sample(name: str) -> bool:
+    """Whether a name says more than what kind of thing this is, unlike ``img`` or ``masks_deepcell``."""
+    return bool(_sample_words(name))
+
+
 def pair_by_name(images: Sequence[str], others: Sequence[str]) -> dict[str, str]:
     """The partner of each image that clearly has one. Whole words are compared, so ``core1`` is not ``core10``."""
     pairs: dict[str, str] = {}
@@ -60,5 +65,6 @@ def _sample_words(name: str) -> tuple[str, ...]:
 
 def _nested(a: str, b: str) -> bool:
     short, long = sorted((a, b), key=len)
-    # A number after the shared part tells samples apart, as in "core 1" and "core 1 2".
-    return bool(short.strip()) and re.search(re.escape(short) + r"(?!\d+ )", long) is not None
+    # A number after the shared part tells samples apart, as in "core 1" and "core 1 2". A bare one must lead.
+    find = re.search if any(map(str.isalpha, short)) else re.match
+    return bool(short.strip()) and find(re.escape(short) + r"(?!\d+ )", long) is not None

@@ -94,6 +94,8 @@ def attach_table(sdata: SpatialData, table: AnnData, table_key: str | None = Non
     if len(image) and all(name in masks for name in image.categories):
         table.obs[_keys.REGION] = elements = image.rename_categories(masks)
         instance_key = _keys.OBJECT if _keys.OBJECT in table.obs else _keys.CELL_ID
+        if pd.api.types.infer_dtype(table.obs[instance_key]).startswith("mixed"):  # label images beside polygons
+            table.obs[instance_key] = table.obs[instance_key].astype(str)
         link = {"region": list(elements.categories), "region_key": _keys.REGION, "instance_key": instance_key}
         table.uns[_keys.LINK] = link
     _image_record.remember(table, _open(sdata, table).values())

@@ -15,7 +15,7 @@ _MICRONS_IN = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ImageFile:
     """Lazy levels (channel, y, x), from full resolution down, and what the file says of them."""
 

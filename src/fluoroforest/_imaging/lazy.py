@@ -55,7 +55,7 @@ class Channels(LazyArray):
     def __init__(self, image: Any, channels: Sequence[int]) -> None:
         self.image, self.channels = image, list(channels)
         self.shape, self.dtype = (len(channels), *image.shape[1:]), image.dtype
-        self.chunks = (1, *block_shape(image))
+        self.chunks = (image.chunks[0] if isinstance(image, LazyArray) else 1, *block_shape(image))
         if origin := getattr(image, "origin", None):
             self.origin = origin | {"channels": [origin.get("channels", range(image.shape[0]))[c] for c in channels]}
 

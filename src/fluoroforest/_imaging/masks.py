@@ -4,6 +4,8 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from skimage.measure import label
 
 from .._messages import log
 from .image_file import ImageFile
@@ -49,8 +51,8 @@ def as_mask(file: ImageFile, background: int = 0, page: int | None = None) -> Ma
     mask = Mask(file.levels[0], _plane(file, page), background, str(file.path))
     everywhere = list(windows(mask, 1024))
     step = max(1, len(everywhere) // _CHECKED_WINDOWS)
-    for window in islice(everywhere, step // 2, None, step):
-        _check_not_a_picture(mask[window], file)
+    sampled = (mask[window] for window in islice(everywhere, step // 2, None, step))
+    _check_one_patch_each(max(sampled, key=np.count_nonzero), file)
     return mask
 
 
@@ -75,14 +77,21 @@ def _plane(file: ImageFile, page: int | None) -> int:
     )
 
 
-def _check_not_a_picture(ids: np.ndarray, file: ImageFile) -> None:
-    """In a mask a value fills one patch. In a probability map saved as integers, the same few recur all over."""
-    alone = ids[1:-1, 1:-1] != 0
-    n_filled = alone.sum()
-    for neighbour in (ids[:-2, 1:-1], ids[2:, 1:-1], ids[1:-1, :-2], ids[1:-1, 2:]):
-        alone &= ids[1:-1, 1:-1] != neighbour
-    if alone.sum() > max(0.25 * n_filled, 500) and alone.sum() > 2 * len(np.unique(ids[1:-1, 1:-1][alone])):
+def _check_one_patch_each(ids: np.ndarray, file: ImageFile) -> None:
+    """In a mask a value fills a patch or two. In a binary mask, an image or a probability map, it recurs all over."""
+    values = pd.unique(ids.ravel())
+    n_values, stored = np.count_nonzero(values), np.dtype(file.levels[0].dtype)
+    if n_values > 1 and stored.kind in "iu" and stored.itemsize > 2:  # only label images are saved so
+        return
+    n_patches = label(ids, return_num=True)[1]
+    if n_patches <= 5 * n_values + 3:
+        return
+    if n_values == 1:
         raise ValueError(
-            f"{file.path} is not a mask: its values change from pixel to pixel, as in a probability map or an image. "
-            "Give the label image, in which each cell's pixels hold its id."
+            f"{file.path} is a binary mask: all its objects have the value {values[values != 0][0]}, and would be one "
+            "cell. Give each an id of its own, for instance with skimage.measure.label."
         )
+    raise ValueError(
+        f"{file.path} is not a mask: {n_values:,} values are scattered over {n_patches:,} patches, as in a probability "
+        "map or an image. Give the label image, in which each cell's pixels hold its id."
+    )

@@ -38,8 +38,8 @@ class PackedMask(LazyArray):
         ids = np.empty((ys.stop - ys.start, xs.stop - xs.start), self.dtype)
         for top, left in product(*(range(s.start // _TILE * _TILE, s.stop, _TILE) for s in (ys, xs))):
             i = top // _TILE * -(-self.shape[1] // _TILE) + left // _TILE
-            tile = np.frombuffer(imagecodecs.zstd_decode(self.data[self.offsets[i] : self.offsets[i + 1]]), self.dtype)
-            tile = tile.reshape(min(_TILE, self.shape[0] - top), -1)
+            unpacked = imagecodecs.zstd_decode(self.data[self.offsets[i] : self.offsets[i + 1]].tobytes())
+            tile = np.frombuffer(unpacked, self.dtype).reshape(min(_TILE, self.shape[0] - top), -1)
             part = tile[max(ys.start - top, 0) : ys.stop - top, max(xs.start - left, 0) : xs.stop - left]
             ids[max(top - ys.start, 0) :, max(left - xs.start, 0) :][: part.shape[0], : part.shape[1]] = part
         return ids

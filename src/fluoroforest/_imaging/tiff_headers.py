@@ -22,12 +22,13 @@ _MAX_CHANNELS = 2048
 
 def open_tiff(path: Path) -> Sequence[ImageFile]:
     """The images of a TIFF: one, unless it holds several scenes."""
-    status = path.stat()
-    return _open(path, status.st_size, status.st_mtime_ns)
+    if not all(_tiff_array(image.levels[0]).is_current() for image in _open(path)):
+        _open.cache_clear()
+    return _open(path)
 
 
 @lru_cache(maxsize=256)
-def _open(path: Path, size: int, modified: int) -> Sequence[ImageFile]:
+def _open(path: Path) -> Sequence[ImageFile]:
     try:
         with tifffile.TiffFile(path) as tiff:
             _check_pages(tiff, path)
@@ -38,8 +39,11 @@ def _open(path: Path, size: int, modified: int) -> Sequence[ImageFile]:
 
 
 def _level(path: Path, scene: int, level: int) -> Any:
-    array = open_tiff(path)[scene].levels[level]
-    return array.image if isinstance(array, ChannelsLast) else array
+    return _tiff_array(open_tiff(path)[scene].levels[level])
+
+
+def _tiff_array(level: Any) -> TiffArray:
+    return level.image if isinstance(level, ChannelsLast) else level
 
 
 def _check_pages(tiff: Any, path: Path) -> None:

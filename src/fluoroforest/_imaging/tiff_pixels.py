@@ -38,7 +38,7 @@ class Page:
         self._offsets, self._sizes = np.array(page.dataoffsets, np.int64), np.array(page.databytecounts, np.int64)
         self.block = (key.tilelength, key.tilewidth) if key.is_tiled else (max(key.rowsperstrip, 1), self.width)
         self._grid = (math.ceil(self.height / self.block[0]), math.ceil(self.width / self.block[1]))
-        self._token, self._modified = object(), self.path.stat().st_mtime_ns
+        self._token, self.version = object(), _version(self.path.stat())
 
         if len(self._offsets) != len(self._sizes) or len(self._offsets) < separate * math.prod(self._grid):
             raise self._damaged(f"its header claims {self.width:,} × {self.height:,} pixels, more than the file holds")
@@ -58,7 +58,7 @@ class Page:
     def read(self, outs: Sequence[tuple[int, np.ndarray]], ys: slice, xs: slice) -> None:
         """Fill each array of `outs` with the window of the sample that it is paired with."""
         with self.path.open("rb", buffering=0) as file:
-            if os.fstat(file.fileno()).st_mtime_ns != self._modified:
+            if _version(os.fstat(file.fileno())) != self.version:
                 raise ValueError(f"{self.path} has changed since it was opened. Open it again with ff.io.read_images.")
             fill = self._fill_from_blocks if self._start is None else self._fill_from_rows
             if self.interleaved > 1:
@@ -128,8 +128,13 @@ class TiffArray(LazyArray):
         self._planes = [(page, sample) for page in pages for sample in range(page.n_samples)]
         self._reopen = reopen
         self.shape, self.dtype = (len(self._planes), pages[0].height, pages[0].width), pages[0].dtype
-        self.chunks = (1, *pages[0].block)
-        self.files = frozenset(page.path for page in pages)
+        self.chunks = (pages[0].interleaved, *pages[0].block)
+        self._versions = {page.path: page.version for page in pages}
+        self.files = frozenset(self._versions)
+
+    def is_current(self) -> bool:
+        """Whether its files are still those that were opened."""
+        return all(path.exists() and _version(path.stat()) == version for path, version in self._versions.items())
 
     def read(self, channels: list[int], ys: slice, xs: slice) -> np.ndarray:
         """The pixels of a window."""
@@ -145,3 +150,7 @@ class TiffArray(LazyArray):
     def __reduce__(self) -> Any:
         # Another process gets the path: the decoder cannot be pickled, and a slide's offsets are megabytes.
         return self._reopen
+
+
+def _version(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns

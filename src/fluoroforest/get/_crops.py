@@ -128,10 +128,10 @@ def _rows(table: AnnData, cells: Any | None) -> np.ndarray:
 def _channels(slides: list[Slide], markers: str | Sequence[str] | None) -> list[str]:
     shared = [name for name in slides[0].channels if all(name in slide.channels for slide in slides)]
     wanted = shared if markers is None else [markers] if isinstance(markers, str) else list(markers)
-    if (missing := [name for name in wanted if name not in shared]) or not wanted:
-        raise ValueError(
-            f"Not every image has {listed(missing) if missing else 'a channel to show'}. They share {listed(shared, 60)}."
-        )
+    if missing := [name for name in wanted if name not in shared]:
+        raise ValueError(f"Not every image has the channels {listed(missing)}. They share {listed(shared, 60)}.")
+    if not wanted:
+        raise ValueError("There are no channels to show. Name some that all the cells' images have, with markers=.")
     return wanted
 
 

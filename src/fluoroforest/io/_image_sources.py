@@ -12,7 +12,7 @@ from .._imaging import files
 from .._imaging.image_file import ImageFile
 from .._imaging.ome_zarr import is_zarr
 from .._messages import listed, log
-from .._pairing import is_mask, is_nuclear, stem
+from .._pairing import is_mask, is_nuclear, names_a_sample, stem
 
 LONE_ARRAY = "image"
 
@@ -92,9 +92,13 @@ def _images_at(path: Path, masks: Collection[Path], depth: int = 0) -> list[tupl
     stacks += [image for child in children if is_zarr(child) for image in _images_at(child, ())]
     channels = [child.name for child in planes if not is_mask(child.name)]
     pictures = [image for image in stacks if image[1].is_rgb and image[1].levels[0].dtype.itemsize == 1]
-    stacks = [image for image in stacks if not is_mask(image[0]) or len(stacks) == 1]
+    # inForm and others leave previews and maps of several pages beside the images.
+    plain = [image for image in stacks if image not in pictures and not is_mask(image[0])]
+    depths = {image.n_channels for _, image in plain}
+    if plain:
+        stacks = [image for image in stacks if image not in pictures and image[1].n_channels in depths]
 
-    if channels and len(stacks) <= len(pictures) and len(channels) > len(pictures):
+    if not plain and len(channels) > len(stacks):
         image = files.open_channel_files(path, channels)
         found, used = [(path.name, replace(image, channels=list(map(stem, channels))))], channels
     elif stacks:
@@ -116,9 +120,10 @@ def _images_at(path: Path, masks: Collection[Path], depth: int = 0) -> list[tupl
 def _images_in_subfolders(children: list[Path], masks: Collection[Path], depth: int) -> list[tuple[str, ImageFile]]:
     """A folder for each sample, with its image in it or one folder further down, as in ``Point1/TIFs``."""
     found: list[tuple[str, ImageFile]] = []
-    for folder in (child for child in children if child.is_dir() and not is_mask(child.name) and depth < 2):
-        within = _images_at(folder, masks, depth + 1)
-        found += [(folder.name, within[0][1])] if len(within) == 1 else within
+    for folder in (child for child in children if child.is_dir() and depth < 2):
+        if names_a_sample(folder.name) or not is_mask(folder.name):
+            within = _images_at(folder, masks, depth + 1)
+            found += [(folder.name, within[0][1])] if len(within) == 1 and names_a_sample(folder.name) else within
     return found
 
 

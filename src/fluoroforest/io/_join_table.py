@@ -41,7 +41,7 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
 
     table.obs[_keys.OBJECT] = _object_ids(found, images, slides)
     table.obs[_keys.IMAGE] = images
-    table.obs.drop(columns=[_keys.SLIDE, _keys.REGION], errors="ignore", inplace=True)
+    table.obs = table.obs.drop(columns=[_keys.SLIDE, _keys.REGION], errors="ignore")
     for name, values in ((_keys.SAMPLE, images), (_keys.CELL_ID, table.obs[_keys.OBJECT])):
         if name not in table.obs:
             table.obs[name] = values

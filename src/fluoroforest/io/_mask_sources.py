@@ -69,7 +69,8 @@ def _pair_all(images: list[str], masks: dict[str, Any]) -> dict[str, Any]:
 
 def _carried_masks(images: dict[str, ImageFile]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The labels inside OME-Zarr images, where it is plain which are the cells."""
-    whole, nuclear = {}, {}
+    whole: dict[str, Path] = {}
+    nuclear: dict[str, Path] = {}
     for name, image in images.items():
         folders = label_folders(image.path) if isinstance(image.path, Path) else []
         nuclei = [folder for folder in folders if is_nuclear(folder.name) and len(folders) > 1]

@@ -21,8 +21,8 @@ _NAMES = "markername cleantarget target marker name antigen antibody protein bio
 _NAMES += ["markers", "targets", "names", "channelnames", "channels"]
 _TAGS = ["channel", "metaltag", "metal"]
 _KEEP, _REMOVE, _NUMBER = ["keep", "full"], ["remove"], ["channelnumber", "channel"]
-_YES = ("1", "1.0", "1,0", "true", "t", "yes", "y", "x", "wahr", "vrai")
-_NO = ("0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux")
+_YES = ("1", "true", "t", "yes", "y", "x", "wahr", "vrai")
+_NO = ("0", "false", "f", "no", "n", "falsch", "faux")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def read_panel(channels: ChannelNames) -> Panel:
         names = ["" if pd.isna(name) else str(name).strip() for name in channels]
         return Panel("channels=", names, [""] * len(names), [True] * len(names))
     rows = _text.read_frame(channels, header=False, text=True).fillna("")
-    if rows.shape[1] > 1 and len(rows) > 1:
+    if rows.shape[1] > 1 and (len(rows) > 1 or set(map(_header, rows.iloc[0])) & set(_NAMES)):
         return _from_frame(rows[1:].set_axis(list(rows.iloc[0]), axis=1), f"The panel {channels}")
     names = rows.to_numpy().ravel().tolist()
     headers = [i for i, name in enumerate(names) if _header(name) in _NAMES + _TAGS]
@@ -130,7 +130,7 @@ def _from_frame(frame: pd.DataFrame, source: str) -> Panel:
     tags = [tag if re.search(r"[^\W\d]", tag) else "" for tag in tags]
     if not any(names) and not any(tags):
         raise ValueError(
-            f"{source} has no column of channel names. Its columns are {listed(frame.columns)}. "
+            f"{source} has no column with channel names in it. Its columns are {listed(frame.columns)}. "
             "Call the right one 'name' or 'marker_name'."
         )
     keep = zip(_flags(column(_KEEP), True, source), _flags(column(_REMOVE), False, source), strict=True)
@@ -138,15 +138,15 @@ def _from_frame(frame: pd.DataFrame, source: str) -> Panel:
     if "metaltag" in headers and "full" in headers:  # the IMC Segmentation Pipeline stacks its channels by mass
         numbers = [re.sub(r"\D", "", tag) for tag in tags]
     order = pd.to_numeric(pd.Series(numbers), errors="coerce")
-    if order.notna().all() and order.is_unique:
+    if (order % 1 == 0).all() and order.is_unique:
         rows = [rows[i] for i in order.argsort()]
     return Panel(source, [row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows])
 
 
 def _flags(values: list[str], default: bool, source: str) -> list[bool]:
     """A column of yes and no. Where only one of the two is written, a blank is the other."""
-    written = [value.casefold() for value in values]
-    if odd := [value for value in values if value.casefold() not in ("", *_YES, *_NO)]:
+    written = [re.sub(r"^([01])([.,]0*)?(e[+-]?0+)?$", r"\1", value.casefold()) for value in values]
+    if odd := [value for value, flag in zip(values, written, strict=True) if flag not in ("", *_YES, *_NO)]:
         raise ValueError(f"{source} has {odd[0]!r} in its keep or remove column. Write 1 or 0, or TRUE or FALSE.")
     blank = default and not (set(written) & set(_YES) and not set(written) & set(_NO))
     return [value in _YES if value else blank for value in written]
