@@ -19,7 +19,7 @@ def decided_cells(table: AnnData) -> np.ndarray:
     """Which cells a person has labelled or excluded, also in a column of their own that a model learnt from."""
     steps = [step for key in _model_keys(table) for step in load_params(table, key).values()]
     decided = _obs.excluded(table)
-    for name in {_keys.LABEL, *(step.get("label_key") for step in steps)} & set(table.obs.columns):
+    for name in {_keys.LABEL, *(str(step.get("label_key")) for step in steps)} & set(table.obs.columns):
         decided |= _obs.labels(table, name).codes >= 0
     return decided
 
@@ -38,26 +38,30 @@ def carry_over(old: AnnData, old_places: pd.DataFrame, new: AnnData, new_ids: np
             f"{listed(old.obs_names[lost], 5)}. Measuring again would lose their labels. Keep this table and write "
             "the new one under another table_key=, then move the labels with ff.pp.add_labels(..., by='position')."
         )
-    complete = bool((source >= 0).all())
+    matched = source >= 0
+    kept, complete = old[source[matched]], bool(matched.all())  # a view, which drops unused types with their colours
     outputs = [] if complete else _model_outputs(old)
-    known = old.obs.drop(columns=[*MEASURED_COLUMNS, *outputs], errors="ignore").reset_index(drop=True).reindex(source)
-    new.obs_names = _names(old, new, source)
-    for name, values in known.set_axis(new.obs_names).items():
+    known = kept.obs.drop(columns=[*MEASURED_COLUMNS, *outputs], errors="ignore").set_axis(np.flatnonzero(matched))
+    _keep_identities(kept, new, matched)
+    for name, values in known.reindex(range(new.n_obs)).set_axis(new.obs_names).items():
         new.obs[name] = _completed(values, old.obs[name].dtype, new.obs.get(name))
-    new.uns |= {key: value for key, value in old.uns.items() if key not in _MEASURED_UNS}
+    new.uns |= {key: value for key, value in kept.uns.items() if key not in _MEASURED_UNS}
+    layers = [key for key in old.layers if key not in (None, _keys.RAW)]
     if complete:
-        new.obsm.update({key: old[source].obsm[key].copy() for key in old.obsm if key != _keys.SPATIAL})
-        new.obsp.update({key: graph[source][:, source] for key, graph in old.obsp.items()})
+        new.obsm.update({key: kept.obsm[key].copy() for key in old.obsm if key != _keys.SPATIAL})
+        new.obsp.update({key: kept.obsp[key].copy() for key in old.obsp})
+        if old.var_names.equals(new.var_names):
+            new.layers.update({key: kept.layers[key].copy() for key in layers})
     else:  # calls and scores for some of the cells would pass for the whole
         for key in _model_keys(old):
             new.uns[key] = {f: v for f, v in record(old, key).items() if f in (_keys.VERSION, _keys.PARAMS)}
     _carry_var(old, new)
     if codes := json.loads(old.uns.get(_keys.QUANTIFY, "{}")).get(_keys.TYPE_CODES):
         new.uns[_keys.QUANTIFY] = json.dumps(json.loads(new.uns[_keys.QUANTIFY]) | {_keys.TYPE_CODES: codes})
-    if gone := old.n_obs - len(set(source[source >= 0])):
-        log.info(
-            "%s cells of the earlier table are gone or have changed, and their annotations with them.", f"{gone:,}"
-        )
+    if gone := old.n_obs - kept.n_obs:
+        log.info("%s cells of the earlier table are gone or changed, and their annotations with them.", f"{gone:,}")
+    if unfit := [k for k in (*layers, *old.obsm, *old.obsp) if k not in (*new.layers, *new.obsm, *new.obsp)]:
+        log.info("These arrays do not fit the new cells or columns, and were not kept: %s.", listed(unfit))
     if _keys.NORMALIZE in old.uns:
         log.info("X holds raw means again. Run ff.pp.normalize to normalise them.")
 
@@ -80,12 +84,17 @@ def _same_cells(old: AnnData, places: pd.DataFrame, new: AnnData, new_ids: np.nd
     return source
 
 
-def _names(old: AnnData, new: AnnData, source: np.ndarray) -> pd.Index:
-    """Cells keep their names, by which journals and label files know them."""
-    names, kept = new.obs_names.to_numpy(dtype=object, copy=True), source >= 0
-    names[kept] = old.obs_names[source[kept]]
-    names[~kept & pd.Index(names).duplicated(keep=False)] += "-new"
-    return pd.Index(names, dtype=str)
+def _keep_identities(kept: AnnData, new: AnnData, matched: np.ndarray) -> None:
+    """Cells keep the names and ids by which journals and label files know them."""
+    names = new.obs_names.to_numpy(dtype=object, copy=True)
+    names[matched] = kept.obs_names
+    names[~matched & pd.Index(names).duplicated(keep=False)] += "-new"
+    new.obs_names = pd.Index(names, dtype=str)
+    if _keys.OBJECT in kept.obs and _keys.CELL_ID in kept.obs:  # ids of another program's, which are not the mask's
+        new.obs[_keys.OBJECT], ids = new.obs[_keys.CELL_ID], kept.obs[_keys.CELL_ID].to_numpy()
+        if not np.array_equal(ids, new.obs[_keys.CELL_ID].to_numpy()[matched]):
+            names[matched] = ids.astype(str)
+            new.obs[_keys.CELL_ID] = ids if matched.all() else names
 
 
 def _completed(values: pd.Series, old_dtype: object, default: pd.Series | None) -> pd.Series:

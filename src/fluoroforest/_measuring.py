@@ -105,7 +105,7 @@ def _without_giants(objects: Measurements, image: str, max_area: float | None) -
         "If one is the background, say so with ff.io.read_images(..., background=ID). "
         "If they are cells, raise max_area= in ff.pp.quantify."
     )
-    return Measurements(*(values[~giant] for values in objects[:-1]), objects.has_background)
+    return Measurements._make([*(values[~giant] for values in objects[:-1]), objects.has_background])
 
 
 def _largest_plausible(area: np.ndarray, has_background: bool) -> float:
@@ -124,7 +124,8 @@ def _check_is_instance_mask(objects: Measurements, image: str) -> None:
         return
     area, major, minor, _ = objects.shape.T
     scattered = area < 0.5 * np.pi / 4 * major * minor
-    if np.all(scattered | (area > 20_000)) or (len(area) == 1 and not objects.has_background):
+    lone = len(area) == 1 and (area[0] > 5000 or not objects.has_background)
+    if lone or np.mean(scattered | (area > 20_000)) > 0.5:
         raise ValueError(
             f"The mask of {image!r} marks regions, not cells: its only ids are {listed(objects.ids.tolist())}, "
             f"with up to {area.max():,.0f} pixels each. Give each cell its own id, as scipy.ndimage.label or "

@@ -41,9 +41,7 @@ def cluster():
 
 @pytest.fixture
 def client(cluster, in_memory):
-    from distributed import Client
-
-    with Client(cluster) as client:
+    with cluster.get_client() as client:
         yield client
 
 
@@ -68,7 +66,7 @@ def test_workers_do_the_work_and_agree_with_threads(core, in_memory, client, tmp
 
 @pytest.mark.slow
 @pytest.mark.parametrize("step", ["segment", "quantify"])
-def test_a_worker_killed_midway_changes_nothing(core, client, tmp_path, step):
+def test_a_worker_killed_midway_changes_nothing(core, cluster, tmp_path, step):
     test_process, note = os.getpid(), tmp_path / "killed"
 
     def die_once(block, block_id=None):
@@ -79,10 +77,11 @@ def test_a_worker_killed_midway_changes_nothing(core, client, tmp_path, step):
 
     image = core.levels[0]
     run = partial(getattr(ff.pp, step), copy=True, **({"tile_size": 128} if step == "segment" else {}))
-    found = run(as_sdata(in_chunks(image, 128).map_blocks(die_once, dtype=image.dtype), core.mask))
-    assert note.exists()
-    client.close()
     expected = run(as_sdata(image, core.mask))
+    with cluster.get_client() as client:
+        client.wait_for_workers(2)
+        found = run(as_sdata(in_chunks(image, 128).map_blocks(die_once, dtype=image.dtype), core.mask))
+    assert note.exists()
     if step == "segment":
         np.testing.assert_array_equal(found["a_cells"], expected["a_cells"])
     else:

@@ -119,6 +119,7 @@ def test_channels_are_matched_by_name():
     np.testing.assert_array_equal(sdata["table"].X, np.tile(values[:36, [2, 0]], (3, 1)))
 
 
+@pytest.mark.filterwarnings("ignore:.*has no 0")
 @pytest.mark.parametrize(("n", "keeps_a_zero"), [(3, False), (12, False), (12, True)])
 def test_a_background_with_an_id_does_not_become_a_cell(n, keeps_a_zero):
     image, mask = squares(n)

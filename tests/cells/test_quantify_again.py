@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
+from anndata import AnnData
 from cell_images import as_sdata, squares
 from spatialdata import SpatialData
 from spatialdata.models import Image2DModel, Labels2DModel, TableModel
@@ -80,6 +82,32 @@ def test_new_cells_get_no_annotations_and_end_the_old_calls(sdata, tmp_path):
     assert set(obs["sample"]) == {"a"}
     assert not {"ff_cell_type", "ff_prob_T"} & set(obs)
     ff.io.write(sdata, tmp_path / "cells.h5ad")
+
+
+def test_own_layers_and_table_name_are_kept(sdata):
+    sdata["cells"] = sdata.tables.pop("table")[::-1].copy()
+    sdata["cells"].layers["doubled"] = 2 * sdata["cells"].X
+    ff.pp.quantify(sdata)
+    assert list(sdata.tables) == ["cells"]
+    np.testing.assert_array_equal(sdata["cells"].layers["doubled"], 2 * sdata["cells"].X)
+
+
+@pytest.mark.parametrize("n_exported", [36, 30])
+def test_an_export_s_own_ids_still_name_the_same_cells(sdata, tmp_path, n_exported):
+    image, mask = squares()
+    tifffile.imwrite(tmp_path / "a.tif", image, photometric="minisblack")
+    export = sdata["table"][:n_exported]
+    obs = pd.DataFrame({"image": "a", "cell_id": 37 - export.obs["cell_id"].to_numpy(), "spatial_unit": "px"})
+    export = AnnData(export.X.copy(), obs.set_axis([f"a_{i}" for i in obs["cell_id"]]), obsm=dict(export.copy().obsm))
+    tifffile.imwrite(tmp_path / "mask.tif", mask)
+    joined = ff.io.read_images(tmp_path / "a.tif", masks=tmp_path / "mask.tif", table=export)
+    for _ in range(2):
+        ff.pp.quantify(joined)
+    ff.pp.add_labels(joined, pd.DataFrame({"image": ["a"], "cell_id": [36], "label": ["T"]}))
+    labelled = joined["table"][joined["table"].obs["ff_label"].notna()]
+    assert labelled.obsm["spatial"].tolist() == [[4.5, 4.5]]
+    assert joined["table"].obs_names.is_unique
+    ff.io.write(joined, tmp_path / "joined.zarr")
 
 
 def test_another_tools_table_is_kept_and_lends_its_labels():

@@ -66,6 +66,11 @@ def test_cells_meet_at_the_membrane_and_not_halfway():
     assert (found[20, 25], found[20, 28]) == (1, 2)
 
 
+@pytest.mark.parametrize("rate", [0.1, 50])
+def test_counting_noise_alone_gives_next_to_no_cells(rate):
+    assert segmented(np.random.default_rng(0).poisson(rate, (1, 300, 300))).max() <= 10
+
+
 def test_a_blank_image_has_no_cells():
     assert not segmented(np.full((1, 50, 2), 7, np.uint16), expand=2).any()
 

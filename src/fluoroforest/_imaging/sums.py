@@ -1,5 +1,7 @@
 """Summing pixels by cell, within one tile."""
 
+from typing import Any
+
 import numpy as np
 
 from .._parallel import kernel
@@ -153,7 +155,7 @@ def _near_edges(padded: np.ndarray, margin: int, steps: np.ndarray, outside: boo
             for step in steps:
                 if flat[here + step] == flat[here]:
                     continue
-                owner = np.int64(flat[here + step] if outside else flat[here])
+                owner: Any = np.int64(flat[here + step] if outside else flat[here])
                 is_new = owner != 0
                 for earlier in range(first, len(owners)):
                     is_new &= owners[earlier] != owner

@@ -12,7 +12,9 @@ from skimage.segmentation import watershed
 
 _SIGMAS = np.geomspace(0.8, 24, 60)
 _DIAMETER_PER_SIGMA = 2.9
+_FALLBACK_DIAMETER = 16.0
 _CREST = 0.85
+"""The share of a peak's height above which its surroundings belong to its seed."""
 _FAINTEST = 0.12
 """The contrast of a nucleus, relative to the clear ones."""
 
@@ -85,27 +87,31 @@ def _blobs(stain: np.ndarray, diameter: float) -> np.ndarray:
 def _typical_diameter(patches: Sequence[np.ndarray]) -> float:
     """From the finest scale at which a blob detector's energy, less that of pixel noise, has a peak."""
     edges = np.geomspace(1e-4, 20, 400)
-    power = np.zeros(len(edges) - 1)
+    power, noise_power = np.zeros((2, len(edges) - 1))
     for patch in patches:
         ky, kx = (np.pi * np.arange(n) / n for n in patch.shape)
         k2, spectrum = ky[:, None] ** 2 + kx**2, np.square(fft.dctn(patch, norm="ortho"), dtype=float)
-        finest = spectrum[k2 >= 0.5 * k2.max()]
-        power += np.histogram(k2, edges, weights=spectrum - finest.mean())[0]
+        power += np.histogram(k2, edges, weights=spectrum)[0]
+        noise_power += np.histogram(k2, edges)[0] * spectrum[k2 >= 0.5 * k2.max()].mean()
     scaled = _SIGMAS[:, None] ** 2 * edges[1:]
-    energy = (scaled**2 * np.exp(-scaled)) @ power
-    peaks = np.flatnonzero((energy[1:-1] >= energy[2:]) & (energy[1:-1] > energy[:-2])) + 1
+    energy, noise = np.stack([power - noise_power, noise_power]) @ (scaled**2 * np.exp(-scaled)).T
+    stands_out = energy > noise
+    if not stands_out.any():
+        return _FALLBACK_DIAMETER
+    peaks = np.flatnonzero((energy[1:-1] >= energy[2:]) & (energy[1:-1] > energy[:-2]) & stands_out[1:-1]) + 1
     if len(peaks):
         return _DIAMETER_PER_SIGMA * _SIGMAS[peaks[np.argmax(energy[peaks] >= 0.5 * energy[peaks].max())]]
     # Packed nuclei may leave only a shoulder on the slope that larger structures make.
     slope = np.abs(np.gradient(np.log(np.maximum(energy, 1e-12))))
-    return _DIAMETER_PER_SIGMA * _SIGMAS[np.argmin(slope[:45])]
+    return _DIAMETER_PER_SIGMA * _SIGMAS[np.argmin(np.where(stands_out, slope, np.inf)[:45])]
 
 
 def _noise(patch: np.ndarray) -> float:
     """The standard deviation of pixel noise, from second differences, which smooth structure barely reaches."""
     if min(patch.shape) < 3:
         return 0.0
-    return float(np.median(np.abs(np.diff(np.diff(patch, 2, axis=0), 2, axis=1)))) / (6 * 0.6745)
+    # Not a median, which is zero for the sparse counts of mass imaging.
+    return float(np.diff(np.diff(patch, 2, axis=0), 2, axis=1).std()) / 6
 
 
 def _odd(size: float) -> int:

@@ -64,7 +64,7 @@ def quantify(
     n_jobs
         The number of threads; all granted cores by default.
     table_key
-        The name of the table; ``"table"`` by default.
+        The name of the table. By default ``"table"``, or that of the only table if it was made here.
     copy
         Return a changed copy, which shares its pixels with `data`.
 
@@ -84,7 +84,9 @@ def quantify(
     """
     if not is_spatialdata(data):
         raise TypeError(f"Expected a SpatialData, as from ff.io.read_images, but got {type(data).__name__}.")
-    options, key = asdict(make_recipe(extras, band_width, normalize_image)), table_key or "table"
+    options = asdict(make_recipe(extras, band_width, normalize_image))
+    ours = [name for name, table in data.tables.items() if _keys.QUANTIFY in table.uns]
+    key = table_key or (ours[0] if len(ours) == len(data.tables) == 1 else "table")
     data = copy_if(copy, data)
     slides = open_slides(data, key)
     masked = [slide for slide in slides.values() if slide.mask is not None] or list(slides.values())

@@ -101,7 +101,7 @@ def segment(
     _check_settings(method, model, options, diameter, expand, tile_size, overlap)
     segmenter = Segmenter(method, diameter, expand, model, options or {}, tile_size, overlap, n_jobs)
     data = copy_if(copy, data)
-    slides = open_slides(data)
+    slides = open_slides(data, next(iter(data.tables), None))
     if not slides:
         raise ValueError("There are no images to segment. Read some with ff.io.read_images.")
     for name in _as_list(images):
@@ -114,6 +114,8 @@ def segment(
     finally:
         release_models()
 
+    if method in ("watershed", "stardist") and expand is None and membrane is None:
+        log.info("These masks are nuclei. To take in membrane markers, give expand= or membrane=.")
     for name, (cells, nuclei) in masks.items():
         set_masks(data, name, cells, nuclei)
     for key, rows in outdated.items():
@@ -178,7 +180,9 @@ def _outdated_rows(data: SpatialData, key: str, images: list[str], overwrite: bo
             f"aside with old = sdata.tables.pop({key!r}), segment and quantify, then move the labels by position with "
             "ff.pp.add_labels(sdata, old, by='position')."
         )
-    added = [name for name in table.obs.columns if name not in (*MEASURED_COLUMNS, _keys.SAMPLE, _keys.QC)]
+    added = [name for name in table.obs.columns if name not in (*MEASURED_COLUMNS, _keys.QC)]
+    if _keys.SAMPLE in added and np.array_equal(table.obs[_keys.SAMPLE], table.obs.get(_keys.IMAGE)):
+        added.remove(_keys.SAMPLE)
     if rows.any() and (added or _keys.QUANTIFY not in table.uns) and not overwrite:
         raise ValueError(
             f"The table {key!r} describes cells that new masks would not have, so its {listed(added or ['values'])} "
