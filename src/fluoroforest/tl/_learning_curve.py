@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from .. import _keys, _results
+from .._data import Data, copy_if, get_table
+from .._docs import shared_arguments
+from .._features import survey
+from .._learning import curve
+from .._learning.classifier import Balance, ClassifierName, Method
+from .._messages import listed, log
+from .._training import Labelled, labelled_cells
+
+
+@shared_arguments
+def learning_curve(
+    data: Data,
+    *,
+    classifier: ClassifierName = "guided_forest",
+    balance: Balance = None,
+    label_key: str = _keys.LABEL,
+    markers: Sequence[str] | None = None,
+    layer: str | None = None,
+    key_added: str = _keys.DEFAULT,
+    rng: int | np.random.Generator | None = 0,
+    n_jobs: int | None = None,
+    table_key: str | None = None,
+    copy: bool = False,
+) -> Data | None:
+    """Estimate whether more labels would help, and of which types.
+
+    Models are fitted on growing parts of the labels and cross-validated. A type's prospects follow from how much its
+    calls on the tissue still changed between half of the labels and all. A type that nobody has labelled is not seen.
+
+    Parameters
+    ----------
+    data
+    classifier
+    balance
+    label_key
+    markers
+    layer
+    key_added
+    rng
+    n_jobs
+    table_key
+    copy
+
+    Returns
+    -------
+    Sets ``uns["ff"]["learning_curve"]``, and logs the advice. Read it with :func:`fluoroforest.get.learning_curve`.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> adata = ff.datasets.cells()
+    >>> adata.obs["ff_label"] = adata.obs["cell_type"].sample(150, random_state=0)
+    >>> ff.tl.learning_curve(adata)
+    """
+    method = Method(classifier, balance)
+    data = copy_if(copy, data)
+    table = get_table(data, table_key)
+    _results.record(table, key_added)
+    labelled = labelled_cells(table, label_key, markers, layer)
+    if len(labelled.rows) < curve.FEWEST_LABELS:
+        raise ValueError(
+            f"A learning curve needs {curve.FEWEST_LABELS} labels, but there are {len(labelled.rows)}. Label more cells."
+        )
+
+    generator = np.random.default_rng(rng)
+    found = curve.learning_curve(method, labelled.features, labelled.codes, _tissue(labelled), generator, n_jobs)
+    gains = pd.Series(found.types["gain"], labelled.cell_types)
+    go_on = bool(gains.mean() >= curve.WORTHWHILE_GAIN)
+    advice = _advice(gains, len(labelled.rows), go_on)
+
+    result = {
+        "scores": found.scores,
+        "cell_types": np.array(labelled.cell_types, dtype=object),
+        "types": {**found.types, "label_more": found.types["gain"] >= curve.WORTHWHILE_GAIN},
+        "go_on": go_on,
+        "advice": advice,
+        "training": labelled.digest(method),
+    }
+    _results.store(table, key_added, {_keys.LEARNING_CURVE: result}, label_key)
+    _results.store_params(table, "learning_curve", vars(method), key_added)
+    log.info(advice)
+    return data if copy else None
+
+
+def _tissue(labelled: Labelled) -> np.ndarray:
+    """The features of random cells: unlabelled ones, unless they are the minority."""
+    rows = survey(labelled.space.table)
+    unlabelled = np.setdiff1d(rows, labelled.rows)
+    return labelled.space.of(unlabelled if 2 * len(unlabelled) >= len(rows) else rows)[1]
+
+
+def _advice(gains: pd.Series, n_labels: int, go_on: bool) -> str:
+    wanting = gains[gains >= curve.WORTHWHILE_GAIN].sort_values(ascending=False).index
+    prospect = f"another {n_labels:,} labels should raise the mean F1 by about {gains.mean():.2f}."
+    if go_on:
+        return f"Go on: {prospect} Most of all, label {listed(wanting[:5])}."
+    return f"You can stop: {prospect}" + (f" More would still help {listed(wanting, 5)}." if len(wanting) else "")
