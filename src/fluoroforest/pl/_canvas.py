@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
@@ -51,7 +51,7 @@ def panels(ax: Panels, count: int, columns: int, size: tuple[float, float], gap:
     """`count` Axes: those of a new figure, those given, or a grid inside the one given, `gap` of a panel apart."""
     rows = math.ceil(count / columns)
     if ax is None:
-        figure = plt.figure(figsize=size, layout="constrained")
+        figure = plt.figure(figsize=size, layout="compressed" if count == 1 else "constrained")
         grid = figure.add_gridspec(rows, columns)
         axes = [figure.add_subplot(grid[i]) for i in range(count)]
     elif isinstance(ax, Axes) and count > 1:
@@ -116,7 +116,7 @@ def name_columns(ax: Axes, names: Sequence[object]) -> None:
 def share_axis(ax: Axes) -> None:
     """Show x as a percentage, with guide lines."""
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     ax.grid(axis="x", color=FAINT, linewidth=0.6)
     ax.set_axisbelow(True)
 

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
+from scipy.ndimage import binary_dilation
 
 from .. import _keys
 from .._data import Data, get_table, is_spatialdata
@@ -175,13 +176,15 @@ def _outline(
     picture: np.ndarray, mask: np.ndarray, types: pd.Series, palette: dict[str, str], with_untyped: bool
 ) -> tuple[np.ndarray, list[str]]:
     """The picture with outlines, enlarged where that makes them finer, and the types that it shows."""
-    zoom = int(np.clip(_LEAST_PIXELS // max(mask.shape), 1, 4))
-    picture, mask = (array.repeat(zoom, axis=0).repeat(zoom, axis=1) for array in (picture, mask))
+    zoom = int(np.clip(_LEAST_PIXELS // max(mask.shape), 1, 8))
+    mask = mask.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    picture = _composite.enlarged(picture, *mask.shape) * np.float32(0.8 / 255)  # dimmed, for the outlines to show
     edge = boundaries(mask)
+    if zoom >= 4:
+        edge = binary_dilation(edge) & (mask != 0)
     types = types[~types.index.duplicated()].cat.set_categories(list(palette))
     codes = np.append(types.cat.codes, -1)[types.index.get_indexer(mask[edge])]
     if not with_untyped:
         edge[edge], codes = codes >= 0, codes[codes >= 0]
-    picture *= 0.8  # so that outlines show on the brightest stain
     picture[edge] = to_rgba_array([*palette.values(), _UNTYPED])[codes, :3]
     return picture, [list(palette)[code] for code in np.unique(codes) if code >= 0]

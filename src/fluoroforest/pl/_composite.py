@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.colors import to_rgba_array
+from PIL import Image
 
 from .._controls import is_control
 from .._data import Data
@@ -50,8 +51,8 @@ def channel_colors(markers: str | Sequence[str] | Mapping[str, Any], channels: S
 
 
 def stains(channels: Sequence[str]) -> list[str]:
-    """The channels that can tell types apart."""
-    return [name for name in channels if not is_control(name) and name != guess_nuclear(channels)]
+    """The channels that can tell types apart: no control, and none of the nuclear stains."""
+    return [name for name in channels if not is_control(name) and guess_nuclear([name, ""]) is None]
 
 
 def with_nuclei(markers: Sequence[str], channels: Sequence[str]) -> list[str]:
@@ -81,3 +82,9 @@ def blend(pixels: np.ndarray, colors: Sequence[Any], limits: Sequence[tuple[floa
     low, high = np.array(limits, dtype=np.float32).T[:, :, None, None]
     light = np.nan_to_num((pixels.astype(np.float32) - low) / np.where(high > low, high - low, 1)).clip(0, 1)
     return np.tensordot(light, to_rgba_array(list(colors))[:, :3].astype(np.float32), (0, 0)).clip(0, 1)
+
+
+def enlarged(picture: np.ndarray, height: int, width: int) -> np.ndarray:
+    """A picture of values from 0 to 1 at another size, as bytes. Smooth, since square pixels hide a cell's shape."""
+    image = Image.fromarray(np.round(picture * 255).astype(np.uint8))
+    return np.array(image.resize((width, height), Image.Resampling.BILINEAR))

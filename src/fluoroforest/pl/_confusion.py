@@ -56,6 +56,6 @@ def confusion(
         text = f"{numbers[row, column]:.0f}" if numbers[row, column] >= 1 else "<1"
         ink = "white" if shares.iloc[row, column] > 0.55 else _canvas.INK
         ax.text(column, row, text, ha="center", va="center", color=ink, fontsize=_canvas.FONT - 1.5, in_layout=False)
-    _canvas.colorbar(ax, ax.images[-1], "Share of the label's cells", format=PercentFormatter(1))
+    _canvas.colorbar(ax, ax.images[-1], "Share of the row", format=PercentFormatter(1))
     _canvas.describe(ax, _wording.scored(get.cv_metrics(table, key=key, scores=scores), scores), "Predicted", "Label")
     return ax

@@ -7,11 +7,11 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.offsetbox import AnnotationBbox, DrawingArea, HPacker, TextArea, VPacker
 from matplotlib.patches import Rectangle
+from scipy.ndimage import distance_transform_edt
 
 from .. import _keys, _obs
 from .._data import Data, get_table
 from .._docs import shared_arguments
-from .._imaging.outlines import boundaries
 from .._imaging.slide import Slide
 from .._messages import check_choice
 from .._parallel import thread_map
@@ -19,7 +19,7 @@ from .._slides import locate_cells
 from . import _canvas, _columns, _composite
 
 MOST_CELLS = 2000
-_MARKERS_PER_TYPE = 3
+_MARKERS_PER_TYPE = 2
 _REFERENCE_CELLS = 16
 _TILE = 128
 _GAP = 4
@@ -57,7 +57,7 @@ def gallery(
     select
         ``"random"`` cells, which are a fair picture of the calls, or the most ``"confident"`` or ``"uncertain"``.
     markers
-        Channels, or a mapping from channel to colour, for every row. By default each row has the three markers that
+        Channels, or a mapping from channel to colour, for every row. By default each row has the two markers that
         most set it apart, and the nuclear stain.
     size
         The side of a picture in pixels; by default about three cells.
@@ -175,13 +175,15 @@ def _read(
 def _row_of_tiles(
     pixels: np.ndarray, own: np.ndarray, colors: Mapping[str, Any], limits: Mapping[str, float], n: int
 ) -> np.ndarray:
-    enlarged = np.ix_(*[np.arange(_TILE) * own.shape[1] // _TILE] * 2)
     tiles = np.full((n, _TILE + _GAP, _TILE + _GAP, 3), 255, dtype=np.uint8)
     inside = slice(_GAP // 2, _GAP // 2 + _TILE)
     for tile, planes, cell in zip(tiles, pixels, own, strict=False):
-        picture = _composite.blend(planes, list(colors.values()), [(0, limits[name]) for name in colors])[enlarged]
-        picture[boundaries(cell[enlarged])] = 1
-        tile[inside, inside] = np.round(picture * 255)
+        picture = _composite.blend(planes, list(colors.values()), [(0, limits[name]) for name in colors])
+        tile[inside, inside] = _composite.enlarged(picture, _TILE, _TILE)
+        # Outside the cell, where it hides none of its membrane, and edged with dark to show on a bright stain.
+        distance = distance_transform_edt(_composite.enlarged(cell, _TILE, _TILE) < 128) * cell.any()
+        tile[inside, inside][(distance > 3.5) & (distance <= 5)] //= 3
+        tile[inside, inside][(distance > 1.5) & (distance <= 3.5)] = 255
     return np.hstack(list(tiles))
 
 

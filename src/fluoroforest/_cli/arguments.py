@@ -1,0 +1,191 @@
+"""The commands and their options."""
+
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, RawDescriptionHelpFormatter
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .. import __version__
+
+_OVERVIEW = """\
+Type the cells of multiplexed tissue images from a few hundred labels.
+
+  fluoroforest annotate slides/ --masks masks/ --cell-types Tumour,T,B --journal labels.jsonl
+  fluoroforest classify slides/ --masks masks/ --labels labels.jsonl -o typed.h5ad --model model.npz
+  fluoroforest predict more/ --masks more_masks/ --model model.npz -o more.h5ad"""
+_INPUT = (
+    "an .h5ad or .zarr; cell tables (QuPath, inForm, HALO, MCMICRO, steinbock, any CSV); images (TIFF, OME-Zarr, a "
+    "folder of channels); or .npz archives. Files or folders, all of one kind. They are never changed"
+)
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"fluoroforest: error: {message}. See '{self.prog} --help'.\n")
+
+
+def names(text: str) -> list[str]:
+    """A list typed as ``A,B,C``."""
+    if found := [name.strip() for name in text.split(",") if name.strip()]:
+        return found
+    raise ArgumentTypeError("expected names separated by commas")
+
+
+def path(text: str) -> Path:
+    """A path, also where the shell left its ``~`` alone."""
+    if not text:
+        raise ArgumentTypeError("the path is empty")
+    return Path(text).expanduser()
+
+
+def probability(text: str) -> float:
+    """A number from 0 to 1."""
+    if not 0 <= float(text) <= 1:
+        raise ArgumentTypeError(f"{text} is not between 0 and 1")
+    return float(text)
+
+
+def _option(metavar: str | None, help: str, type: Any = str, **more: Any) -> dict[str, Any]:
+    return {"metavar": metavar, "help": help, "type": type, **more}
+
+
+# Options by the kind of INPUT that takes them. Each is named as the argument that it becomes.
+IMAGE_OPTIONS = {
+    "masks": _option(
+        "PATH", "cell masks or QuPath GeoJSON: a file or a folder; may be repeated", path, action="append"
+    ),
+    "channels": _option("PANEL", "a panel file, or the channels' names as A,B,C"),
+    "table": _option("FILE", "cells that are already measured, to join to the images", path),
+    "nuclei": _option("PATH", "nuclear masks: a file or a folder", path),
+    "background": _option("ID", "the masks' value between cells, if not 0", int),
+    "mask_page": _option("N", "the page of a mask file that holds the cells, from 0", int),
+    "pixel_size": _option("UM", "micrometres per pixel, if the files do not say", float),
+}
+SEGMENT_OPTIONS = {
+    "segment": _option(None, "find the cells, for images with no masks", choices=("watershed", "cellpose", "stardist")),
+    "nuclear": _option("A,B", "the nuclear stain, if its name is unusual", names),
+    "membrane": _option("A,B", "channels that outline the cells", names),
+    "diameter": _option("PX", "of a typical nucleus", float),
+    "expand": _option("PX", "grow each nucleus by this much", float),
+}
+MEASURE_OPTIONS = {
+    "extras": _option("A,B", "also measure any of nucleus,rim,ring,shape", names),
+    "normalize_image": _option(None, "normalise each image before measuring", choices=("percentile", "clahe")),
+}
+TABLE_OPTIONS = {
+    "compartment": _option("A,B", "of a cell table: any of cell,nucleus,cytoplasm,membrane", names),
+    "statistic": _option("A,B", "of a cell table: mean, median, sum and so on", names),
+}
+ARCHIVE_OPTIONS = {"meta": _option("FILE", "the meta.yaml of .npz archives, if it is not beside them", path)}
+CELL_OPTIONS = {
+    "table_key": _option("NAME", "the table of a SpatialData store that has several"),
+    "layer": _option("NAME", "use this layer as it is, in place of X"),
+    "library_key": _option("COLUMN", "the column of samples (default: sample)"),
+    "batch_key": _option("COLUMN", "the column of what was stained together (default: the samples)"),
+}
+FEATURE_OPTIONS = {"markers": _option("A,B,C", "the markers to learn from (default: all but controls)", names)}
+
+
+def flag(name: str) -> str:
+    """How an argument is typed."""
+    return f"--{name.replace('_', '-')}"
+
+
+def make_parser() -> ArgumentParser:
+    """The parser of the whole command line."""
+    parser = _Parser(prog="fluoroforest", description=_OVERVIEW, formatter_class=RawDescriptionHelpFormatter)
+    parser.add_argument("--version", action="version", version=f"fluoroforest {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, add_options, usage, summary in (
+        ("demo", _demo, "[--annotate]", "run the whole job on simulated tissue, from pixels to a report"),
+        ("annotate", _annotate, "INPUT... --cell-types A,B,C --journal FILE", "label cells by eye, in a browser"),
+        ("classify", _classify, "INPUT... --labels FILE -o OUT", "learn from the labels and type every cell"),
+        ("predict", _predict, "INPUT... --model FILE -o OUT", "type new cells with a saved model"),
+    ):
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary.capitalize()}.",
+            prog=f"fluoroforest {name}",
+            usage=f"%(prog)s {usage} [options]",
+            allow_abbrev=False,
+        )
+        add_options(command)
+        running = command.add_argument_group("running")
+        running.add_argument("--scheduler", metavar="ADDRESS", help="work on this dask cluster, as tcp://HOST:8786")
+        running.add_argument("--n-jobs", type=int, metavar="N", help="threads to use (default: all granted cores)")
+        running.add_argument("--traceback", action="store_true", help="show where an error arose")
+    return parser
+
+
+def _add(parser: ArgumentParser, title: str, options: dict[str, dict[str, Any]]) -> None:
+    group = parser.add_argument_group(title)
+    for name, settings in options.items():
+        group.add_argument(flag(name), **settings)
+
+
+def _inputs(parser: ArgumentParser, learns: bool) -> None:
+    parser.add_argument("inputs", nargs="+", type=path, metavar="INPUT", help=_INPUT)
+    _add(parser, "images", IMAGE_OPTIONS | SEGMENT_OPTIONS | (MEASURE_OPTIONS if learns else {}))
+    _add(parser, "tables and archives", TABLE_OPTIONS | ARCHIVE_OPTIONS)
+    _add(parser, "cells", (FEATURE_OPTIONS if learns else {}) | CELL_OPTIONS)
+
+
+def _outputs(parser: ArgumentParser) -> None:
+    help = "the typed cells: .h5ad, .zarr, .csv or .geojson; may be repeated"
+    parser.add_argument("-o", "--output", **_option("OUT", help, path, action="append", required=True))
+    parser.add_argument("--report", **_option("FILE", "write a report for a pathologist (.html)", path))
+    parser.add_argument("--min-confidence", **_option("P", "call less probable cells Unknown", probability, default=0))
+    help = "whether a .zarr output holds the images too (default: up to 1 GiB)"
+    parser.add_argument("--copy-images", action=BooleanOptionalAction, help=help)
+
+
+def _viewer(parser: ArgumentParser) -> None:
+    parser.add_argument("--journal", **_option("FILE", "where labels are saved as you go; resumes if it exists", path))
+    parser.add_argument("--port", **_option("N", "the page's port, as for an SSH tunnel (default: a free one)", int))
+    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
+
+
+def _demo(parser: ArgumentParser) -> None:
+    default = Path("fluoroforest-demo")
+    parser.add_argument("-o", "--output", **_option("FOLDER", f"where to write ({default})", path, default=default))
+    parser.add_argument("--cells", **_option("N", "how many cells to simulate (6000)", int, default=6000))
+    parser.add_argument("--annotate", action="store_true", help="label the cells yourself, in a browser")
+    _viewer(parser)
+
+
+def _annotate(parser: ArgumentParser) -> None:
+    help = "the types on offer; the first nine get the keys 1 to 9 (default: the journal's)"
+    parser.add_argument("--cell-types", **_option("A,B,C", help, names))
+    _viewer(parser)
+    help = "a table of the markers that each type has and lacks, or a column of named clusters, for suggestions"
+    parser.add_argument("--prior", metavar="FILE", help=help)
+    _inputs(parser, learns=True)
+
+
+def _classify(parser: ArgumentParser) -> None:
+    help = "a journal, a table of ids or positions with labels, or QuPath's GeoJSON or points; may be repeated"
+    parser.add_argument("--labels", **_option("FILE", help, path, action="append"))
+    parser.add_argument("--model", **_option("FILE", "save the model (.npz), for predict", path))
+    _outputs(parser)
+    labels = parser.add_argument_group("labels")
+    labels.add_argument("--label-key", metavar="COLUMN", default="ff_label", help="learn from this column of INPUT")
+    labels.add_argument("--label-column", metavar="COLUMN", help="the column of --labels that holds them")
+    labels.add_argument("--by", choices=("auto", "id", "position"), default="auto", help="how labels find their cells")
+    labels.add_argument("--label-sample", metavar="NAME", help="the sample that --labels are in, if they do not say")
+    labels.add_argument("--label-unit", choices=("px", "um"), help="of the positions in --labels")
+    labels.add_argument("--overwrite-labels", action="store_true", help="let --labels replace labels that INPUT has")
+    labels.add_argument("--ignore-missing", action="store_true", help="skip labels of cells that INPUT lacks")
+    model = parser.add_argument_group("model")
+    forests = ("guided_forest", "random_forest", "balanced_forest")
+    model.add_argument("--classifier", choices=forests, default=forests[0], help=f"(default: {forests[0]})")
+    model.add_argument("--balance", choices=("smote", "downsample"), help="even out the types before training")
+    model.add_argument("--n-folds", type=int, metavar="N", help="of the cross-validation (default: 5)")
+    model.add_argument("--groupby", metavar="COLUMN", help="cross-validate on whole groups, such as image")
+    model.add_argument("--seed", type=int, metavar="N", default=0, help="(default: 0)")
+    _inputs(parser, learns=True)
+
+
+def _predict(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", **_option("FILE", "a model that classify saved", path, required=True))
+    _outputs(parser)
+    _inputs(parser, learns=False)

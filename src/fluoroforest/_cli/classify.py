@@ -1,0 +1,54 @@
+"""``fluoroforest classify``."""
+
+from argparse import Namespace
+
+import fluoroforest as ff
+
+from .. import _keys
+from . import arguments, paths, reading, results
+from .messages import say
+
+
+def check(args: Namespace) -> None:
+    """Refuse what can be refused before any work."""
+    paths.check_outputs(
+        args, {"--output": args.output, "--model": [args.model], "--report": [args.report]}, args.labels or ()
+    )
+
+
+def run(args: Namespace) -> None:
+    """Learn from the labels, type every cell, and save."""
+    data = reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS))
+    shared = reading.given(args, ["label_key", "table_key"])
+    if not args.labels and args.label_key == _keys.LABEL and _keys.LABEL not in reading.table_of(data, args).obs:
+        raise ValueError("There are no labels. Give --labels FILE, or name a column of INPUT with --label-key.")
+    reading.flag_cells(data, args)
+    if args.labels:
+        ff.pp.add_labels(
+            data,
+            args.labels,
+            column=args.label_column,
+            by=args.by,
+            sample=args.label_sample,
+            unit=args.label_unit,
+            pixel_size=args.pixel_size,
+            overwrite=args.overwrite_labels,
+            ignore_missing=args.ignore_missing,
+            **shared,
+        )
+    reading.normalize(data, args)  # after the labels, since cells that a journal excludes must not set the scale
+
+    say("Training, cross-validating and typing")
+    options = "classifier balance min_confidence n_folds groupby markers layer library_key n_jobs".split()
+    ff.tl.classify(data, rng=args.seed, **shared, **reading.given(args, options))
+    table = reading.table_of(data, args)
+    if _keys.AUDIT in table.obs:
+        answers = table.obs.loc[table.obs[_keys.AUDIT].isin([True]), args.label_key].dropna()
+        if (answers != _keys.UNKNOWN).any():
+            ff.tl.audit(data, **shared)
+
+    if args.model is not None:
+        say(f"Writing {args.model}")
+        ff.get.model(table).save(args.model)
+    results.save(data, args)
+    results.print_summary(table)

@@ -1,0 +1,26 @@
+"""``fluoroforest predict``."""
+
+from argparse import Namespace
+
+import fluoroforest as ff
+
+from . import paths, reading, results
+from .messages import say
+
+_MEASUREMENT = ("extras", "band_width", "normalize_image")
+
+
+def check(args: Namespace) -> None:
+    """Refuse what can be refused before any work."""
+    paths.check_outputs(args, {"--output": args.output, "--report": [args.report]}, [args.model])
+
+
+def run(args: Namespace) -> None:
+    """Measure new cells as the model's own were measured, type them, and save."""
+    model = ff.Model.load(args.model)
+    data = reading.read_cells(args, {name: value for name, value in model.measurement.items() if name in _MEASUREMENT})
+    say("Typing")
+    options = ["min_confidence", "layer", "library_key", "batch_key", "n_jobs", "table_key"]
+    ff.tl.predict(data, model, **reading.given(args, options))
+    results.save(data, args)
+    results.print_summary(reading.table_of(data, args))
