@@ -48,7 +48,7 @@ def read_frame(
     for i, name in enumerate(sheet.names):
         if text is False or (text is not True and name not in text):
             frame[i] = sheet.numbers_if_all(frame[i])
-    return frame.set_axis(sheet.names, axis=1) if header else frame
+    return (frame.set_axis(sheet.names, axis=1) if header else frame).reset_index(drop=True)
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -78,9 +78,10 @@ def suffix(path: Path) -> str:
 class Sheet:
     """An open table: its column names and first rows, from which to choose the columns worth reading in full."""
 
-    def __init__(self, path: str | os.PathLike[str], *, header: bool = True, whole_rows: bool = False) -> None:
-        """With `whole_rows`, a file that ends in the middle of a row is refused."""
-        self.path, self._whole_rows = existing(path), whole_rows
+    def __init__(self, path: str | os.PathLike[str], *, header: bool = True) -> None:
+        self.path = existing(path)
+        self.short_rows: dict[int, int] = {}
+        """After `read`: how many values each row had that has fewer than the header, by its index."""
         self._is_text = suffix(self.path) not in EXCEL + PARQUET
         if self._is_text:
             with _open(self.path) as file:
@@ -143,9 +144,11 @@ class Sheet:
             table = self._read_rows(list(types))
         columns = {i: table[str(i)] for i in types}
         del table  # so that each column is freed once it is converted
+        pa.default_memory_pool().release_unused()
         frame = pd.DataFrame({i: _numbers.tidy(columns.pop(i), types[i] == "category") for i in types}, copy=False)
+        pa.default_memory_pool().release_unused()
         filled = np.logical_or.reduce([frame[i].notna().to_numpy() for i in types])
-        return frame if filled.all() else frame[filled].reset_index(drop=True)
+        return frame if filled.all() else frame[filled]
 
     def _read_tidy(self, schema: pa.Schema) -> pa.Table | None:
         if suffix(self.path) in PARQUET and self._has_header:
@@ -178,18 +181,18 @@ class Sheet:
         return pa.Table.from_batches(batches, schema)
 
     def _body(self) -> Iterator[list[str]]:
-        width, cut = len(self.names), 0
+        width, count, self.short_rows = len(self.names), 0, {}
         for line, row in islice(enumerate(self._rows(), 1), self._skip, None):
             if len(row) > width and any(map(str.strip, row[width:])):
                 raise ValueError(
                     f"Row {line} of {self.path} has {len(row)} values, but the header has {width} names. "
                     "Put quotes around values that hold the separator, or save the file again."
                 )
-            if not (self._has_header and row[:width] == self._header[:width]):  # joined files repeat their header
+            if any(row) and not (self._has_header and row[:width] == self._header[:width]):  # as in joined files
+                if len(row) < width:
+                    self.short_rows[count] = len(row)
+                count += 1
                 yield row + [""] * (width - len(row))
-            cut = line if any(row) and len(row) < width <= self._fields else 0 if any(row) else cut
-        if cut and self._whole_rows:
-            raise ValueError(f"Row {cut} of {self.path}, the last, is incomplete. Remove it, or copy the file again.")
 
     def _rows(self) -> Iterator[list[str]]:
         if suffix(self.path) in PARQUET:
@@ -232,7 +235,7 @@ class FrameSheet(Sheet):
     def __init__(self, path: Path, frame: pd.DataFrame) -> None:
         self.path, self.names, self._is_text = path, [*map(str, frame.columns)], False
         self.head = [_as_text(row) for row in frame.head(_HEAD_ROWS).itertuples(index=False)]
-        self._frame = frame
+        self._frame, self.short_rows = frame, {}
 
     def read(self, types: dict[int, str]) -> pd.DataFrame:
         """Columns by position, as they are, but for text that is asked for as categories."""

@@ -48,7 +48,10 @@ def assemble(parts: Sequence[Part]) -> AnnData:
         index=list(values),
     )
     obs.index = _cell_names(parts, obs)
-    table = AnnData(_matrix(list(values.values())), obs=obs, var=var)
+    matrix = _matrix(list(values.values()))
+    del values
+    pa.default_memory_pool().release_unused()
+    table = AnnData(matrix, obs=obs, var=var)
     if any(part.positions is not None for part in parts):
         table.obsm[_keys.SPATIAL] = np.concatenate(
             [np.full((len(part.obs), 2), np.nan) if part.positions is None else part.positions for part in parts]

@@ -30,6 +30,8 @@ def table_files(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]])
     files = [file for one in paths for file in (_in_folder(one) if one.is_dir() else [_text.existing(one)])]
     if not files:
         raise ValueError(f"There are no cell tables in {listed(paths)}. They are files that end in {listed(_TABLES)}.")
+    if saved := [file for file in files if file.suffix.lower() == ".h5ad"]:
+        raise ValueError(f"Read {saved[0]} by itself, and join saved tables with anndata.concat.")
     if len({file.resolve() for file in files}) < len(files):
         raise ValueError(f"A file is given twice among {listed(files)}.")
     return [(file, _shapes_of(file.absolute())) for file in files]

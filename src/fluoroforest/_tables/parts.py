@@ -9,6 +9,7 @@ import pandas as pd
 import shapely
 
 from .. import _geojson, _keys, _numbers, _obs, _text
+from .._messages import listed, warn
 from .._text import Sheet
 from . import columns
 from .layout import Layout, Marker, Request, lay_out
@@ -40,13 +41,13 @@ def read_part(path: Path, request: Request, shapes: Path | None = None) -> Part:
     """Read a file. `shapes` is a second one with the positions and shapes of the same cells, as steinbock writes."""
     if _geojson.is_geojson(path):
         return _read_geojson(path, request)
-    sheet = Sheet(path, whole_rows=True) if shapes is None else _joined(path, shapes)
+    sheet = Sheet(path) if shapes is None else _joined(path, shapes)
     return _read(sheet, request, "steinbock" if shapes else None)
 
 
 def _read(sheet: Sheet, request: Request, format_name: str | None) -> Part:
     layout = lay_out(sheet, request)
-    frame = sheet.read(_types(sheet, layout))
+    frame = _without_shifted(sheet, layout, sheet.read(_types(sheet, layout))).reset_index(drop=True)
     roles = {role: [i for i in found if frame[i].notna().any()] for role, found in layout.roles.items()}
     if roles["kind"]:
         frame = _cells_only(frame, frame[roles["kind"][0]])
@@ -101,6 +102,25 @@ def _types(sheet: Sheet, layout: Layout) -> dict[int, str]:
     # What may yet turn out to be an id or a date must keep all its digits.
     wide = {i for i, marker in layout.markers.items() if marker.in_doubt and all(map(str.isdigit, head(i)))}
     return types | {i: "float64" if i in wide else "float32" for i in layout.markers}
+
+
+def _without_shifted(sheet: Sheet, layout: Layout, frame: pd.DataFrame) -> pd.DataFrame:
+    """Report rows with fewer values than the header, and blank what may have slid into the wrong column."""
+    short = {row: count for row, count in sheet.short_rows.items() if row in frame.index}
+    if not short:
+        return frame
+    if (last := frame.index[-1]) in short and (len(short) == 1 or short[last] <= max(layout.markers)):
+        raise ValueError(f"The last row of {sheet.path} is incomplete. Remove it, or copy the file again.")
+    message = f"Data rows {listed([row + 1 for row in short], 5)} of {sheet.path} have fewer values than the header has names."
+    # QuPath's scripts skip a shape that they could not measure, such as the solidity of a nucleus in two parts.
+    placed = {i for role in ("id", "x", "y") for i in layout.roles[role]}
+    shapes = [i for i in layout.described if i > max(layout.markers) and i not in placed and sheet.holds_numbers(i)]
+    if layout.format == "QuPath" and shapes:
+        frame.loc[list(short), shapes] = np.nan
+        warn(f"{message} It is not known which were skipped, so their measurements after the markers were left out.")
+    else:
+        warn(f"{message} The last ones were taken to be missing; check that none was skipped earlier.")
+    return frame
 
 
 def _cells_only(frame: pd.DataFrame, kinds: pd.Series) -> pd.DataFrame:

@@ -1,8 +1,11 @@
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+import anndata
 from anndata import AnnData
 
+from .. import _slides
 from .._controls import mark_features
 from .._messages import check_choice
 from .._tables import formats
@@ -31,6 +34,7 @@ def read_table(
     ----------
     path
         A file, which may be compressed, a folder of them, or a list of either. All must have the same markers.
+        One ``.h5ad`` or AnnData ``.zarr`` is returned as it was saved, and finds images that were moved along with it.
     markers
         The markers to read, by their names or by the headers of their columns. All by default.
     compartment
@@ -55,6 +59,10 @@ def read_table(
     >>> ff.io.write(ff.datasets.tissue(), "cells.csv")
     >>> adata = ff.io.read_table("cells.csv", markers=["CD3", "CD8", "PanCK"])
     """
+    if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in (".h5ad", ".zarr"):
+        if any(option is not None for option in (markers, compartment, statistic, columns)):
+            raise ValueError(f"{path} is read as it was saved, with no options. Subset the result instead.")
+        return _read_saved(Path(path).expanduser())
     for role in columns or {}:
         check_choice("columns", role, ("id", "x", "y", "image", "sample", "area"))
     request = Request(
@@ -65,6 +73,19 @@ def read_table(
     )
     table = assemble([read_part(file, request, shapes) for file, shapes in table_files(path)])
     mark_features(table)
+    return table
+
+
+def _read_saved(path: Path) -> AnnData:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file {path}.")
+    if (path / "tables").is_dir() or (path / "images").is_dir():
+        raise ValueError(f"{path} holds a SpatialData. Open it with spatialdata.read_zarr.")
+    try:
+        table = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged, or is not a saved AnnData: {error}") from error
+    _slides.relink(table, path)
     return table
 
 
