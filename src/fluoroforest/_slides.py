@@ -91,14 +91,17 @@ def attach_table(sdata: SpatialData, table: AnnData, table_key: str | None = Non
     masks = _mask_elements(sdata, sdata.tables.get(key))
     image = pd.Categorical(table.obs[_keys.IMAGE]).remove_unused_categories()
     table.uns.pop(_keys.LINK, None)
-    if len(image) and all(name in masks for name in image.categories):
+    instance_key = _keys.OBJECT if _keys.OBJECT in table.obs else _keys.CELL_ID
+    if pd.api.types.infer_dtype(table.obs[instance_key]).startswith("mixed"):
+        table.obs[instance_key] = table.obs[instance_key].astype(str)
+    slides = _open(sdata, sdata.tables.get(key))
+    # SpatialData cannot link one table to both numbered and named objects. Its cells are then found by obs alone.
+    kinds = {_has_named_objects(slides[name]) for name in image.categories if name in masks}
+    if len(kinds) == 1 and all(name in masks for name in image.categories):
         table.obs[_keys.REGION] = elements = image.rename_categories(masks)
-        instance_key = _keys.OBJECT if _keys.OBJECT in table.obs else _keys.CELL_ID
-        if pd.api.types.infer_dtype(table.obs[instance_key]).startswith("mixed"):  # label images beside polygons
-            table.obs[instance_key] = table.obs[instance_key].astype(str)
         link = {"region": list(elements.categories), "region_key": _keys.REGION, "instance_key": instance_key}
         table.uns[_keys.LINK] = link
-    _image_record.remember(table, _open(sdata, table).values())
+    _image_record.remember(table, slides.values())
     sdata.tables[key] = table
 
 
@@ -128,6 +131,10 @@ def _open(sdata: SpatialData, table: AnnData | None) -> dict[str, Slide]:
 
     slides = (to_slide(sdata, image, *masks) for image, masks in pair_elements(sdata, regions(table)).items())
     return {slide.name: slide for slide in slides}
+
+
+def _has_named_objects(slide: Slide) -> bool:
+    return slide.object_ids is not None and slide.object_ids.dtype.kind not in "iu"
 
 
 def _mask_elements(sdata: SpatialData, table: AnnData | None) -> dict[str, str]:

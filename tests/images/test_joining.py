@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import spatialdata
 from anndata import AnnData
 from image_files import NAMES, cell_mask, centres, means, only_slide, pixels, write_geojson, write_qptiff
 from numpy.testing import assert_allclose, assert_array_equal
@@ -54,6 +55,18 @@ def test_a_qptiff_opens_with_its_qupath_export(qupath, export, masks):
     assert_array_equal(places["mask_id"], ORDER + 1)
     assert_allclose(places[["x", "y"]], CENTRES, atol=0.51)
     assert_allclose(sdata["table"].obs["area"], 100)
+
+
+@pytest.mark.parametrize("export", [None, "no_ids.tsv"])
+def test_polygons_stay_linked_in_a_store(qupath, tmp_path, export):
+    folder, ids = qupath
+    images, masks = (dict.fromkeys(["scan", "again"], folder / name) for name in ("scan.qptiff", "cells.geojson"))
+    sdata = ff.io.read_images(images, masks=masks, table=export and folder / export)
+    if export is None:
+        ff.pp.quantify(sdata)
+    sdata.write(tmp_path / "all.zarr")
+    shapes, _ = spatialdata.match_element_to_table(spatialdata.read_zarr(tmp_path / "all.zarr"), "scan_cells", "table")
+    assert list(shapes["scan_cells"].index) == list(ids if export is None else ids[ORDER])
 
 
 def test_an_export_needs_no_mask(qupath):

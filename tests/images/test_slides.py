@@ -71,6 +71,7 @@ def test_several_masks_for_an_image_must_be_chosen_from():
     with pytest.raises(ValueError, match=r"Images: scan\. Masks: run1, run2"):
         ff.pp.quantify(sdata)
     assert_array_equal(only_slide(ff.io.read_images(sdata, masks="run2")).mask, MASK * 2)
+    assert_array_equal(only_slide(ff.io.read_images(sdata, masks="run1", background=1)).mask, MASK * (MASK > 1))
     sdata["table"] = annotating("run2", [4])
     assert_array_equal(only_slide(sdata).mask, MASK * 2)
 
@@ -155,6 +156,8 @@ def test_an_h5ad_finds_its_files_even_when_moved_with_them(project, tmp_path, mo
     table = anndata.read_h5ad(moved)
     with pytest.raises(FileNotFoundError, match=r"roi, which is gone.*read_images"):
         _slides.open_slides(table)
+    joined = ff.io.read_images(moved.parents[1] / "images", masks=MASK, table=moved)
+    assert list(_slides.locate_cells(joined)["mask_id"]) == list(range(1, 13))
     _slides.relink(table, moved)
     check(table)
     monkeypatch.chdir(moved.parent)
@@ -176,3 +179,12 @@ def test_a_mask_that_is_in_no_file_is_saved_in_the_table(tmp_path):
     slide = only_slide(anndata.read_h5ad(tmp_path / "cells.h5ad"))
     assert_array_equal(slide.mask[100:530, 500:], big[100:530, 500:])
     assert_array_equal(slide.nuclei, big // 2)
+
+
+def test_an_h5ad_finds_the_pixels_of_an_archive(tmp_path):
+    np.savez_compressed(tmp_path / "a.npz", X=IMAGE.transpose(1, 2, 0)[None], y=np.stack([MASK, MASK], -1)[None])
+    (tmp_path / "meta.yaml").write_text(f"targets: {NAMES}")
+    ff.io.read_npz(tmp_path)["table"].write_h5ad(tmp_path / "cells.h5ad")
+    slide = only_slide(anndata.read_h5ad(tmp_path / "cells.h5ad"))
+    assert_array_equal(slide.levels[0], IMAGE)
+    assert_array_equal(slide.mask, MASK)

@@ -15,20 +15,20 @@ _CHECKED_WINDOWS = 4
 
 
 class Mask(LazyArray):
-    """One plane of an image as integer ids, with 0 for the `background`."""
+    """One plane of an image, or with no `plane` a (y, x) array, as integer ids with 0 for the `background`."""
 
-    def __init__(self, image: Any, plane: int, background: int, source: str) -> None:
+    def __init__(self, image: Any, plane: int | None, background: int, source: str) -> None:
         self.image, self.plane, self.background, self.source = image, plane, background, source
-        self.shape, self.chunks = image.shape[1:], block_shape(image)
+        self.shape, self.chunks = image.shape[-2:], block_shape(image)
         stored = np.dtype(image.dtype)
         whole = stored if stored.kind in "iu" else np.dtype(np.int64 if stored.itemsize == 8 else np.int32)
         self.dtype = whole.newbyteorder("=")
-        if origin := getattr(image, "origin", None):
+        if plane is not None and (origin := getattr(image, "origin", None)):
             self.origin = origin | {"plane": plane, "background": background}
 
     def read(self, ys: slice, xs: slice) -> np.ndarray:
         """The ids of a window."""
-        values = np.asarray(self.image[self.plane, ys, xs])
+        values = np.asarray(self.image[ys, xs] if self.plane is None else self.image[self.plane, ys, xs])
         if self.background:
             values = np.where(values == self.background, 0, values)
         with np.errstate(invalid="ignore"):

@@ -5,12 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from anndata import AnnData
+from anndata import AnnData, read_h5ad
 from spatialdata import SpatialData, read_zarr
 
-from .. import _elements, _keys, _slides
-from .._data import get_table
+from .. import _elements, _slides
 from .._imaging.image_file import ImageFile
 from .._imaging.lazy import Channels
 from .._imaging.ome_zarr import is_spatialdata_store
@@ -21,6 +19,8 @@ from ._join_table import join_table
 from ._mask_sources import add_masks
 from ._panel import ChannelNames, name_channels, read_panel
 from ._portable import portable
+from ._read_table import read_table
+from ._spatialdata_sources import names_elements, take_apart
 
 
 def read_images(
@@ -50,8 +50,9 @@ def read_images(
         The names of the channels in order, a panel (a file or a frame) whose ``keep`` or ``remove`` column is
         honoured, or a mapping from old names to new. By default, the names in the files.
     table
-        Cells that were already measured: an AnnData, which is copied, or what :func:`~fluoroforest.io.read_table`
-        takes. They are joined to the masks by id, or else by position. With no masks, they are placed by position.
+        Cells that were already measured: an AnnData, which is copied, an ``.h5ad``, or what
+        :func:`~fluoroforest.io.read_table` takes. They are joined to the masks by id, or else by position. With no
+        masks, they are placed by position.
     nuclei
         Nuclear masks, in the same forms as `masks`.
     background
@@ -80,29 +81,23 @@ def read_images(
         raise ValueError(f"pixel_size={pixel_size} must be a positive number of µm.")
     if isinstance(images, str | os.PathLike) and is_spatialdata_store(as_path(images)):
         images = read_zarr(as_path(images))
+    carried: dict[str, Slide] = {}
     if isinstance(images, SpatialData):
-        if all(argument is None for argument in (masks, channels, table, nuclei, pixel_size)):
+        if not background and all(argument is None for argument in (masks, channels, table, nuclei, pixel_size)):
             return images
-        slides, own_table = _from_spatialdata(images, masks if _names_elements(images, masks) else None)
+        elements, masks = (masks, None) if names_elements(images, masks) else (None, masks)
+        carried, own_table = take_apart(images, elements, background)
         table = own_table if table is None else table
-        masks = None if _names_elements(images, masks) else masks
-    else:
-        slides = None
 
     cell_sources = {} if masks is None else find_masks(masks)
     nuclear_sources = {} if nuclei is None else find_masks(nuclei, "nuclei")
-    if slides is None:
-        mask_files = {s for s in (*cell_sources.values(), *nuclear_sources.values()) if isinstance(s, Path)}
-        found = find_images(images, mask_files)
-    else:
-        found = {name: ImageFile(name, s.levels, s.channels, s.pixel_size) for name, s in slides.items()}
-    named = _with_channel_names(found, channels, pixel_size)
-    if slides is not None:
-        named = {
-            name: replace(slides[name], channels=s.channels, levels=s.levels, pixel_size=s.pixel_size)
-            for name, s in named.items()
-        }
-    slides = add_masks(named, found, cell_sources, nuclear_sources, background, mask_page)
+    mask_files = {s for s in (*cell_sources.values(), *nuclear_sources.values()) if isinstance(s, Path)}
+    found = {name: ImageFile(name, s.levels, s.channels, s.pixel_size) for name, s in carried.items()}
+    found = found or find_images(images, mask_files)
+    slides = _with_channel_names(found, channels, pixel_size)
+    for name, old in carried.items():
+        slides[name] = replace(slides[name], mask=old.mask, nuclei=old.nuclei, object_ids=old.object_ids)
+    slides = add_masks(slides, found, cell_sources, nuclear_sources, background, mask_page)
 
     sdata = _elements.build_spatialdata(slides.values())
     first = next(iter(slides.values()))
@@ -133,42 +128,9 @@ def _with_channel_names(
     return slides
 
 
-def _names_elements(sdata: SpatialData, masks: Any) -> bool:
-    names = list(masks.values()) if isinstance(masks, Mapping) else [masks]
-    return all(isinstance(name, str) and (name in sdata.labels or name in sdata.shapes) for name in names)
-
-
-def _from_spatialdata(
-    sdata: SpatialData, masks: str | Mapping[str, str] | None
-) -> tuple[dict[str, Slide], AnnData | None]:
-    """Its slides, and its table if that describes their masks."""
-    table = get_table(sdata) if sdata.tables else None
-    if masks is None:
-        pairs = _elements.pair_elements(sdata, _slides.regions(table))
-    else:
-        chosen = dict.fromkeys(sdata.images, masks) if isinstance(masks, str) else masks
-        if not set(chosen) <= set(sdata.images) or (isinstance(masks, str) and len(chosen) > 1):
-            raise ValueError(f"Give masks={{image: mask}}, with images from {listed(list(sdata.images))}.")
-        pairs = {image: (mask, None) for image, mask in chosen.items()}
-    if not pairs:
-        raise ValueError("This SpatialData has no images.")
-    slides = {s.name: s for s in (_elements.to_slide(sdata, image, *pair) for image, pair in pairs.items())}
-    if table is None or not _slides.regions(table):
-        return slides, table
-    slide_of = {cells: name for name, (cells, _) in zip(slides, pairs.values(), strict=True)}
-    if not set(_slides.regions(table)) & set(slide_of):
-        log.info("The table is left out, since it describes other elements: %s.", listed(_slides.regions(table)))
-        return slides, None
-    table, link = table.copy(), table.uns[_keys.LINK]
-    table.obs[_keys.SLIDE] = pd.Categorical(table.obs[link["region_key"]]).map(lambda name: slide_of.get(name, name))
-    if _keys.SPATIAL_UNIT not in table.obs:  # the link is certain, and the positions' coordinate system is not
-        table.obsm.pop(_keys.SPATIAL, None)
-    return slides, table
-
-
 def _own_copy(table: Any) -> AnnData:
     if isinstance(table, AnnData):
         return table.to_memory() if table.isbacked else table.copy()
-    from ._read_table import read_table
-
+    if isinstance(table, str | os.PathLike) and Path(table).suffix.lower() == ".h5ad":
+        return read_h5ad(as_path(table))
     return read_table(table)
