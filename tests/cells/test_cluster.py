@@ -46,7 +46,7 @@ def client(cluster, in_memory):
 
 
 def test_dask_images_are_read_in_chunks_a_few_channels_at_a_time(core, in_memory, monkeypatch):
-    monkeypatch.setattr(tiles, "_BYTES_PER_DASK_TASK", 2 * 128 * 128 * 2)
+    monkeypatch.setattr(tiles, "_BYTES_PER_TASK", 2 * 128 * 128 * 2)
     assert_same(pipeline(as_sdata(in_chunks(core.levels[0], 128) + 0)), in_memory)
 
 

@@ -17,6 +17,13 @@ def test_the_watershed_finds_nuclei_at_any_scale_and_brightness(core, zoom, gain
     assert f1(ndimage.zoom(core.nuclei, zoom, order=0), segmented(stain[None])) > 0.9
 
 
+@pytest.mark.parametrize("radius", [5, 8, 14])
+def test_saturated_nuclei_that_touch_are_split(radius):
+    y, x = np.mgrid[: 16 * radius, : 16 * radius] / radius % 8
+    pairs = (np.hypot(y - 3, x - 2) < 1) | (np.hypot(y - 3, x - 3.75) < 1)
+    assert segmented(255 * pairs[None].astype(np.uint8)).max() == 8
+
+
 def test_tiles_give_the_cells_of_the_whole_image_and_none_on_bare_glass(core):
     stain = np.pad(core.levels[0][:1], [(0, 0), (0, 0), (0, 300)])
     stain = stain + np.random.default_rng(0).normal(500, 100, stain.shape)

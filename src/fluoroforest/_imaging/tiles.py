@@ -9,9 +9,8 @@ import numpy as np
 from .._distributed import is_dask
 from .lazy import block_shape, windows
 
-_SIDE = 1024
 _BYTES_PER_READ = 1 << 24
-_BYTES_PER_DASK_TASK = 1 << 27
+_BYTES_PER_TASK = 1 << 27
 
 
 class Tile(NamedTuple):
@@ -36,7 +35,7 @@ class Tile(NamedTuple):
         return Tile(*(slice(s.start - o.start, s.stop - o.start) for s, o in zip(self, outer, strict=True)))
 
 
-def reading_grid(*arrays: Any, side: int = _SIDE) -> list[Tile]:
+def reading_grid(*arrays: Any, side: int = 1024) -> list[Tile]:
     """Tiles of about `side`² pixels, made of whole blocks of each array so that none is decoded twice."""
     shape = arrays[0].shape[-2:]
     blocks = [block_shape(array) for array in arrays if not isinstance(array, np.ndarray)]
@@ -90,8 +89,8 @@ def image_window(image: Any, channels: Sequence[int], tile: Tile) -> Any:
 
 
 def channels_per_task(image: Any, channels: Sequence[int], tile: Tile) -> list[Sequence[int]]:
-    """`channels` in as few groups as memory allows. Only a dask window is held whole."""
-    return _groups(image, tile, channels, _BYTES_PER_DASK_TASK) if is_dask(image) else [channels]
+    """`channels` in groups, where a task would hold them all at once, or where one tile would leave cores idle."""
+    return _groups(image, tile, channels, _BYTES_PER_TASK) if is_dask(image) or is_one_block(image) else [channels]
 
 
 def _groups(image: Any, tile: Tile, channels: Sequence[int], most_bytes: int) -> list[Sequence[int]]:

@@ -29,8 +29,12 @@ class Watershed:
     @classmethod
     def fit(cls, patches: Sequence[np.ndarray], diameter: float | None = None) -> "Watershed":
         """Settings for a whole image, from patches of its nuclear stain."""
+        if diameter is None:
+            first = cls.fit(patches, _blob_size([_evened(patch) for patch in patches]))
+            # A clump passes for one larger blob, but is no thicker than the nuclei in it.
+            widths = np.concatenate([_widths(first(patch[None])) for patch in patches])
+            diameter = min(first.diameter, 1.3 * float(np.median(widths))) if len(widths) else first.diameter
         patches = [_evened(patch) for patch in patches]
-        diameter = diameter or _typical_diameter(patches)
         blobs = [_blobs(patch, diameter) for patch in patches]
         clear = np.percentile(np.concatenate([blob.ravel() for blob in blobs]), 99.5)
         impulse = np.zeros((4 * int(diameter) + 1,) * 2, np.float32)
@@ -46,8 +50,9 @@ class Watershed:
         peaks = (blobs > self.min_contrast) & (blobs == strongest)
         if not peaks.any():
             return np.zeros(peaks.shape, np.int32)
-        # Peaks with hardly a dip between them are one large or long nucleus.
-        crests, _ = ndimage.label((blobs > self.min_contrast) & (blobs >= _CREST * strongest), np.ones((3, 3)))
+        # Close peaks with hardly a dip between them are one large or long nucleus.
+        high = (blobs > self.min_contrast) & (blobs >= _CREST * strongest)
+        crests, _ = ndimage.label(high & ndimage.maximum_filter(peaks, _odd(0.6 * diameter)), np.ones((3, 3)))
         seeds = crests * (np.bincount(crests[peaks], minlength=crests.max() + 1) > 0)[crests]
         smooth = ndimage.gaussian_filter(np.clip(image[0], 0, 2), diameter / 10)
         brightest, darkest = (
@@ -84,8 +89,15 @@ def _blobs(stain: np.ndarray, diameter: float) -> np.ndarray:
     return ndimage.gaussian_filter(stain, sigma, truncate=3) - ndimage.gaussian_filter(stain, 1.6 * sigma, truncate=3)
 
 
-def _typical_diameter(patches: Sequence[np.ndarray]) -> float:
-    """From the finest scale at which a blob detector's energy, less that of pixel noise, has a peak."""
+def _widths(nuclei: np.ndarray) -> np.ndarray:
+    """For each object, the widest circle of foreground that is centred in it."""
+    depth = np.zeros(nuclei.max() + 1)
+    np.maximum.at(depth, nuclei, ndimage.distance_transform_edt(nuclei > 0))
+    return 2 * depth[depth > 0]
+
+
+def _blob_size(patches: Sequence[np.ndarray]) -> float:
+    """A diameter, from the finest scale at which a blob detector's energy, less that of pixel noise, has a peak."""
     edges = np.geomspace(1e-4, 20, 400)
     power, noise_power = np.zeros((2, len(edges) - 1))
     for patch in patches:
