@@ -41,6 +41,7 @@ class Contents:
     """What a journal's actions add up to."""
 
     entries: dict[tuple[object, ...], Entry] = field(default_factory=dict)
+    markers: list[str] = field(default_factory=list)
     given_types: list[str] = field(default_factory=list)
     added_types: list[str] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)
@@ -65,15 +66,20 @@ class Contents:
                     entry.audit, entry.round = True, int(cell.get("round", 0))
             case "open":
                 self.given_types = [_text(name) for name in action["types"]]
+                self.markers = [_text(name) for name in action["markers"]]
             case "add_type":
                 self.added_types.append(_text(action["name"]))
                 self.renamed.pop(action["name"], None)
+            case "remove_type":
+                self.added_types = [name for name in self.added_types if name != action["name"]]
             case "rename_type":
                 self._rename(_text(action["old"]), _text(action["new"]))
             case "display":
                 self.display |= action["channels"]
             case "sign_off":
                 self.signed_off[_text(action["sample"])] = bool(action["signed_off"])
+            case "skip":
+                pass
             case other:
                 raise ValueError(f"the action {other!r} is not known")
 

@@ -1,0 +1,106 @@
+// The panel of channels. Their limits hold for every cell, and go into the journal.
+
+const HEADROOM = 4;
+
+class ChannelPanel {
+  constructor(app) {
+    Object.assign(this, { app, selected: null, changed: new Set(), list: h(".channel-list") });
+    this.search = h("input.input", { type: "search", placeholder: "Search; Enter shows or hides", "aria-label": "Search channels", oninput: () => this.render() });
+    this.search.onkeydown = ({ key }) => {
+      const [first] = this.matches();
+      if (key !== "Enter" || !this.search.value || first === undefined) return;
+      this.search.value = "";
+      this.selected = first;
+      this.change(first, { on: !app.images.channels[first].on });
+    };
+    const smooth = h("input", { type: "checkbox", checked: true, onchange: () => ((app.images.smooth = smooth.checked), app.displayChanged()) });
+    this.element = h(
+      "aside.channels",
+      { hidden: true },
+      h(".heading", {}, h("span", {}, "Channels"), button(["Close", kbd("Esc")], () => this.toggle(false))),
+      this.search,
+      this.list,
+      app.info.blur > 0 && h("label.check", {}, smooth, "Smooth sparse counts"),
+    );
+  }
+
+  toggle(open = this.element.hidden, selected = null) {
+    if (!this.app.info.channels.length) return;
+    this.element.hidden = !open;
+    this.search.value = "";
+    this.selected = selected;
+    this.order = this.app.views.label.strip.usual.toSorted((a, b) => this.app.images.channels[b].on - this.app.images.channels[a].on);
+    this.render();
+    (open && selected === null ? this.search : this.app.root).focus({ preventScroll: true });
+  }
+
+  matches() {
+    const [typed, { channels }] = [plain(this.search.value), this.app.images];
+    const isExact = (i) => plain(channels[i].name) === typed;
+    return this.order.filter((i) => plain(channels[i].name).includes(typed)).sort((a, b) => isExact(b) - isExact(a));
+  }
+
+  render() {
+    if (!this.element.hidden) fill(this.list, this.matches().map((i) => this.row(i)));
+  }
+
+  row(i) {
+    const { name, on, color } = this.app.images.channels[i];
+    const select = () => {
+      this.selected = this.selected === i ? null : i;
+      this.render();
+    };
+    const line = h(
+      ".line",
+      {},
+      h("input", { type: "checkbox", checked: on, "aria-label": `Show ${name}`, onchange: () => this.change(i, { on: !on }) }),
+      h("button.name", { onclick: select, "aria-expanded": `${i === this.selected}` }, name),
+      on && h("input", { type: "color", value: color, "aria-label": `Colour of ${name}`, oninput: ({ target }) => this.change(i, { color: target.value }, false) }),
+    );
+    return h(".channel", { "data-channel": name }, line, i === this.selected && this.limits(i));
+  }
+
+  limits(i) {
+    const channel = this.app.images.channels[i];
+    const { low, high } = channel.default;
+    const least = Math.min(0, low);
+    const span = HEADROOM * (high - least);
+    const slider = (limit, text) => {
+      const set = (value) => {
+        const gap = span * 1e-5;
+        if (Number.isFinite(value)) this.change(i, { [limit]: limit === "low" ? Math.min(value, channel.high - gap) : Math.max(value, channel.low + gap) }, false);
+        sync();
+      };
+      // On a square-root scale, since most adjusting happens near the background.
+      const range = h("input", { type: "range", min: 0, max: 1, step: 0.002, "aria-label": `${text} of ${channel.name}`, oninput: () => set(least + span * range.value ** 2) });
+      const number = h("input.input", { type: "number", step: "any", "aria-label": `${text} value of ${channel.name}`, onchange: () => set(number.valueAsNumber) });
+      const sync = () => {
+        range.value = Math.sqrt(Math.max(0, channel[limit] - least) / span);
+        number.value = Number(channel[limit].toPrecision(3));
+      };
+      sync();
+      return h(".limit", {}, h("span", {}, text), range, number);
+    };
+    return h(".limits", {}, slider("low", "Black"), slider("high", "White"), button("Reset", () => this.change(i, { low, high })));
+  }
+
+  change(i, settings, rebuild = true) {
+    const { app } = this;
+    const channel = app.images.channels[i];
+    if (settings.on) {
+      const taken = app.images.composite.map((other) => app.images.channels[other].color);
+      const free = [channel.color, ...app.info.colors.toReversed()].find((color) => color && !taken.includes(color));
+      channel.color = free ?? channel.color ?? "#ffffff";
+    }
+    Object.assign(channel, settings);
+    app.displayChanged();
+    if (rebuild) this.render();
+    this.changed.add(channel);
+    clearTimeout(this.saving);
+    this.saving = setTimeout(() => {
+      const channels = Object.fromEntries([...this.changed].map(({ name, low, high, on, color }) => [name, { low, high, on, color }]));
+      this.changed.clear();
+      app.act("set_display", { channels });
+    }, 300);
+  }
+}

@@ -1,0 +1,95 @@
+// Dialogs. They stay inside the viewer, so that a notebook around it keeps working.
+
+function openDialog(app, title, ...content) {
+  app.dialog?.close();
+  const box = h(".dialog", { role: "dialog", "aria-label": title, tabindex: -1 }, h("h2", {}, title), ...content);
+  const shade = h(".shade", { onclick: (event) => event.target === shade && app.dialog.close() }, box);
+  app.dialog = {
+    close() {
+      shade.remove();
+      app.dialog = null;
+      app.focus();
+    },
+  };
+  app.root.append(shade);
+  (box.querySelector("input, .ff-primary") ?? box).focus({ preventScroll: true });
+  return box;
+}
+
+function ask(app, title, content, verb, onYes) {
+  const yes = h("button.button.primary", { type: "submit" }, verb);
+  const onsubmit = (event) => {
+    event.preventDefault();
+    app.dialog.close();
+    onYes();
+  };
+  openDialog(app, title, h("form", { onsubmit }, content, h(".buttons", {}, button("Cancel", () => app.dialog.close()), yes)));
+  return yes;
+}
+
+const nameInput = (value = "") => h("input.input", { value, required: true, maxlength: 200, "aria-label": "Name", spellcheck: "false" });
+const sameSpelling = (a, b) => a.toLowerCase().replace(/\s/g, "") === b.toLowerCase().replace(/\s/g, "");
+
+function askForNewType(app) {
+  const input = nameInput();
+  ask(app, "Add a cell type", input, "Add", () => app.act("add_type", { name: input.value }));
+}
+
+function askToRename(app, old) {
+  const [input, note] = [nameInput(old), h("p")];
+  const yes = ask(app, `Rename or merge ${old}`, [input, note], "Rename", async () => {
+    if (await app.act("rename_type", { old, new: input.value })) app.view.undone(null);
+  });
+  input.oninput = () => {
+    const other = app.state.types.find(({ name }) => name !== old && sameSpelling(name, input.value));
+    yes.textContent = other ? "Merge" : "Rename";
+    note.textContent = other ? `Every ${old} label becomes ${other.name}. You can undo this.` : "To merge it into another type, give it that type's name.";
+  };
+  input.oninput();
+  input.select();
+}
+
+function askForAudit(app, onDrawn) {
+  const input = h("input.input", { type: "number", value: 200, min: 1, required: true, "aria-label": "Number of cells" });
+  const text = "Cells are drawn at random and shown with no suggestion. They are never trained on, so ff.tl.audit can measure accuracy from them. Draw as many as you will label: those left open widen its intervals.";
+  ask(app, "Draw a blind audit", [h("p", {}, text), input], "Draw", async () => (await app.act("draw_audit", { n: Number(input.value) })) && onDrawn());
+}
+
+function askToFinish(app) {
+  ask(app, "Finish labelling?", h("p", {}, `This closes the viewer and returns to Python with ${plural(app.state.labelled, "label")}. You can resume from the journal at any time.`), "Finish", () => app.finish());
+}
+
+// Choosing a type by typing part of its name.
+function typeAhead(app, firstLetter) {
+  const [input, list] = [nameInput(firstLetter), h(".matches", { role: "listbox" })];
+  let [options, chosen] = [[], 0];
+  async function pick({ name, isNew }) {
+    app.dialog.close();
+    const type = isNew ? (await app.act("add_type", { name }))?.result : name;
+    if (type) app.view.choose(type, "typed");
+  }
+  function render() {
+    const item = (option, i) =>
+      h(".match", { role: "option", "aria-selected": `${i === chosen}`, onclick: () => pick(option) }, option.isNew ? `+ Add “${option.name}” as a new type` : [swatch(option.color), option.name]);
+    fill(list, options.map(item));
+  }
+  input.oninput = () => {
+    const [typed, types] = [plain(input.value), [...app.state.types, app.state.unknown]];
+    const rank = ({ name }) => (plain(name) === typed ? 0 : plain(name).startsWith(typed) ? 1 : 2);
+    options = types.filter(({ name }) => plain(name).includes(typed)).sort((a, b) => rank(a) - rank(b)).slice(0, 9);
+    if (typed && !types.some(({ name }) => sameSpelling(name, input.value))) options.push({ name: input.value.trim(), isNew: true });
+    chosen = 0;
+    render();
+  };
+  input.onkeydown = (event) => {
+    const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!move && (event.key !== "Enter" || event.isComposing)) return;
+    event.preventDefault();
+    event.stopPropagation();
+    if (!move) return options[chosen] && pick(options[chosen]);
+    chosen = (chosen + move + options.length) % options.length;
+    render();
+  };
+  openDialog(app, "Choose a type", input, list).parentNode.classList.add("ff-clear");
+  input.oninput();
+}

@@ -1,0 +1,47 @@
+// The top bar: the views, progress, the model's own estimate, and whether everything is saved.
+
+const VIEW_NAMES = { label: "Label", gallery: "Gallery", overview: "Overview" };
+
+class Header {
+  constructor(app) {
+    this.app = app;
+    this.tabs = Object.entries(VIEW_NAMES).map(([name, text]) => h("button.tab", { role: "tab", "data-view": name, onclick: () => app.open(name) }, text));
+    this.figures = h(".figures");
+    this.saved = h(".saved", { title: app.info.journal });
+    this.element = h(
+      "header.header",
+      {},
+      h(".brand", {}, "fluoroforest"),
+      h(".tabs", { role: "tablist" }, this.tabs),
+      this.figures,
+      this.saved,
+      app.info.channels.length > 0 && button(["Channels", kbd("/")], () => app.channels.toggle()),
+      button(["Keys", kbd("?")], () => showKeys(app)),
+      app.link.transport.isPage && button("Finish", () => askToFinish(app)),
+    );
+    this.showSaving();
+  }
+
+  render() {
+    const { labelled, model, audit } = this.app.state;
+    for (const tab of this.tabs) tab.setAttribute("aria-selected", tab.dataset.view === this.app.root.dataset.view);
+    const figure = (name, value, text, title) => h(".figure", { title, "data-figure": name }, h("b", {}, value), " ", text);
+    const caveat = "The model's own estimate over all cells. It cannot see a type that nobody has labelled; only an audit measures accuracy.";
+    fill(
+      this.figures,
+      figure("labelled", count(labelled), "labelled"),
+      model.accuracy === null
+        ? figure("accuracy", "–", "expected accuracy", "Shown once the model has learned from some 30 labels of two types or more.")
+        : figure("accuracy", percent(model.accuracy), "expected accuracy", `${caveat} From ${plural(model.labels, "label")}.`),
+      audit.drawn > 0 && figure("audit", `${count(audit.labelled)}/${count(audit.drawn)}`, "audit"),
+      model.problem && h(".figure.problem", { title: model.problem }, `Retraining failed: ${model.problem}`),
+    );
+  }
+
+  showSaving() {
+    const { unsaved, failure, link } = this.app;
+    const [status, text] = failure ? ["failed", "Not saved"] : unsaved ? ["saving", "Saving…"] : link.status === "up" ? ["saved", "Saved"] : ["failed", "Offline"];
+    this.app.root.dataset.saved = status;
+    this.saved.textContent = text;
+  }
+}

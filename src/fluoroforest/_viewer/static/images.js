@@ -1,0 +1,129 @@
+// Fetching windows of pixels, and turning them into pictures with the person's colours and contrast limits.
+
+const CACHED_BYTES = 128e6;
+
+class Images {
+  constructor(app) {
+    Object.assign(this, { app, channels: app.info.channels, cache: new Map(), bytes: 0, version: 0, smooth: true });
+  }
+
+  get composite() {
+    return this.channels.flatMap((channel, i) => (channel.on ? [i] : []));
+  }
+
+  // `box` is [left, top, width, height] in units of `step` pixels.
+  window(place, box, step, channels, mask = true) {
+    const args = { place, box, step, channels, mask, smooth: this.smooth };
+    const key = JSON.stringify(args);
+    const entry = this.cache.get(key) ?? this.fetch(key, args);
+    this.cache.delete(key);
+    this.cache.set(key, entry);
+    for (const oldest of this.cache.keys()) {
+      if (this.bytes <= CACHED_BYTES || oldest === key) break;
+      this.forget(oldest);
+    }
+    return entry.promise;
+  }
+
+  fetch(key, args) {
+    const promise = this.app.link.request("window", args).then((reply) => new PixelWindow(this, args, reply));
+    promise.catch(() => this.forget(key));
+    const bytes = args.box[2] * args.box[3] * (args.channels.length + 8);
+    this.bytes += bytes;
+    return { promise, bytes };
+  }
+
+  forget(key) {
+    this.bytes -= this.cache.get(key)?.bytes ?? 0;
+    this.cache.delete(key);
+  }
+
+  // A square of a few cells' width about one cell; null if it has no image.
+  patch(cell, channels) {
+    if (!this.app.info.places[cell.place].image || cell.x === null) return Promise.resolve(null);
+    const side = 2.6 * this.app.info.diameter;
+    const step = side > 192 ? 2 : 1;
+    const corner = [cell.x, cell.y].map((at) => Math.round((at + 0.5 - side / 2) / step));
+    return this.window(cell.place, [...corner, Math.round(side / step), Math.round(side / step)], step, channels);
+  }
+}
+
+class PixelWindow {
+  constructor(images, args, { ranges, buffers }) {
+    Object.assign(this, args, { images, ranges, pictures: new Map(), outlines: new Map() });
+    [this.left, this.top, this.width, this.height] = args.box;
+    this.bytes = new Uint8Array(buffers[0]);
+    this.rows = buffers[1] ? new Int32Array(buffers[1]) : null;
+  }
+
+  // The row of the cell at a position in the image; negative if there is none.
+  rowAt(x, y) {
+    const [column, line] = [Math.floor(x / this.step) - this.left, Math.floor(y / this.step) - this.top];
+    const inside = column >= 0 && line >= 0 && column < this.width && line < this.height;
+    return this.rows && inside ? this.rows[line * this.width + column] : -1;
+  }
+
+  // The composite, or the channel `solo` in grey.
+  picture(solo = null) {
+    const version = this.images.version;
+    if (this.pictures.get(solo)?.version !== version) {
+      this.pictures.set(solo, { version, canvas: this.paint(document.createElement("canvas"), solo) });
+    }
+    return this.pictures.get(solo).canvas;
+  }
+
+  paint(canvas, solo = null) {
+    const size = this.width * this.height;
+    const image = new ImageData(this.width, this.height);
+    const out = image.data;
+    for (let i = 3; i < out.length; i += 4) out[i] = 255;
+    for (const channel of solo === null ? this.images.composite : [solo]) {
+      const at = this.channels.indexOf(channel);
+      if (!this.ranges[at]) continue;
+      const { low, high, color } = this.images.channels[channel];
+      const [least, most] = this.ranges[at];
+      const [red, green, blue] = solo === null ? rgb(color) : [255, 255, 255];
+      const shades = new Float32Array(256);
+      for (let b = 0; b < 256; b++) shades[b] = clamp((least + (most - least) * (b / 255) ** 2 - low) / (high - low), 0, 1);
+      const plane = this.bytes.subarray(at * size, (at + 1) * size);
+      for (let i = 0; i < size; i++) {
+        const shade = shades[plane[i]];
+        if (shade === 0) continue;
+        out[4 * i] += shade * red;
+        out[4 * i + 1] += shade * green;
+        out[4 * i + 2] += shade * blue;
+      }
+    }
+    Object.assign(canvas, { width: this.width, height: this.height });
+    canvas.getContext("2d", { willReadFrequently: true }).putImageData(image, 0, 0);
+    return canvas;
+  }
+
+  // An SVG path, in the window's pixels, around the cell `row` or around every cell. Empty without a mask.
+  outline(row = null) {
+    if (!this.outlines.has(row)) this.outlines.set(row, this.rows ? traceOutline(this.rows, this.width, row) : "");
+    return this.outlines.get(row);
+  }
+}
+
+// Marching squares: joining the middles of pixel edges takes the staircase out of a small cell.
+function traceOutline(rows, width, row) {
+  const ids = row === null ? rows : rows.map((own) => own === row);
+  const parts = [];
+  for (let i = 0; i < ids.length - width - 1; i++) {
+    const a = ids[i], b = ids[i + 1], c = ids[i + width], d = ids[i + width + 1];
+    if ((a === b && a === c && a === d) || i % width === width - 1) continue;
+    const [x, y] = [(i % width) + 1, Math.floor(i / width) + 1];
+    const ends = [a !== b && `${x} ${y - 0.5}`, b !== d && `${x + 0.5} ${y}`, c !== d && `${x} ${y + 0.5}`, a !== c && `${x - 0.5} ${y}`].filter(Boolean);
+    parts.push(ends.length === 2 ? `M${ends[0]}L${ends[1]}` : ends.map((end) => `M${end}L${x} ${y}`).join(""));
+  }
+  return parts.join("");
+}
+
+// A small picture of one cell with its outline, or a ring where there is no mask.
+function thumbnail(patch, row, solo = null) {
+  const [middle, radius] = [patch.width / 2, patch.width / 4.5];
+  const ring = `M${middle - radius} ${middle}a${radius} ${radius} 0 1 0 0 -0.01`;
+  const outline = svg(`0 0 ${patch.width} ${patch.height}`, patch.outline(row) || ring);
+  return h(".thumb", {}, patch.paint(document.createElement("canvas"), solo), outline);
+}

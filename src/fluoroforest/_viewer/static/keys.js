@@ -1,0 +1,73 @@
+// The keyboard. Letters belong to the names of types, so no command uses one.
+
+const KEY_HELP = [
+  ["Labelling", [
+    [["1", "…", "9"], "Give the cell that type, and go on"],
+    [["a", "…", "z"], "Choose any type by its name, or add one"],
+    [["Enter"], "Accept the suggestion; in the gallery, all of them"],
+    [["0"], "Unknown: you looked, and could not tell"],
+    [["Space", "→"], "Skip for now; in the gallery, the next page"],
+    [["Backspace", "←"], "Back to the last cell"],
+    [["Delete"], "Remove the cell's label"],
+    [["Ctrl", "Z"], "Undo"],
+    [["*"], "Find more cells like this one"],
+  ]],
+  ["Looking", [
+    [["+", "−"], "Zoom; or scroll, and drag to pan"],
+    [["Home"], "Centre the cell or the sample again"],
+    [["↑", "↓"], "Show one marker after another, large"],
+    [["."], "Outlines: this cell, all cells, none"],
+    [["/"], "Channels: search, colours and contrast"],
+    [["[", "]"], "Label, Gallery, Overview"],
+    [["Esc"], "Close a panel, or clear the selection"],
+    [["Click"], "A neighbour, to label it; a marker, to add it to the composite"],
+  ]],
+];
+
+function showKeys(app) {
+  const line = ([keys, text]) => [h("dt", {}, keys.map((key) => (key === "…" ? "–" : kbd(key)))), h("dd", {}, text)];
+  const columns = KEY_HELP.map(([title, lines]) => h("section", {}, h(".heading", {}, title), h("dl", {}, lines.flatMap(line))));
+  openDialog(app, "Keys", h(".help", {}, columns)).classList.add("ff-wide");
+}
+
+function handleKey(app, event) {
+  event.stopPropagation(); // a notebook has its own uses for most keys
+  if (!app.view || app.link.status === "closed") return;
+  const command = app.dialog || event.target.matches("input, select") ? escapeCommand(app, event) : commandFor(app, event);
+  if (!command) return;
+  event.preventDefault();
+  // A key that is held down must not label a run of cells unseen.
+  if (!event.repeat || ["+", "-", "ArrowUp", "ArrowDown"].includes(event.key)) command();
+}
+
+function escapeCommand(app, { key, target }) {
+  if (key !== "Escape" && (key !== "?" || target.matches("input"))) return null;
+  return () => (app.dialog ? app.dialog.close() : app.channels.toggle(false));
+}
+
+function commandFor(app, event) {
+  const { key, code, shiftKey, target } = event;
+  const { view, state } = app;
+  if ((event.ctrlKey || event.metaKey) && !event.altKey) return key === "z" ? () => app.undo() : null;
+  // A button that was reached with Tab keeps its keys; Shift+Enter is a habit from running notebook cells.
+  if ((key === "Enter" || key === " ") && (shiftKey || target.matches("button"))) return null;
+  const digit = /^\d$/.test(key) ? key : !shiftKey && !event.altKey && /^Digit\d$/.test(code) ? code.at(-1) : null; // AZERTY
+  if (digit !== null && !event.altKey) {
+    const type = digit === "0" ? state.unknown : state.types[digit - 1];
+    return type && (() => view.choose(type.name, "key"));
+  }
+  if (/^\p{L}$/u.test(key) && !event.altKey) return () => typeAhead(app, key);
+  const names = Object.keys(VIEW_NAMES);
+  const turn = (by) => () => app.open(names[(names.indexOf(app.root.dataset.view) + by + names.length) % names.length]);
+  const general = {
+    "?": () => showKeys(app),
+    "/": () => app.channels.toggle(true),
+    "[": turn(-1),
+    "]": turn(1),
+    "+": () => view.scene?.zoom(1.4),
+    "-": () => view.scene?.zoom(1 / 1.4),
+    Escape: () => (app.channels.element.hidden ? view.keys.Escape?.() : app.channels.toggle(false)),
+  };
+  const name = { "=": "+", " ": "ArrowRight", Backspace: "ArrowLeft" }[key] ?? key;
+  return general[name] ?? (event.altKey ? null : view.keys[name]);
+}

@@ -1,0 +1,280 @@
+// One cell at a time. The next cells are fetched ahead, so a key press draws one without waiting for Python.
+
+const CELLS_ACROSS = 7.5;
+const PREFETCHED = 3;
+const QUEUE_NAMES = [["useful", "Most useful cells"], ["suspects", "Labels to check again"], ["audit", "Blind audit"]];
+const REASONS = { similar: "More like this", suspect: "Second look" };
+
+class LabelView {
+  constructor(app) {
+    // `cell` is set only while it is on screen, so that no key can label a cell unseen.
+    Object.assign(this, { app, cell: null, wanted: null, history: [], leaving: new Set(), outlines: 0, scale: null });
+    this.scene = new Scene(app, { decorate: (context) => this.decorate(context), onPick: (row) => this.visit(row, true) });
+    this.strip = new Strip(app, (channel) => this.showAlone(channel));
+    this.profile = new Profile(app);
+    this.examples = new Examples(app);
+    this.minimap = new Minimap(app);
+    this.legend = new Legend(app);
+    [this.title, this.verdict, this.empty] = [h(".title"), h(".verdict", { "aria-live": "polite" }), h(".empty")];
+    this.scene.element.append(this.minimap.element, this.legend.element);
+    this.element = h(
+      "main.view.label",
+      {},
+      h(".bar", {}, this.title, this.verdict),
+      this.scene.element,
+      this.strip.element,
+      h("aside.side", {}, this.examples.element, this.profile.element),
+      this.empty,
+    );
+    this.element.classList.toggle("ff-no-images", !app.info.channels.length);
+    this.element.classList.toggle("ff-no-positions", !app.info.places.some((place) => place.box));
+    this.mode = h("select.input", { "aria-label": "Which cells to offer", onchange: () => this.setMode(this.mode.value) });
+    this.keys = {
+      Enter: () => this.accept(),
+      ArrowRight: () => this.skip(),
+      ArrowLeft: () => this.back(),
+      ArrowDown: () => this.strip.step(1),
+      ArrowUp: () => this.strip.step(-1),
+      Delete: () => this.cell?.label && this.choose(null, "key"),
+      Home: () => this.cell && ((this.scale = null), this.show(this.cell)),
+      Escape: () => this.strip.step(null),
+      "*": () => this.moreLikeThis(),
+      ".": () => {
+        this.element.dataset.outlines = this.outlines = (this.outlines + 1) % 3;
+        this.scene.redraw();
+      },
+    };
+    this.tools = h(
+      ".stack",
+      {},
+      h(".pair", {}, tool("Back", "←", this.keys.ArrowLeft), tool("Skip", "→", this.keys.ArrowRight)),
+      tool("Undo", "Ctrl Z", () => app.undo()),
+      tool("More like this", "*", this.keys["*"]),
+      h("label.field", {}, h(".heading", {}, "Queue"), this.mode),
+    );
+  }
+
+  enter() {
+    this.update();
+    // It may have been labelled or excluded in another view.
+    if (this.cell) this.app.state.queue.some(({ row }) => row === this.cell.row) ? this.repaint() : this.advance();
+  }
+
+  update() {
+    const { queue, mode } = this.app.state;
+    setOptions(this.mode, QUEUE_NAMES, mode);
+    if (!this.wanted) return this.advance();
+    const fresh = this.cell && queue.find(({ row }) => row === this.cell.row);
+    // A suggestion never changes under the person's finger, but one may arrive, or have to go.
+    if (fresh && (fresh.audit !== this.cell.audit || (fresh.likely.length && !this.cell.likely.length))) this.show(fresh, true);
+    this.prefetch();
+  }
+
+  typeMarks() {
+    const { likely = [], label = null, source } = this.cell ?? {};
+    return { shares: new Map(source === "doubt" ? [] : likely), marked: label };
+  }
+
+  ahead() {
+    return this.app.state.queue.filter(({ row }) => !this.leaving.has(row));
+  }
+
+  advance() {
+    const [next] = this.ahead();
+    if (next) return this.show(next);
+    this.setCell(null);
+    this.wanted = null;
+    const { choosing, mode, skipped, model } = this.app.state;
+    const done = {
+      useful: model.problem ? `No more cells could be chosen: ${model.problem}` : "No cell is left to offer.",
+      suspects: model.source === "model" ? "The model doubts none of the other labels." : "There is no model yet to check the labels against.",
+      audit: skipped ? "The only audit cells left are those that you skipped." : "The audit is labelled. ff.tl.classify and then ff.tl.audit give the result.",
+    }[mode];
+    fill(
+      this.empty,
+      h("p", {}, choosing || this.leaving.size ? "Choosing the next cells…" : done),
+      !choosing && skipped > 0 && button(`Offer the ${count(skipped)} skipped again`, () => this.setMode(mode)),
+      mode === "audit" && button("Draw more audit cells", () => askForAudit(this.app, () => this.advance())),
+      mode !== "useful" && button("Go on labelling", () => this.setMode("useful")),
+    );
+    this.empty.hidden = false;
+    this.app.types.render();
+  }
+
+  setCell(cell) {
+    this.cell = cell;
+    if (cell) this.app.root.dataset.cell = cell.name;
+    else delete this.app.root.dataset.cell;
+  }
+
+  viewOf(cell) {
+    const { width, height } = this.scene;
+    const across = this.app.info.channels.length ? CELLS_ACROSS : 3 * CELLS_ACROSS;
+    const scale = this.scale ?? Math.max(Math.min(width, height), 100) / (across * this.app.info.diameter);
+    return { place: cell.place, x: cell.x === null ? null : cell.x + 0.5, y: cell.y + 0.5, scale };
+  }
+
+  pixelsOf(cell) {
+    const { images } = this.app;
+    return Promise.all([this.scene.windowFor(this.viewOf(cell), images.composite), images.patch(cell, [...images.channels.keys()])]);
+  }
+
+  prefetch() {
+    clearTimeout(this.prefetching);
+    // After the frame in which the present cell is drawn.
+    this.prefetching = setTimeout(async () => {
+      for (const cell of this.ahead().filter(({ row }) => row !== this.wanted?.row).slice(0, PREFETCHED)) {
+        const [window, patch] = await this.pixelsOf(cell).catch(() => []);
+        window?.picture();
+        for (const part of [window, patch]) part?.outline(cell.row);
+      }
+    }, 60);
+  }
+
+  async show(cell, inPlace = false) {
+    this.setCell(null);
+    this.wanted = cell;
+    this.scene.measure();
+    const [window, patch] = await this.pixelsOf(cell).catch((error) => (this.app.complain(error), []));
+    if (this.wanted !== cell) return;
+    Object.assign(this, { patch, shown: cell });
+    this.empty.hidden = true;
+    this.scene.solo = null;
+    if (inPlace) this.scene.look(this.scene);
+    else this.scene.look(cell.x === null ? { place: null, x: 0, y: 0 } : this.viewOf(cell), window);
+    this.startScale = this.scene.scale;
+    this.setCell(cell);
+    this.describe(cell);
+    this.strip.show(cell, patch);
+    this.profile.show(cell);
+    this.examples.show(cell);
+    this.minimap.show(cell);
+    this.legend.render();
+    this.app.types.render();
+    this.prefetch();
+  }
+
+  repaint() {
+    this.legend.render(this.scene.solo);
+    if (!this.cell) return;
+    if (this.patch && this.patch.smooth !== this.app.images.smooth) return this.show(this.cell, true);
+    this.scene.look(this.scene);
+    this.strip.show(this.cell, this.patch, false);
+    this.examples.show(this.cell);
+    this.prefetch();
+  }
+
+  describe(cell) {
+    const { app } = this;
+    const reason = cell.audit ? "Blind audit" : cell.excluded ? "Excluded" : REASONS[cell.reason];
+    const place = app.info.places.length > 1 && app.info.places[cell.place].name;
+    fill(this.title, h("b", { title: cell.name }, cell.name), place && !cell.name.startsWith(place) && h("span", {}, place), reason && h("span.badge", {}, reason));
+    const [name, share] = cell.likely[0] ?? [];
+    const basis = { prior: "from your prior", doubt: "says cross-validation" }[cell.source] ?? percent(share);
+    const none = cell.audit ? "No suggestions for audit cells" : app.state.types.length ? "Press a number to label this cell" : "Type a name to add the first cell type";
+    fill(
+      this.verdict,
+      cell.label && h("span.given", {}, "Labelled", swatch(app.colorOf(cell.label)), h("b", {}, cell.label)),
+      name && name !== cell.label
+        ? h("button.suggestion", { onclick: this.keys.Enter, css: { "--color": app.colorOf(name) } }, swatch(app.colorOf(name)), h("b", {}, name), h("span", {}, basis), kbd("Enter"))
+        : !cell.label && h("span.hint", {}, none),
+    );
+  }
+
+  decorate(context) {
+    const { scene, shown, app } = this;
+    if (!shown) return;
+    const { points } = scene;
+    const size = app.info.diameter * scene.scale;
+    const labelOf = (i) => points.labelled[i] && (points.colors[points.codes[i]] ?? app.state.unknown.color);
+    if (!scene.info.image) scene.drawDots(context, Math.max(1, 0.3 * size), (i) => labelOf(i) || "#3a4350");
+    if (this.outlines === 2) return;
+    if (scene.info.image) scene.drawDots(context, clamp(size / 12, 2.5, 5), (i) => points.rows[i] !== shown.row && labelOf(i), true);
+    if (this.outlines === 1 && size > 12) scene.drawOutline(context, null, "#ffffff60", 1);
+    if (scene.hovered >= 0 && scene.hovered !== shown.row) scene.drawOutline(context, scene.hovered, "#ffffffa0", 1.25);
+    if (size > 12 && scene.drawOutline(context, shown.row, "#000000a0", 4)) return scene.drawOutline(context, shown.row, "#fff", 1.75);
+    context.beginPath();
+    context.arc(...scene.toScreen(shown.x + 0.5, shown.y + 0.5), Math.max(8, 0.6 * size), 0, 2 * Math.PI);
+    Object.assign(context, { strokeStyle: "#fff", lineWidth: 2 });
+    context.stroke();
+  }
+
+  showAlone(channel) {
+    this.scene.solo = channel;
+    this.scene.look(this.scene);
+    this.legend.render(channel);
+  }
+
+  // Go on at once; if Python then cannot save the action, come back to the cell.
+  async leave(op, args) {
+    const { cell, scene } = this;
+    if (scene.scale !== this.startScale) this.scale = scene.scale;
+    this.history.push(cell.row);
+    this.leaving.add(cell.row);
+    const saving = op && this.app.act(op, args);
+    this.advance();
+    const saved = !op || (await saving);
+    this.leaving.delete(cell.row);
+    if (!saved) {
+      this.history = this.history.filter((row) => row !== cell.row);
+      await this.show(cell);
+      if (this.app.canSave) this.undone(null);
+    } else if (!this.wanted) this.advance();
+    return saved;
+  }
+
+  async choose(type, via) {
+    const { cell, app } = this;
+    if (!cell || !app.canSave) return;
+    const saved = await this.leave("label", { rows: [cell.row], types: [type], suggested: [cell.likely[0]?.[0] ?? null], via });
+    if (saved) app.toast(`${cell.name}:`, type && swatch(app.colorOf(type)), h("b", {}, type ?? "label removed"));
+  }
+
+  accept() {
+    const name = this.cell?.likely[0]?.[0];
+    if (name && name !== this.cell.label) this.choose(name, "enter");
+    else if (this.cell?.label) this.skip();
+  }
+
+  skip() {
+    const { cell, app } = this;
+    if (cell && app.canSave) this.leave(app.state.queue.some(({ row }) => row === cell.row) && "skip", { row: cell.row });
+  }
+
+  back() {
+    if (this.history.length) this.visit(this.history.pop());
+  }
+
+  undone(row) {
+    if (row !== null) this.history = this.history.filter((other) => other !== row);
+    if (row !== null || this.cell) this.visit(row ?? this.cell.row, row === null);
+  }
+
+  async visit(row, inPlace = false) {
+    const [before, wanted] = [this.cell, (this.wanted = { row })];
+    this.setCell(null);
+    try {
+      const cell = await this.app.link.request("cell", { row });
+      if (this.wanted === wanted) await this.show(cell, inPlace);
+    } catch (error) {
+      this.app.complain(error);
+      this.wanted = before;
+      this.setCell(before);
+    }
+  }
+
+  async moreLikeThis() {
+    const { cell, app } = this;
+    const done = cell && (await app.act("more_like", { row: cell.row }));
+    if (!done) return;
+    app.toast(`${plural(done.result, "similar cell")} will come next`);
+    if (cell.label && this.cell === cell) this.skip();
+  }
+
+  async setMode(mode) {
+    const { app } = this;
+    this.mode.value = app.state.mode;
+    if (mode === "audit" && !app.state.audit.drawn) return askForAudit(app, () => this.advance());
+    if (await app.act("set_mode", { mode })) this.advance();
+  }
+}

@@ -1,0 +1,179 @@
+// A whole sample with its predicted types, for signing off and for excluding a fold or a core.
+
+const LAYERS = [["both", "Types over markers"], ["types", "Types only"], ["markers", "Markers only"]];
+const [NO_TYPE_COLOR, EXCLUDED_COLOR] = ["#667180", "#3b2a2a"];
+
+class Overview {
+  constructor(app) {
+    Object.assign(this, { app, only: null, excluding: null, overlay: null, counted: null });
+    this.scene = new Scene(app, {
+      calls: true,
+      decorate: (context) => this.decorate(context),
+      onPick: (row) => (app.open("label"), app.views.label.visit(row)),
+      onHover: (row, position) => this.showTip(row, position),
+    });
+    [this.legend, this.tip, this.status] = [new Legend(app), h(".tip", { hidden: true }), h("span.hint")];
+    this.scene.element.append(this.legend.element, this.tip);
+    this.sample = h("select.input", { "aria-label": "Sample", onchange: () => this.go(Number(this.sample.value)) });
+    this.layers = setOptions(h("select.input", { "aria-label": "Layers", onchange: () => this.repaint() }), LAYERS, "both");
+    this.signOff = h("button.button.primary", { onclick: () => this.sign() });
+    const bar = h(".bar", {}, this.sample, app.info.channels.length > 0 && this.layers, this.status, this.signOff);
+    this.element = h("main.view.overview", {}, bar, this.scene.element);
+    const step = (by) => () => this.go((this.scene.place + by + app.info.places.length) % app.info.places.length);
+    this.keys = {
+      ArrowRight: step(1),
+      ArrowLeft: step(-1),
+      Home: step(0),
+      Escape: () => (this.excluding === null ? this.choose(this.only) : this.arm(null)),
+      ".": () => {
+        this.layers.selectedIndex = (this.layers.selectedIndex + 1) % LAYERS.length;
+        this.repaint();
+      },
+    };
+    this.lassos = new Map([true, false].map((excluded) => [excluded, button("Region", () => this.arm(this.excluding === excluded ? null : excluded))]));
+    const group = (excluded, verb) => {
+      this.lassos.get(excluded).setAttribute("aria-label", `${verb} a region`);
+      const whole = button("Sample", () => this.exclude(null, excluded), { "aria-label": `${verb} the sample` });
+      return h(".field", {}, h(".heading", {}, verb), h(".pair", {}, this.lassos.get(excluded), whole));
+    };
+    this.tools = h(".stack", {}, h("p.hint", {}, "Click a type to see it alone, or a cell to label it."), group(true, "Exclude"), group(false, "Include"), tool("Undo", "Ctrl Z", () => app.undo()));
+  }
+
+  enter() {
+    this.scene.measure();
+    const place = this.app.views.label.shown?.place ?? 0;
+    if (this.scene.place === null || place !== this.cameFrom) this.go(place);
+    this.cameFrom = place;
+    this.update();
+    this.repaint();
+  }
+
+  go(place) {
+    Object.assign(this.scene, { place, window: null, backdrop: null, points: null });
+    this.scene.look(this.scene.whole());
+    this.update();
+  }
+
+  update() {
+    const { state, info } = this.app;
+    const isSigned = ({ name }) => state.signed_off.includes(name);
+    setOptions(this.sample, info.places.map((place, i) => [i, `${isSigned(place) ? "✓ " : ""}${place.name}`]), this.scene.place);
+    this.signOff.textContent = isSigned(this.scene.info) ? "✓ Signed off" : "Sign off";
+    this.scene.loadPoints();
+  }
+
+  undone() {}
+
+  repaint() {
+    this.scene.brightness = { both: 0.5, types: 0, markers: 1 }[this.layers.value];
+    this.legend.element.hidden = !this.scene.brightness;
+    this.legend.render();
+    this.scene.look(this.scene);
+  }
+
+  choose(type) {
+    this.only = this.only === type ? null : type;
+    this.scene.redraw();
+    this.app.types.render();
+  }
+
+  typeMarks() {
+    const { points } = this.scene;
+    const totals = new Map();
+    for (const code of points?.codes ?? []) totals.set(code, (totals.get(code) ?? 0) + 1);
+    const excluded = totals.get(EXCLUDED) ?? 0;
+    const shares = new Map(points?.types.map((name, code) => [name, (totals.get(code) ?? 0) / Math.max(1, points.codes.length - excluded)]));
+    const figures = new Map([...shares].map(([name, share]) => [name, `${(100 * share).toFixed(1)}%`]));
+    return { shares, figures, marked: this.only, heading: "in view" };
+  }
+
+  colorAt(i) {
+    const { codes, colors, types } = this.scene.points;
+    if (codes[i] === EXCLUDED) return EXCLUDED_COLOR;
+    if (this.layers.value === "markers") return null;
+    const name = codes[i] === UNKNOWN_TYPE ? this.app.state.unknown.name : types[codes[i]];
+    return this.only !== null && name !== this.only ? null : (colors[codes[i]] ?? NO_TYPE_COLOR);
+  }
+
+  decorate(context) {
+    const { scene, app } = this;
+    const { points, window } = scene;
+    if (points !== this.counted) {
+      this.counted = points;
+      this.describe();
+      app.types.render();
+    }
+    if (!points) return;
+    const size = app.info.diameter * scene.scale;
+    const isThinned = points.total > points.rows.length;
+    if (window?.rows && size > 5 && !isThinned) {
+      context.imageSmoothingEnabled = false;
+      scene.drawPicture(context, window, this.painted(window, points, size));
+      context.imageSmoothingEnabled = true;
+      if (scene.hovered >= 0 && size > 20) scene.drawOutline(context, scene.hovered, "#fff", 1.5);
+    } else scene.drawDots(context, Math.max(0.9, 0.33 * size), (i) => this.colorAt(i));
+  }
+
+  // The mask in the colours of the types. Close up the fill fades, so that the markers show through.
+  painted(window, points, size) {
+    const opacity = this.layers.value === "types" ? 255 : size > 30 ? 30 : 170;
+    const key = [window, points, opacity, this.only, this.layers.value];
+    if (this.overlay?.key.every((part, i) => part === key[i])) return this.overlay.canvas;
+    const colors = new Map();
+    points.rows.forEach((row, i) => this.colorAt(i) && colors.set(row, [...rgb(this.colorAt(i)), points.codes[i] === EXCLUDED ? 215 : opacity]));
+    const { rows, width, height } = window;
+    const image = new ImageData(width, height);
+    for (let i = 0; i < rows.length; i++) {
+      const color = rows[i] >= 0 && colors.get(rows[i]);
+      if (!color) continue;
+      image.data.set(color, 4 * i);
+      const isRim = rows[i + 1] !== rows[i] || rows[i + width] !== rows[i];
+      if (opacity > 30) image.data[4 * i + 3] *= isRim ? 0.45 : 1;
+      else if (isRim || rows[i - 1] !== rows[i] || rows[i - width] !== rows[i]) image.data[4 * i + 3] = 220;
+    }
+    const canvas = h("canvas", { width, height });
+    canvas.getContext("2d").putImageData(image, 0, 0);
+    this.overlay = { key, canvas };
+    return canvas;
+  }
+
+  describe() {
+    const { points, info } = this.scene;
+    const { excluded, model } = this.app.state;
+    const parts = [
+      info.box ? plural(info.cells, "cell") : "These cells have no positions",
+      points?.total > points?.rows.length && `${count(points.rows.length)} drawn; zoom in for all`,
+      excluded > 0 && `${count(excluded)} excluded in all`,
+      { model: null, prior: "types from your prior" }[model.source] ?? (!model.source && "no model yet"),
+    ];
+    this.status.textContent = this.excluding === null ? parts.filter(Boolean).join(" · ") : `Drag around the region to ${this.excluding ? "exclude" : "include"}`;
+  }
+
+  showTip(row, position) {
+    const { points } = this.scene;
+    const i = row >= 0 && points ? points.rows.indexOf(row) : -1;
+    this.tip.hidden = i < 0;
+    if (i < 0) return;
+    const code = points.codes[i];
+    const name = points.types[code] ?? { [EXCLUDED]: "Excluded", [UNKNOWN_TYPE]: this.app.state.unknown.name, [NO_TYPE]: "No prediction" }[code];
+    fill(this.tip, name, code >= 0 && h("span.hint", {}, points.labelled[i] ? "labelled" : "predicted"));
+    setCss(this.tip, { left: `${position[0] + 14}px`, top: `${position[1] + 14}px` });
+  }
+
+  // The next drag excludes (true) or includes (false) a region; null pans again.
+  arm(excluded) {
+    this.excluding = excluded;
+    this.scene.onLasso = excluded === null ? null : (polygon) => (this.arm(null), this.exclude(polygon, excluded));
+    for (const [kind, lasso] of this.lassos) lasso.setAttribute("aria-pressed", kind === excluded);
+    this.describe();
+  }
+
+  async exclude(polygon, excluded) {
+    const done = await this.app.act("exclude", { place: this.scene.place, polygon, excluded });
+    if (done) this.app.toast(`${excluded ? "Excluded" : "Included"} ${plural(done.result, "cell")}`);
+  }
+
+  sign() {
+    this.app.act("sign_off", { place: this.scene.place, signed_off: !this.app.state.signed_off.includes(this.scene.info.name) });
+  }
+}

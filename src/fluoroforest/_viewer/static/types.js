@@ -1,0 +1,53 @@
+// The list of cell types, with their keys, their counts and how likely each is for the cell in view.
+
+class TypeList {
+  constructor(app) {
+    Object.assign(this, { app, rows: new Map(), signature: null });
+    this.list = h(".type-list");
+    this.tools = h(".tools");
+    this.heading = h("span");
+    this.element = h(
+      "aside.types",
+      {},
+      h(".heading", {}, h("span", {}, "Cell types"), this.heading),
+      this.list,
+      h("button.add", { onclick: () => askForNewType(app) }, "+ Add a type"),
+      this.tools,
+    );
+  }
+
+  render() {
+    const { state, view } = this.app;
+    const types = [...state.types, state.unknown];
+    const signature = JSON.stringify(types.map(({ name, color }) => [name, color]));
+    // Rows are kept, so that a retraining in the middle of a click does not swallow it.
+    if (signature !== this.signature) {
+      this.signature = signature;
+      this.rows = new Map(types.map((type, i) => [type.name, this.row(type, type === state.unknown ? "0" : i < 9 ? `${i + 1}` : null)]));
+      fill(this.list, [...this.rows.values()].map(({ element }) => element));
+    }
+    if (view && this.tools.firstChild !== view.tools) fill(this.tools, view.tools);
+    const { shares = new Map(), marked = null, heading = "labels", figures = null } = view?.typeMarks() ?? {};
+    this.heading.textContent = heading;
+    for (const type of types) {
+      const { element, tally } = this.rows.get(type.name);
+      element.style.setProperty("--share", shares.get(type.name) ?? 0);
+      element.classList.toggle("ff-marked", type.name === marked);
+      tally.textContent = figures ? (figures.get(type.name) ?? "") : count(type.count);
+    }
+  }
+
+  row({ name, color }, key) {
+    const { app } = this;
+    const tally = h("span.tally");
+    const element = h(
+      ".type",
+      { css: { "--color": color }, "data-type": name },
+      h("button.choose", { title: name, onclick: () => app.view.choose(name, "click") }, key ? kbd(key) : h("span.no-key"), swatch(color), h("span.name", {}, name), tally),
+      key !== "0" && h("button.rename", { title: "Rename or merge", "aria-label": `Rename or merge ${name}`, onclick: () => askToRename(app, name) }, "✎"),
+    );
+    return { element, tally };
+  }
+}
+
+const tool = (text, key, onclick) => button([h("span", {}, text), key && kbd(key)], onclick);

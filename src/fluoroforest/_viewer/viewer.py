@@ -1,0 +1,108 @@
+"""A running viewer, as the user holds it."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .protocol import Protocol
+from .session import Session
+
+_open: dict[Path, "Viewer"] = {}
+
+
+class Viewer:
+    """What :func:`fluoroforest.tl.annotate` returns. Labels are saved as they are made, so closing it is optional."""
+
+    journal: Path
+    """The file that holds the labels."""
+    url: str | None
+    """The address of the page, token included; None for a widget."""
+
+    def __init__(self, session: Session, sock: socket.socket | None) -> None:
+        self._session, self._protocol = session, Protocol(session)
+        self.journal, self.url = session.book.journal.path, None
+        self._server: Any = None
+        self._widget: Any = None
+        self._shown_in: int | None = None
+        if sock is None:
+            from .widget import Widget
+
+            self._widget = Widget(self._protocol)
+        else:
+            from .server import Server
+
+            self._server = Server(self._protocol, sock)
+            self.url = self._server.url
+        session.loop.start()
+        _open[self.journal] = self
+
+    def wait(self) -> None:
+        """Block until the person presses Finish on the page or Ctrl+C, then close."""
+        if self._server is None:
+            raise ValueError("A widget cannot work while its notebook waits. Give port= to label on a page instead.")
+        on_main = threading.current_thread() is threading.main_thread()
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler) if on_main else None
+        try:
+            with suppress(KeyboardInterrupt):
+                while not self._session.finished.wait(0.2):  # on Windows, only a wait that ends sees Ctrl+C
+                    pass
+        finally:
+            if before is not None:
+                signal.signal(signal.SIGTERM, before)
+            self.close()
+
+    def close(self) -> None:
+        """Stop the page and the retraining."""
+        if _open.get(self.journal) is not self:
+            return
+        del _open[self.journal]
+        self._protocol.close()
+        self._session.finished.set()
+        for listener in list(self._session.listeners):
+            listener({"closed": True})
+        if self._server is not None:
+            self._server.close()
+        self._session.listeners.clear()
+        self._session.loop.stop()
+
+    def __enter__(self) -> "Viewer":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Viewer({'open' if _open.get(self.journal) is self else 'closed'}, journal={str(self.journal)!r})"
+
+    def _ipython_display_(self) -> None:
+        from IPython import get_ipython
+        from IPython.display import display
+
+        # As the last line of a cell, `annotate` would otherwise show it twice.
+        cell = getattr(get_ipython(), "execution_count", None)
+        if self._widget is not None and cell != self._shown_in:
+            self._shown_in = cell
+            display(self._widget)
+
+    def _open_browser(self) -> None:
+        # Without a screen, `webbrowser` would start a text browser in the terminal.
+        if sys.platform != "linux" or any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")):
+            threading.Thread(target=webbrowser.open, args=[self._server.one_time_url()], daemon=True).start()
+
+
+def close_viewer_of(journal: Path) -> None:
+    """Close this process's viewer on a journal, as when a notebook cell is run again."""
+    if journal in _open:
+        _open[journal].close()
+
+
+def in_notebook() -> bool:
+    """Whether this is a Jupyter kernel."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")

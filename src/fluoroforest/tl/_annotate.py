@@ -1,0 +1,127 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+
+import numpy as np
+
+from .. import _obs, _slides
+from .._data import Data, detach, get_table
+from .._docs import shared_arguments
+from .._journal import Journal
+from .._messages import warn
+from .._prior import Prior
+from .._viewer.book import Book
+from .._viewer.cell_types import clean_names
+from .._viewer.learner import Learner, Tools
+from .._viewer.marks import default_journal
+from .._viewer.server import listen
+from .._viewer.session import Session
+from .._viewer.tissue import Tissue
+from .._viewer.viewer import Viewer, close_viewer_of, in_notebook
+from ..get._suspect_labels import suspect_labels
+from ._classify import classify
+from ._sample import sample
+
+
+@shared_arguments
+def annotate(
+    data: Data,
+    cell_types: Sequence[str] | None = None,
+    *,
+    journal: str | os.PathLike[str] | None = None,
+    prior: Prior | None = None,
+    markers: Sequence[str] | None = None,
+    layer: str | None = None,
+    library_key: str | None = None,
+    port: int | None = None,
+    open_browser: bool = True,
+    block: bool | None = None,
+    rng: int | np.random.Generator | None = 0,
+    table_key: str | None = None,
+) -> Viewer:
+    """Label cells by eye, while a model learns from the labels and chooses the next cells.
+
+    In a notebook this shows a widget and returns at once. Elsewhere it prints the address of a page on this machine,
+    and waits until you press Finish there, or Ctrl+C. Cells flagged by :func:`sample` come first. Every label is
+    saved in the journal as it is made, and opening the same journal again resumes.
+
+    Parameters
+    ----------
+    data
+    cell_types
+        The types on offer; the first nine get the keys 1 to 9. By default those of the journal, else of `prior`.
+        Types that the table has labels of are offered too, and more can be added in the viewer.
+    journal
+        The file that keeps the labels. By default ``fluoroforest-labels.jsonl`` in the working folder.
+    prior
+        What is known of the types, as for :func:`sample`. It gives suggestions until there is a model.
+    markers
+    layer
+    library_key
+    port
+        The port of the page; by default a free one. Giving one in a notebook serves a page instead of a widget.
+    open_browser
+        Whether to open the page in this machine's browser.
+    block
+        Whether to wait until the labelling is finished. By default yes, except in a notebook.
+    rng
+    table_key
+
+    Returns
+    -------
+    The viewer, with ``journal``, ``url``, ``wait()`` and ``close()``. As you work it sets ``obs["ff_label"]``,
+    ``obs["ff_sampled"]`` and ``obs["ff_round"]``; ``obs["ff_qc"]`` for cells that you exclude; and
+    ``obs["ff_audit"]`` for an audit that you draw. The live model is not stored: run :func:`classify` afterwards.
+
+    Examples
+    --------
+    >>> import fluoroforest as ff
+    >>> sdata = ff.datasets.tissue()
+    >>> viewer = ff.tl.annotate(sdata, ["Tumour", "CD4 T", "Treg"], journal="labels.jsonl")  # doctest: +SKIP
+    """
+    given = None if cell_types is None else clean_names(cell_types)
+    table = get_table(data, table_key)
+    _obs.check_unique_cells(table)
+    if _obs.excluded(table).all():
+        raise ValueError("There are no cells to label: the table is empty, or every cell is excluded.")
+    try:
+        slides = _slides.open_slides(data, table_key)
+    except FileNotFoundError as error:
+        warn(f"{error} The viewer shows marker profiles and positions only.")
+        slides = {}
+    generator = np.random.default_rng(rng)
+    tissue = Tissue(table, slides, _slides.locate_cells(data, table_key, slides), markers, layer, library_key)
+    options = {"markers": markers, "layer": layer, "library_key": library_key}
+    tools = Tools(partial(sample, **options), partial(classify, **options), suspect_labels, prior, layer, library_key)  # type: ignore[arg-type]
+    learner = Learner(tissue, tools, generator.spawn(1)[0])
+
+    record = default_journal(table) if journal is None else Journal(journal)
+    close_viewer_of(record.path)
+    as_widget = in_notebook() and port is None and not block
+    with ExitStack() as unless_opened:
+        sock = None if as_widget else unless_opened.enter_context(listen(port))
+        detach(table)
+        book = Book(
+            partial(get_table, data, table_key),
+            record,
+            given if given is not None else record.contents.given_types or clean_names(learner.prior_types),
+        )
+        viewer = Viewer(Session(book, tissue, learner, generator), sock)
+        unless_opened.pop_all()
+
+    for notice in book.notices:
+        warn(notice)
+    print(f"Labels are saved in {viewer.journal}", flush=True)
+    if as_widget:
+        viewer._ipython_display_()
+        return viewer
+    print(f"Label cells on this page:\n\n{viewer.url}\n", flush=True)
+    if open_browser:
+        viewer._open_browser()
+    if block or (block is None and not in_notebook()):
+        print("When you are done, press Finish on the page, or Ctrl+C here.", flush=True)
+        viewer.wait()
+    return viewer
