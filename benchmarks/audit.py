@@ -54,7 +54,6 @@ def scored(cells, scenario, by_sample=False):
     obs, audit = cells.obs, cells.uns["ff"]["audit"]
     truth, seen = obs["cell_type"].value_counts(normalize=True), obs["cell_type"][obs["ff_audit"]].value_counts()
     found = ff.get.abundances(cells)
-    # A type that neither the labels nor the audit met has no row, and so no interval.
     rows = found.assign(truth=truth, seen=seen, what=np.where(truth[found.index] < RARE, "rare", "common"))
     calls = obs["ff_predicted"].cat.set_categories(obs["cell_type"].cat.categories)
     rows.loc["accuracy"] = pd.Series(

@@ -1,4 +1,4 @@
-"""The paper's case: how many labels split Tregs from CD4 T cells where clusters merge them?
+"""The paper's case: the labels that it takes to split Tregs from CD4 T cells where clusters merge them.
 
     python benchmarks/treg_split.py keren2018_mibi.h5ad
 

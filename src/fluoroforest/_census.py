@@ -17,8 +17,8 @@ class Cells:
         self._obs, self._key = table.obs, key
         self._kept = kept = ~_obs.excluded(table)
         labels, calls = _obs.labels(table, label_key)[kept], _obs.as_names(table.obs[_keys.predicted(key)])[kept]
-        found = [*calls.categories, *_obs.as_names(labels).categories]
-        self.types = [name for name in dict.fromkeys(found) if name != _keys.UNKNOWN]
+        found = [*calls.categories, *_listed_types(table, label_key)]
+        self.types = [name for name in dict.fromkeys(found) if name.title() != _keys.UNKNOWN]
         self.label, self.call = (names.set_categories(self.types).codes for names in (labels, calls))
         self.drawn = _obs.flag(table, _keys.AUDIT)[kept]
         self.known = self.label >= 0
@@ -86,3 +86,9 @@ def called_counts(table: AnnData, calls: pd.Categorical, groups: pd.Categorical 
     n_groups, n_types = 1 if groups is None else len(groups.categories), len(calls.categories)
     pairs = calls.codes[kept] + (0 if groups is None else groups.codes[kept].astype(np.intp) * n_types)
     return np.bincount(pairs, minlength=n_groups * n_types).reshape(n_groups, n_types)
+
+
+def _listed_types(table: AnnData, label_key: str) -> pd.Index:
+    """The labels' categories, unused ones too: "under 1.3%" is worth saying of a type that was looked for."""
+    categories = pd.Categorical(table.obs[label_key]).categories if label_key in table.obs else []
+    return _obs.as_names(pd.Series(categories)).categories

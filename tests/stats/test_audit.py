@@ -183,3 +183,10 @@ def test_a_model_that_learned_the_audit_cells_is_refused_until_it_is_trained_aga
     ff.tl.audit(cells)
     sample = cells.obs[cells.obs["ff_audit"]].astype(object)
     assert cells.uns["ff"]["audit"]["n_correct"] == (sample["ff_predicted"] == sample["cell_type"]).sum() < 100
+
+
+def test_a_listed_type_that_was_never_met_gets_an_upper_limit():
+    cells = draw(typed())
+    cells.obs["ff_label"] = pd.Categorical(cells.obs["ff_label"], [*TYPES, "Mast"])
+    mast = audited(cells).loc["Mast"]
+    assert mast["estimate"] == mast["low"] == 0 and 0.01 < mast["high"] < 0.02

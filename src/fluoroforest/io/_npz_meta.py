@@ -64,7 +64,7 @@ def read_cell_types(path: Path) -> list[dict[int, int | str]]:
         with archive.open("cell_types.npy") as file:
             dtype, data = read_header(file, path)[2], file.read()
     try:
-        items = [item for item in load_objects(data) if item is not None] if dtype.hasobject else [None]
+        items: list[Any] = [item for item in load_objects(data) if item is not None] if dtype.hasobject else [0]
         if not all(isinstance(item, dict) for item in items):
             raise ValueError("it is not a dict")
         return [

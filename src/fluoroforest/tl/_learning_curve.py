@@ -67,7 +67,7 @@ def learning_curve(
     labelled = labelled_cells(table, label_key, markers, layer)
     if len(labelled.rows) < curve.FEWEST_LABELS:
         raise ValueError(
-            f"A learning curve needs {curve.FEWEST_LABELS} labels, but there are {len(labelled.rows)}. Label more cells."
+            f"A learning curve needs {curve.FEWEST_LABELS} labels, but there are {len(labelled.rows)}. Label more."
         )
 
     generator = np.random.default_rng(rng)
