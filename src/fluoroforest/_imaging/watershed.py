@@ -30,10 +30,8 @@ class Watershed:
     def fit(cls, patches: Sequence[np.ndarray], diameter: float | None = None) -> "Watershed":
         """Settings for a whole image, from patches of its nuclear stain."""
         if diameter is None:
-            first = cls.fit(patches, _blob_size([_evened(patch) for patch in patches]))
-            # A clump passes for one larger blob, but is no thicker than the nuclei in it.
-            widths = np.concatenate([_widths(first(patch[None])) for patch in patches])
-            diameter = min(first.diameter, 1.3 * float(np.median(widths))) if len(widths) else first.diameter
+            size = _blob_size([_evened(patch) for patch in patches])
+            diameter = _FALLBACK_DIAMETER if size is None else min(size, _widest(cls.fit(patches, size), patches))
         patches = [_evened(patch) for patch in patches]
         blobs = [_blobs(patch, diameter) for patch in patches]
         clear = np.percentile(np.concatenate([blob.ravel() for blob in blobs]), 99.5)
@@ -89,15 +87,18 @@ def _blobs(stain: np.ndarray, diameter: float) -> np.ndarray:
     return ndimage.gaussian_filter(stain, sigma, truncate=3) - ndimage.gaussian_filter(stain, 1.6 * sigma, truncate=3)
 
 
-def _widths(nuclei: np.ndarray) -> np.ndarray:
-    """For each object, the widest circle of foreground that is centred in it."""
-    depth = np.zeros(nuclei.max() + 1)
-    np.maximum.at(depth, nuclei, ndimage.distance_transform_edt(nuclei > 0))
-    return 2 * depth[depth > 0]
+def _widest(first_try: Watershed, patches: Sequence[np.ndarray]) -> float:
+    """A limit for the diameter: a clump passes for one larger blob, but is no thicker than the nuclei in it."""
+    widths: list[float] = []
+    for nuclei in (first_try(patch[None]) for patch in patches):
+        depth = np.zeros(nuclei.max() + 1)
+        np.maximum.at(depth, nuclei, ndimage.distance_transform_edt(nuclei > 0))
+        widths.extend(2 * depth[depth > 0])
+    return 1.3 * float(np.median(widths)) if widths else np.inf
 
 
-def _blob_size(patches: Sequence[np.ndarray]) -> float:
-    """A diameter, from the finest scale at which a blob detector's energy, less that of pixel noise, has a peak."""
+def _blob_size(patches: Sequence[np.ndarray]) -> float | None:
+    """A diameter, from the finest scale at which a blob detector's energy, less that of pixel noise, has a peak, if any."""
     edges = np.geomspace(1e-4, 20, 400)
     power, noise_power = np.zeros((2, len(edges) - 1))
     for patch in patches:
@@ -109,7 +110,7 @@ def _blob_size(patches: Sequence[np.ndarray]) -> float:
     energy, noise = np.stack([power - noise_power, noise_power]) @ (scaled**2 * np.exp(-scaled)).T
     stands_out = energy > noise
     if not stands_out.any():
-        return _FALLBACK_DIAMETER
+        return None
     peaks = np.flatnonzero((energy[1:-1] >= energy[2:]) & (energy[1:-1] > energy[:-2]) & stands_out[1:-1]) + 1
     if len(peaks):
         return _DIAMETER_PER_SIGMA * _SIGMAS[peaks[np.argmax(energy[peaks] >= 0.5 * energy[peaks].max())]]
