@@ -98,7 +98,7 @@ def _widest(first_try: Watershed, patches: Sequence[np.ndarray]) -> float:
 
 
 def _blob_size(patches: Sequence[np.ndarray]) -> float | None:
-    """A diameter, from the finest scale at which a blob detector's energy, less that of pixel noise, has a peak, if any."""
+    """A diameter, from the finest scale at which a blob detector's energy peaks; None if there is only noise."""
     edges = np.geomspace(1e-4, 20, 400)
     power, noise_power = np.zeros((2, len(edges) - 1))
     for patch in patches:
