@@ -33,7 +33,7 @@ def read_cells(args: Namespace, measurement: Mapping[str, Any], segment_unasked:
     kind = input_kind(args)
     say(f"Reading {args.inputs[0]}{f' and {len(args.inputs) - 1} more' if len(args.inputs) > 1 else ''}")
     if kind == "saved tables":
-        return _joined({path: _read_saved(path) for path in args.inputs})
+        return _joined({path: ff.io.read_table(path) for path in args.inputs})
     if kind == "cell tables":
         return ff.io.read_table(args.inputs, **given(args, arguments.TABLE_OPTIONS))
     if kind == "archives":
@@ -80,8 +80,6 @@ def _measured(args: Namespace, images: Any, measurement: Mapping[str, Any], segm
             "," not in args.channels and Path(args.channels).exists()
         )
         options["channels"] = Path(args.channels).expanduser() if is_file else arguments.names(args.channels)
-    if args.table is not None and args.table.suffix.lower() in (".h5ad", ".zarr"):
-        options["table"] = _read_saved(args.table)
     if args.segment and (args.masks or args.table):
         raise ValueError("--segment finds new cells, so it cannot go with --masks or --table. Leave one out.")
     sdata = ff.io.read_images(images, **options)
@@ -101,15 +99,6 @@ def _measured(args: Namespace, images: Any, measurement: Mapping[str, Any], segm
         say("Measuring cells")
         ff.pp.quantify(sdata, n_jobs=args.n_jobs, table_key=args.table_key, **measurement)
     return sdata
-
-
-def _read_saved(path: Path) -> AnnData:
-    import anndata
-
-    try:
-        return anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
-    except Exception as error:  # h5py and anndata raise many kinds
-        raise ValueError(f"{path} is damaged or is not an AnnData file: {error}") from error
 
 
 def _joined(tables: Mapping[Path, AnnData]) -> AnnData:

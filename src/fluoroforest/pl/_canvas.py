@@ -164,7 +164,7 @@ def foot_legend(ax: Axes, entries: Sequence[Line2D]) -> None:
 
 def colorbar(ax: Axes, scale: ScalarMappable, label: str, **options: Any) -> None:
     """A slim colour bar beside the Axes."""
-    width, height = ax.bbox.size / ax.figure.dpi
+    width, height = np.array(ax.bbox.size) / ax.figure.dpi
     length = min(1, 1.6 / height)
     bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1 + 0.12 / width, 1 - length, 0.12 / width, length)), **options)
     bar.set_label(label, fontsize=FONT)
@@ -188,24 +188,23 @@ def heatmap(
     return ax
 
 
-def scale_bar(ax: Axes, width: float, unit: str, per_step: float = 1, color: str = INK, below: bool = False) -> None:
-    """A bar of a round length, for a view `width` wide whose every step is `per_step` of `unit`."""
+def scale_bar(ax: Axes, width: float, unit: str, per_step: float = 1) -> None:
+    """A bar of a round length below the Axes, for a view `width` wide whose every step is `per_step` of `unit`."""
     most = width * per_step / 4
     power = 10 ** math.floor(math.log10(most))
     length = max(step * power for step in (1, 2, 5) if step * power <= most * 1.001)
     text = f"{length / 1000:g} mm" if unit == _keys.MICRONS and length >= 1000 else f"{length:g} {plain(unit)}".strip()
-    place: dict[str, Any] = (
-        {"bbox_to_anchor": (1, 0), "bbox_transform": ax.transAxes, "pad": 0} if below else {"pad": 0.5}
-    )
     bar = AnchoredSizeBar(
         ax.transData,
         length / per_step,
         text,
-        "upper right" if below else "lower right",
-        color=color,
+        "upper right",
+        pad=0,
+        color=INK,
         frameon=False,
         size_vertical=width / 200,
         fontproperties={"size": FONT - 1},
-        **place,
+        bbox_to_anchor=(1, 0),
+        bbox_transform=offset_copy(ax.transAxes, figure_of(ax), y=-3, units="points"),
     )
     ax.add_artist(bar)

@@ -108,7 +108,7 @@ def channels(
         picture, drawn = _outline(
             picture, slide.read_mask(ys, xs), by_id, {n: palette[n] for n in wanted}, groups is None
         )
-        ring = {"markerfacecolor": "none", "markeredgewidth": 1.6}
+        ring: dict[str, Any] = {"markerfacecolor": "none", "markeredgewidth": 1.6}
         entries += [_canvas.dot(palette[name], _canvas.plain(name), **ring) for name in drawn]
 
     aspect = float(np.clip(picture.shape[0] / picture.shape[1], 0.3, 1.5))
@@ -118,7 +118,7 @@ def channels(
     ax.imshow(np.round(picture * 255).astype(np.uint8), extent=extent)
     ax.set_axis_off()
     unit = _keys.MICRONS if slide.pixel_size else _keys.PIXELS
-    _canvas.scale_bar(ax, xs.stop - xs.start, unit, slide.pixel_size or 1, below=True)
+    _canvas.scale_bar(ax, xs.stop - xs.start, unit, slide.pixel_size or 1)
     _canvas.side_legend(ax, entries)
     _canvas.describe(ax, title)
     return ax
@@ -138,7 +138,7 @@ def _window(slide: Slide, region: Region | None) -> tuple[slice, slice]:
 
 def _telling_markers(table: AnnData, types: pd.Categorical | None, wanted: list[str], slide: Slide) -> list[str]:
     """The best marker of each of the commonest types, then their second best, until there are enough."""
-    found = []
+    found: list[str] = []
     if types is not None:
         scores = _composite.marker_scores(table, types, slide.channels)
         commonest = types.value_counts()[wanted].drop(_keys.UNKNOWN, errors="ignore").sort_values(ascending=False)
@@ -165,8 +165,8 @@ def _read(slide: Slide, ys: slice, xs: slice, planes: list[int]) -> np.ndarray:
             slice(*np.searchsorted(a, [s.start, s.stop])) for a, s in zip((rows, columns), block, strict=True)
         )
         if len(rows[down]) and len(columns[across]):
-            window = (slice(at[0], at[-1] + 1) for at in (rows[down], columns[across]))
-            pixels[:, down, across] = slide.read(*window, planes, level)[:, ::step, ::step]  # type: ignore[call-arg]
+            tall, wide = (slice(at[0], at[-1] + 1) for at in (rows[down], columns[across]))
+            pixels[:, down, across] = slide.read(tall, wide, planes, level)[:, ::step, ::step]
 
     list(thread_map(fill, windows(slide.levels[level])))
     return pixels

@@ -52,7 +52,7 @@ def cv_metrics(
     ax = _canvas.one_panel(ax, 5.2 + _canvas.room_for(types), 1.6 + max(0.32 * len(types), 1.2))
     for place, (column, (label, color)) in enumerate(_SCORES.items(), start=-1):
         ax.barh(np.arange(len(types)) + place * _BAR, metrics[column], _BAR, color=color, label=label)
-    for row in np.flatnonzero(metrics["f1"] == 0):  # or the row would seem to have been left out
+    for row in np.flatnonzero(metrics["f1"] == 0).tolist():  # or the row would seem to have been left out
         ax.text(0.01, row, "0%", va="center", fontsize=_canvas.FONT - 1, color=_canvas.MUTED)
     ax.set_xlim(0, 1)
     _canvas.name_rows(ax, types, _columns.palette(table, types, key).values())

@@ -82,7 +82,7 @@ def pca(
     if ringed.any():
         marked = ringed[rows]
         fills = coloring.colors[coloring.codes[marked]]
-        ax.scatter(*xy[marked].T, s=16, c=fills, edgecolors=_canvas.INK, linewidths=0.6, zorder=3)
+        ax.scatter(xy[marked, 0], xy[marked, 1], s=16, c=fills, edgecolors=_canvas.INK, linewidths=0.6, zorder=3)
     _canvas.describe(ax, x="PC 1", y="PC 2")
     if coloring.scale is None:
         _canvas.side_legend(ax, entries)

@@ -61,7 +61,7 @@ def spacing(xy: np.ndarray) -> float:
     """The usual distance between neighbours, counting only the area that holds tissue."""
     some = xy[:: len(xy) // 100_000 + 1]
     bins = max(1, int(np.sqrt(len(some) / 12)))
-    counts, xs, ys = np.histogram2d(*some.T, bins=bins)
+    counts, xs, ys = np.histogram2d(some[:, 0], some[:, 1], bins=bins)
     return float(np.sqrt(np.count_nonzero(counts) * (xs[1] - xs[0]) * (ys[1] - ys[0]) / len(xy)))
 
 
@@ -76,14 +76,15 @@ def draw_cells(
         if len(rows) > most:
             _paint(ax, xy, rows, codes, colors, diameter)
         elif len(rows):
-            ax.scatter(*xy[rows].T, s=diameter**2, c=colors[codes[rows]], linewidths=0, rasterized=len(rows) > 2000)
+            x, y = xy[rows].T
+            ax.scatter(x, y, s=diameter**2, c=colors[codes[rows]], linewidths=0, rasterized=len(rows) > 2000)
     ax.set(xlim=limits[0], ylim=limits[1])
 
 
 def points_across(ax: Axes) -> Sequence[float]:
     """The width and height of the Axes, in points."""
     ax.apply_aspect()
-    return list(ax.bbox.size * 72 / ax.figure.dpi)
+    return list(np.array(ax.bbox.size) * 72 / ax.figure.dpi)
 
 
 def _paint(ax: Axes, xy: np.ndarray, rows: np.ndarray, codes: np.ndarray, colors: np.ndarray, diameter: float) -> None:

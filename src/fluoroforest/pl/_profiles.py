@@ -16,14 +16,14 @@ def group_profiles(
     """Groups × markers, twice: the mean, and the mean z-score over all cells that have a group. NaN is passed over."""
     shape = len(groups.categories) + 1, len(markers)  # row 0 gathers the cells with no group
     counts, sums, squares = np.zeros(shape), np.zeros(shape), np.zeros(shape)
-    start, origin = 0, None
+    start, origin = 0, np.zeros(len(markers))
     for chunk in marker_chunks(table, markers, layer):
         codes = groups.codes[start : start + len(chunk)].astype(np.int32) + 1
-        start += len(chunk)
         member = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (shape[0], len(codes)))
         missing = ~np.isfinite(chunk)
-        if origin is None:  # measured from a real value, a constant marker has a spread of exactly 0
+        if not start:  # measured from a real value, a constant marker has a spread of exactly 0
             origin = np.where(missing.all(axis=0), 0, chunk[missing.argmin(axis=0), np.arange(shape[1])]).astype(float)
+        start += len(chunk)
         values = chunk - origin
         counts += np.bincount(codes, minlength=shape[0])[:, None]
         if missing.any():

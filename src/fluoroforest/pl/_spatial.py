@@ -76,8 +76,8 @@ def spatial(
     if not size > 0:
         raise ValueError(f"size={size!r} leaves nothing to see. Give a positive number.")
     xy = _obs.positions(table)
-    names = [color] if color is None or isinstance(color, str) else list(color) or [None]
-    columns = [_columns.required_column(table, name, key, "color") for name in names]
+    names: Sequence[str | None] = [color] if isinstance(color, str) else [None] if color is None else list(color)
+    columns = [_columns.required_column(table, name, key, "color") for name in names or [None]]
     values = {name: _columns.cell_values(table, name, key, layer) for name in columns}
     named = [name for name in values if isinstance(values[name], pd.Categorical)]
     types = [category for name in named for category in values[name].categories]  # type: ignore[union-attr]
@@ -92,13 +92,12 @@ def spatial(
     axes = _canvas.panels(ax, count, ncols, inches)
     for i, (panel, (sample, name)) in enumerate(zip(axes, product(cells, values), strict=True)):
         rows, coloring = cells[sample], colorings[name]
-        here = xy[rows]
+        here, codes = xy.take(rows, axis=0), coloring.codes[rows]
         step = _points.spacing(here)
         width = _frame(panel, here, step, region)
-        fitting = step / width * _points.points_across(panel)[0]
-        diameter = size * np.clip(fitting, 1.6 if groups is not None else 0.5, 9)
-        _points.draw_cells(panel, here, coloring.codes[rows], coloring.colors, diameter, _points.MOST_DOTS // count)
-        _canvas.scale_bar(panel, width, _unit(table, rows), below=True)
+        diameter = size * _dot_width(step / width * _points.points_across(panel)[0], codes)
+        _points.draw_cells(panel, here, codes, coloring.colors, diameter, _points.MOST_DOTS // count)
+        _canvas.scale_bar(panel, width, _unit(table, rows))
         title = [sample] * (sample != "all") + [_columns.heading(name, key)] * (len(values) > 1 or sample == "all")
         panel.set_title(": ".join(map(_canvas.plain, title)), fontsize=_canvas.FONT, pad=3)
         if coloring.scale is not None and (len(values) > 1 or i == ncols - 1):
@@ -154,6 +153,12 @@ def _frame(ax: Axes, xy: np.ndarray, margin: float, region: Region | None) -> fl
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", anchor="N", xticks=[], yticks=[])
     ax.set_axis_off()
     return right - left
+
+
+def _dot_width(touching: float, codes: np.ndarray) -> float:
+    """In points. Dots touch; those of a rare type grow until they show, but never to cover more than a tenth."""
+    coloured = max(np.count_nonzero(codes >= 0), 1) / len(codes)
+    return float(np.clip(max(touching, min(2, touching * math.sqrt(0.1 / coloured))), 0.4, 9))
 
 
 def _unit(table: AnnData, rows: np.ndarray) -> str:

@@ -1,0 +1,171 @@
+import os
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+import yaml
+
+import fluoroforest as ff
+from fluoroforest._cli.messages import one_line
+
+IMAGES = "images --masks masks --channels panel.csv"
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def probabilities(path):
+    return ff.get.probabilities(anndata.read_h5ad(path))
+
+
+def test_classify_gives_what_the_library_gives_and_predict_repeats_it(run, here):
+    before = contents(here)
+    printed = run("classify cells.h5ad --labels labels.csv -o out/a.h5ad -o out/a.csv --model out/m.npz --seed 3")
+    assert before.items() <= contents(here).items()
+
+    adata = anndata.read_h5ad("cells.h5ad")
+    ff.pp.add_labels(adata, "labels.csv")
+    ff.pp.normalize(adata)
+    ff.tl.classify(adata, rng=3)
+    np.testing.assert_allclose(probabilities("out/a.h5ad"), ff.get.probabilities(adata), atol=1e-6)
+    assert list(pd.read_csv("out/a.csv")["ff_cell_type"]) == list(adata.obs["ff_cell_type"])
+    scores = ff.get.cv_metrics(adata).loc["Tumour"]
+    row = next(line for line in printed.out.splitlines() if line.startswith("Tumour"))
+    assert row.split()[-3:] == [f"{scores[name]:.2f}" for name in ("precision", "recall", "f1")]
+    assert f"Expected accuracy: {adata.uns['ff']['expected_accuracy']:.1%}" in printed.out
+    assert "Audited accuracy:  none" in printed.out
+    assert "Reading cells.h5ad" in printed.err
+    assert "Reading" not in printed.out
+
+    assert "Cross-validation" not in run("predict cells.h5ad --model out/m.npz -o b.h5ad").out
+    np.testing.assert_allclose(probabilities("b.h5ad"), probabilities("out/a.h5ad"), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "given", [IMAGES, "cells.csv", "table.zarr", "store.zarr", "tables", f"{IMAGES} --table cells.csv"]
+)
+def test_every_kind_of_input_gives_the_same_calls(run, given):
+    adata = anndata.read_h5ad("cells.h5ad")
+    if given == "table.zarr":
+        ff.io.write(adata, given)
+    if given == "store.zarr":
+        ff.io.write(ff.io.read_images("images", masks="masks", channels="panel.csv"), given)
+    if given == "tables":
+        for name in ("core1", "core2"):
+            ff.io.write(adata[adata.obs["image"] == name], f"tables/{name}.csv")
+    run(f"predict {given} --model model.npz -o out.h5ad")
+    ff.tl.predict(adata, ff.Model.load("model.npz"))
+    found = anndata.read_h5ad("out.h5ad").obs
+    assert found["ff_predicted"].to_dict() == adata.obs["ff_predicted"].to_dict()
+
+
+def test_archives_are_classified_by_their_own_types_and_new_images_are_measured_alike(run):
+    adata, codes = anndata.read_h5ad("cells.h5ad"), {"Tumour": 1, "CD8 T": 2, "Other": 3}
+    Path("npz").mkdir()
+    meta = {"targets": list(adata.var_names), "cell_types": {code: name for name, code in codes.items()}}
+    Path("npz/meta.yaml").write_text(yaml.safe_dump(meta))
+    for name, cells in adata.obs.groupby("image", observed=True):
+        X, mask = (tifffile.imread(f"{kind}/{name}.tif") for kind in ("images", "masks"))
+        types = {int(cell): codes[label] for cell, label in zip(cells["cell_id"], cells["cell_type"], strict=True)}
+        np.savez(f"npz/{name}.npz", X=X.transpose(1, 2, 0)[None], y=np.stack([mask, mask], -1)[None], cell_types=types)
+    options = "--label-key cell_type --groupby image --extras rim --normalize-image percentile"
+    assert "in 2 folds" in run(f"classify npz {options} -o a.h5ad --model m.npz").out
+    run(f"predict {IMAGES} --model m.npz -o b.h5ad")
+    np.testing.assert_allclose(probabilities("b.h5ad"), probabilities("a.h5ad"), atol=1e-4)
+
+
+def test_several_saved_tables_keep_their_cells_and_samples_apart(run):
+    adata = anndata.read_h5ad("cells.h5ad")
+    other = adata[:, ::-1].copy()
+    ff.pp.normalize(other)  # so that its X is on another scale
+    ff.io.write(other, "other.h5ad")
+    run("predict cells.h5ad other.h5ad --model model.npz -o out.h5ad")
+    out = anndata.read_h5ad("out.h5ad")
+    assert set(out.obs["sample"]) == {"cells_core1", "cells_core2", "other_core1", "other_core2"}
+    np.testing.assert_array_equal(out["cells_" + adata.obs_names].X, out["other_" + adata.obs_names].X)
+
+
+def test_labelled_audit_cells_are_audited(run):
+    adata = anndata.read_h5ad("cells.h5ad")
+    ff.tl.sample(adata, 60, strategy="audit")
+    ff.io.write(adata, "drawn.h5ad")
+    printed = run("classify drawn.h5ad --label-key cell_type -o out.h5ad")
+    accuracy = anndata.read_h5ad("out.h5ad").uns["ff"]["audit"]["accuracy"]
+    assert f"Audited accuracy:  {accuracy:.1%}" in printed.out
+
+
+def test_images_are_segmented_only_on_request(run):
+    assert "Give --masks" in run("predict images --channels panel.csv --model model.npz -o out.h5ad", 1).err
+    run("predict images --channels panel.csv --segment watershed --expand 3 --model model.npz -o out.h5ad")
+    assert 240 < anndata.read_h5ad("out.h5ad").n_obs < 360
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("classify absent.h5ad --labels labels.csv -o o.h5ad", "no file or folder absent.h5ad"),
+        ("classify cells.h5ad --labels absent.csv -o o.h5ad", "no file or folder absent.csv"),
+        ("classify cut.h5ad --labels labels.csv -o o.h5ad", "cut.h5ad"),
+        ("classify cells.h5ad -o o.h5ad", "Give --labels"),
+        ("classify cells.h5ad --label-key typo -o o.h5ad", "--label-key 'typo' is not a column"),
+        ("classify cells.h5ad --label-key cell_type --markers CD3,CD99 -o o.h5ad", "CD99"),
+        ("classify cells.h5ad --labels labels.csv -o o.txt", "must end in .h5ad"),
+        ("classify cells.h5ad --labels labels.csv -o o.h5ad --model m.pkl", "must end in .npz"),
+        ("classify cells.h5ad --labels labels.csv -o o.h5ad -o ./o.h5ad", "two outputs"),
+        ("classify cells.h5ad --labels labels.csv -o labels.csv/o.h5ad", "not a folder"),
+        ("classify cells.h5ad --labels labels.csv -o images/../cells.h5ad", "over the input cells.h5ad"),
+        ("classify cells.h5ad --labels labels.csv -o link.h5ad", "over the input cells.h5ad"),
+        ("classify cells.h5ad --labels labels.csv -o labels.csv", "over the input labels.csv"),
+        (f"classify {IMAGES} --labels labels.csv -o panel.csv", "over the input panel.csv"),
+        ("classify cells.h5ad --labels o_core1.geojson -o o.geojson", "over the input o_core1.geojson"),
+        ("predict . --model model.npz -o cells.csv", "over the input ."),
+        ("predict cells.h5ad --model labels.csv -o o.h5ad", "not a model file"),
+        ("predict cells.h5ad cells.csv --model model.npz -o o.h5ad", "INPUT mixes"),
+        ("predict cells.h5ad cells.h5ad --model model.npz -o o.h5ad", "same path twice"),
+        ("predict cells.csv --masks masks --model model.npz -o o.h5ad", "--masks cannot be used with cell tables"),
+        (f"predict {IMAGES} --expand 2 --model model.npz -o o.h5ad", "only apply with --segment"),
+        ("predict images --masks masks --channels a,b --model model.npz -o o.h5ad", "channels"),
+        ("annotate cells.csv --cell-types A,B --journal cells.csv --no-browser", "over the input"),
+        ("demo -o images", "other files than the demo's"),
+        ("demo --cells 5", "out of range"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_no_file(run, here, command, message):
+    Path("cut.h5ad").write_bytes(Path("cells.h5ad").read_bytes()[:5000])
+    Path("o_core1.geojson").write_text("[]")
+    os.link("cells.h5ad", "link.h5ad")
+    before = contents(here)
+    printed = run(command, code=1)
+    last = printed.err.splitlines()[-1]
+    assert last.startswith("fluoroforest: error: ")
+    assert message in last
+    assert not printed.out
+    assert contents(here) == before
+
+
+def test_labels_of_the_input_change_only_on_request(run):
+    adata = anndata.read_h5ad("cells.h5ad")
+    adata.obs["ff_label"] = pd.Categorical(["Mine"] + [None] * (adata.n_obs - 1))
+    ff.io.write(adata, "mine.h5ad")
+    command = "classify mine.h5ad --labels labels.csv -o out.h5ad"
+    assert "--overwrite-labels" in run(command, code=1).err
+    run(f"{command} --overwrite-labels")
+    assert "Mine" not in set(anndata.read_h5ad("out.h5ad").obs["ff_label"])
+
+
+@pytest.mark.parametrize(
+    ("python", "typed"),
+    [
+        ("Choose others with markers=[...].", "Choose others with --markers."),
+        ("Give masks=, or\n run ff.pp.segment.", "Give --masks, or run with --segment watershed."),
+        ("Cannot read data/sample=3/a.csv.", "Cannot read data/sample=3/a.csv."),
+        ("Run ff.tl.classify(data, label_key='a').", "Run ff.tl.classify(data, label_key='a')."),
+        ("The type \x1b[2J is new.", "The type ?[2J is new."),
+    ],
+)
+def test_messages_name_options_as_they_are_typed(python, typed):
+    assert one_line(python) == typed
