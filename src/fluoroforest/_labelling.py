@@ -1,5 +1,6 @@
 """The one place that writes a person's labels into a table."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -37,5 +38,5 @@ def set_labels(
 
 
 def spelling_key(name: str) -> str:
-    """What two spellings of one type share: they differ only in case and spaces."""
-    return "".join(name.split()).casefold()
+    """What two spellings of one type share: they differ only in case, spaces and a final full stop."""
+    return "".join(unicodedata.normalize("NFKC", name).split()).casefold().rstrip(".")

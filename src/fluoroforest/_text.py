@@ -8,8 +8,7 @@ import lzma
 import os
 import zipfile
 import zlib
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
@@ -19,10 +18,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from bs4 import UnicodeDammit
 
 from . import _numbers
+from ._dialect import find_delimiter, header_row, reach, split
 from ._messages import listed
 
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -32,6 +33,7 @@ MAX_COLUMNS = 50_000
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _HEAD_BYTES = 1 << 24
 _HEAD_ROWS = 300
+_FOOTERS = ("total", "totals", "grand total", "sum", "mean", "average")
 _CATEGORY = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -83,6 +85,7 @@ class Sheet:
         self.short_rows: dict[int, int] = {}
         """After `read`: how many values each row had that has fewer than the header, by its index."""
         self._is_text = suffix(self.path) not in EXCEL + PARQUET
+        self._delimiter = ""
         if self._is_text:
             with _open(self.path) as file:
                 head = file.read(_HEAD_BYTES)
@@ -92,18 +95,18 @@ class Sheet:
             lines = list(islice(io.StringIO((decoded.unicode_markup or "")[: 1 << 22], newline=None), 60))
             if any("\0" in line for line in lines):
                 raise ValueError(f"{self.path} is not a table. Save it as CSV (UTF-8), TSV, Excel or Parquet.")
-            self._delimiter = _delimiter(lines)
+            self._delimiter = find_delimiter(lines)
         rows = [[" ".join(value.split()) for value in row] for row in islice(self._rows(), _HEAD_ROWS)]
         if not any(map(any, rows)):
             raise ValueError(f"{self.path} is empty.")
-        start = 0 if suffix(self.path) in PARQUET else _header_row(rows)
+        start = 0 if suffix(self.path) in PARQUET else header_row(rows)
         self._header, body = rows[start], [row for row in rows[start + 1 :] if any(row)]
         self._skip = start + header
         self._fields = len(body[0] if body else self._header)
         if header and body and all(len(row) == len(self._header) + 1 for row in body) and any(r[-1] for r in body):
             self._header = ["", *self._header]  # R's write.table leaves out the name of its row names
-        width = max(map(_reach, [self._header, *body])) if not header else _reach(self._header)
-        width = max(width, min(len(self._header), max(map(_reach, body), default=0)))
+        width = max(map(reach, [self._header, *body])) if not header else reach(self._header)
+        width = max(width, min(len(self._header), max(map(reach, body), default=0)))
         if width > MAX_COLUMNS:
             raise ValueError(f"{self.path} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Rows must be cells.")
         self._has_header = header
@@ -114,8 +117,6 @@ class Sheet:
     @cached_property
     def decimal(self) -> str | None:
         """The decimal mark, or None if the file does not settle it."""
-        if not self._is_text:
-            return "."
         return _numbers.decimal_mark((value for row in self.head for value in row), self._delimiter)
 
     def holds_numbers(self, column: int) -> bool:
@@ -148,6 +149,8 @@ class Sheet:
         frame = pd.DataFrame({i: _numbers.tidy(columns.pop(i), types[i] == "category") for i in types}, copy=False)
         pa.default_memory_pool().release_unused()
         filled = np.logical_or.reduce([frame[i].notna().to_numpy() for i in types])
+        if len(frame) > 2 and 0 in types and str(frame[0].iloc[-1]).casefold().rstrip(":") in _FOOTERS:
+            filled[-1] = False
         return frame if filled.all() else frame[filled]
 
     def _read_tidy(self, schema: pa.Schema) -> pa.Table | None:
@@ -158,7 +161,7 @@ class Sheet:
         if not self._is_text or len(self.head) < _HEAD_ROWS // 2 or self._fields < len(self.names) or not self.decimal:
             return None
         with _open(self.path) as file:
-            return pa.csv.read_csv(
+            table = pa.csv.read_csv(
                 file,
                 pa.csv.ReadOptions(
                     column_names=[str(i) for i in range(self._fields)], skip_rows=self._skip, encoding=self._encoding
@@ -171,6 +174,10 @@ class Sheet:
                     decimal_point=self.decimal,
                 ),
             )
+        # A header that recurs, as in joined files, has failed above unless all the columns are text.
+        is_text = not any(map(pa.types.is_floating, schema.types))
+        name = self.names[int(schema.names[-1])]
+        return None if is_text and name and pc.any(pc.equal(table.columns[-1], name)).as_py() else table
 
     def _read_rows(self, columns: list[int]) -> pa.Table:
         schema = pa.schema([(str(i), pa.string()) for i in columns])
@@ -203,7 +210,7 @@ class Sheet:
             yield from map(_as_text, self._cells)
         else:
             with _open(self.path) as file, io.TextIOWrapper(file, self._encoding, newline="") as lines:
-                yield from _split((line.lstrip("\ufeff") for line in lines), self._delimiter)
+                yield from split((line.lstrip("\ufeff") for line in lines), self._delimiter)
 
     @cached_property
     def _parquet(self) -> Any:
@@ -233,7 +240,7 @@ class FrameSheet(Sheet):
     """A frame in the place of the file that it came from."""
 
     def __init__(self, path: Path, frame: pd.DataFrame) -> None:
-        self.path, self.names, self._is_text = path, [*map(str, frame.columns)], False
+        self.path, self.names, self.decimal = path, [*map(str, frame.columns)], "."
         self.head = [_as_text(row) for row in frame.head(_HEAD_ROWS).itertuples(index=False)]
         self._frame, self.short_rows = frame, {}
 
@@ -245,7 +252,7 @@ class FrameSheet(Sheet):
 
 
 def _decode(data: bytes) -> UnicodeDammit:
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    return UnicodeDammit(data or b"\n", user_encodings=["utf-8", "windows-1252"])
 
 
 @contextmanager
@@ -273,34 +280,3 @@ def _open(path: Path) -> Iterator[Any]:
 
 def _as_text(row: Iterable[Any]) -> list[str]:
     return ["" if v is None or v != v else str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in row]
-
-
-def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-
-
-def _delimiter(lines: Sequence[str]) -> str:
-    """The separator that gives the most lines the same number of values."""
-
-    def agreement(delimiter: str) -> int:
-        widths = Counter(len(row) for line in lines for row in _split([line[:100_000]], delimiter) if len(row) > 1)
-        return max(widths.values(), default=0)
-
-    best = max("\t;,|", key=agreement)  # a tie goes to the first: the commas are then decimal
-    if not agreement(best) and lines and sum(map(_numbers.is_number, lines[-1].split())) > 2:
-        return " "
-    return best if agreement(best) else ","
-
-
-def _reach(row: Sequence[str]) -> int:
-    """How many values a row has, without the empty ones at its end."""
-    return next((i for i in range(len(row), 0, -1) if row[i - 1]), 0)
-
-
-def _header_row(rows: Sequence[Sequence[str]]) -> int:
-    """The first row that is about as wide as the table. Those above are titles and comments."""
-    filled = [i for i, row in enumerate(rows) if any(row)]
-    filled = [i for i in filled if not rows[i][0].startswith(("# ", "##", "sep="))] or filled
-    reaches = sorted(_reach(rows[i]) for i in filled)
-    usual = reaches[len(reaches) // 2]
-    return next(i for i in filled if _reach(rows[i]) >= max(min(usual, 2), 0.7 * usual))

@@ -22,6 +22,7 @@ ROLES: dict[str, Sequence[str]] = {
         r"(?:object|cell) ?id",
         r"object(?: ?number)?|cell ?label(?: ?in ?image)?|cell ?(?:number|index|name)|(?:instance|mask|label) ?id",
         r"label|id|uuid|cell|obs names?|barcode|event ?id",
+        r"index level 0",
     ),
     "image": (
         r"image|image ?name|sample name|image (?:file name|location)|image ?(?:id|number|nb)",
@@ -54,10 +55,10 @@ _NEVER_MARKER = re.compile(
     r"\b(?:area|size|volume|perimeter|perim|length|width|height|diameter|diam|radius|caliper|feret|axis|eccentricity"
     r"|solidity|extent|orientation|circularity|roundness|compactness|elongation|convex\w*|concavities|euler|shape"
     r"|bbox|box|moments?|inertia|ratio|angle|centroid|center|centre|position|coord\w*|location|dist|distance|density"
-    r"|neighbou?r\w*|niche|\w*clusters?|leiden|louvain|phenograph|flowsom|kmeans|som|umap|tsne|sne|pca|pseudotime"
+    r"|neighbou?r\w*|niche|\w*cluster(?!in)\w*|leiden|louvain|phenograph|flowsom|kmeans|som|umap|tsne|sne|pca|pseudotime"
     r"|phenotypes?|lineage|classification|classifier|labels?|annotations?|predicted|prediction|probabilit\w+|probs?"
     r"|confidence|score|entropy|quality|qc|homogeneity|positive|negative|positivity|gated?|threshold|completeness"
-    r"|percent|percentage|fraction|unnamed|index|idx|number|num|patients?|donors?|subject|samples?|batch|slide|image"
+    r"|percent|percentage|fraction|unnamed|index|idx|number|num|patient\w*|donors?|subject|sample\w*|batch|slide|image"
     r"|fov|roi|tile|tma|region|cohort|condition|replicate|treatment|diagnosis|outcome|response|survival|recurrence"
     r"|censored|status|stage|grade|sex|gender|date|year|years|months|days|timepoint|pixels?|px|um|microns?|ff)\b"
 )
@@ -72,7 +73,8 @@ _SURELY_MARKER = re.compile(
     r"(?:cd|dna|ck|krt|sox|pax|hla|dapi|hoechst|foxp|ki|pd|pdl|pd l|blank|empty|channel|ch|opal) ?\d*[a-z]{0,2}"
 )
 _IMAGE_SUFFIX = re.compile(
-    r"(?:[.,](?:ome|tiff?|qptiff|btf|zarr|im3|svs|czi|vsi|ndpi|nd2|lif|scn|mrxs|png|jpe?g))+(?: - resolution #1$|(?= - )|$)",
+    r"(?:[.,](?:ome|tiff?|qptiff|btf|zarr|im3|svs|czi|vsi|ndpi|nd2|lif|scn|mrxs|png|jpe?g))+"
+    r"(?: - resolution #1$|(?= - )|$)",
     re.IGNORECASE,
 )
 

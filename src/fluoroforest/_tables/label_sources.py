@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ FIELDS = {"label": None, "id": None, "image": None, "sample": None, "x": np.nan,
 _LABEL_COLUMNS = (
     r"(?:cell |manual |my )?(?:labels?|types?|class|classification|annotations?|phenotypes?)|cell(?:type|label)",
 )
+_PIXEL_CENTRE = 0.5  # where QuPath has the middle of pixel 0
+_POINTS_HEADER = re.compile("x y(?: c)?(?: z)?(?: t)? class(?: name)?(?: color)?")  # QuPath's, in pixels
 _NO_CLASS = re.compile(r"Path\w+Object|Unclassified|.*\*")  # QuPath ignores a class that ends in a star
 
 
@@ -53,6 +56,8 @@ def read_source(source: Any, table: AnnData, column: str | None) -> pd.DataFrame
     found = found.reset_index(drop=True).assign(**{key: blank for key, blank in FIELDS.items() if key not in found})
     for key in ("label", "id", "image", "sample"):
         found[key] = pd.Series(_obs.as_names(found[key])).astype(object)
+    tidied = {text: " ".join(unicodedata.normalize("NFC", text).split()) for text in found["label"].dropna().unique()}
+    found["label"] = found["label"].map(tidied).astype(object)
     found.attrs = attrs
     return found
 
@@ -130,7 +135,8 @@ def _from_objects(objects: list[_geojson.Object], path: Path) -> pd.DataFrame:
             x, y = _geojson.centroids([found])[0]
             entries.append((found.classification, found.id, found.name, code, x, y))
         elif found.kind != "tmaCore" and found.geometry.geom_type in ("Point", "MultiPoint"):
-            entries += [(found.classification, None, None, None, *xy) for xy in shapely.get_coordinates(found.geometry)]
+            points = shapely.get_coordinates(found.geometry) - _PIXEL_CENTRE
+            entries += [(found.classification, None, None, None, x, y) for x, y in points]
     frame = pd.DataFrame(entries, columns=["label", "id", "name", "code", "x", "y"]).assign(unit=_keys.PIXELS)
     return _without_our_calls(frame, str(path))
 
@@ -163,10 +169,13 @@ def _from_columns(
         "name": find(names, ["name"]),
     }
     found = pd.DataFrame({field: read(at[0]) for field, at in fields.items() if at})
+    if "id" in found and not pd.api.types.is_numeric_dtype(found["id"]):
+        found["id"] = found["id"].astype("string").str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     if placed:
         found["x"], found["y"] = (numbers(read(roles[axis][0])) for axis in "xy")
-        points = [columns.words(name) for name in names] == ["x", "y", "class", "name", "color"][: max(len(names), 4)]
+        points = where.endswith(".tsv") and _POINTS_HEADER.fullmatch(" ".join(names)) is not None
         found["unit"] = _keys.PIXELS if points else columns.unit(names[roles["x"][0]])
+        found[["x", "y"]] -= _PIXEL_CENTRE * points
         if unit := find(names, ["spatial unit"]):
             found["unit"] = read(unit[0])
     found.attrs["positions only"] = label is None

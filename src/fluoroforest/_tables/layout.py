@@ -137,7 +137,8 @@ def _named(sheet: Sheet, form: Format, measures: dict[int, Measure]) -> dict[int
 
 def _requested(sheet: Sheet, measures: dict[int, Measure], markers: Sequence[str]) -> dict[int, Measure]:
     """The columns of the named markers, in the order given. Any column can be named by its header."""
-    found, missing = {}, []
+    found: dict[int, Measure] = {}
+    missing = []
     for name in markers:
         own = {i: m for i, m in measures.items() if m.marker == name}
         own = own or {i: m for i, m in measures.items() if m.marker.casefold() == str(name).casefold()}

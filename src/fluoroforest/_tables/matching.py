@@ -98,7 +98,8 @@ class Cells:
         distance, nearest = tree.query(points, k=2)
         some = slice(None, None, len(points) // 500 + 1)
         around = points[some, None] + np.random.default_rng(0).normal(0, 2 * spacing, (len(points[some]), 32, 2))
-        rank = (tree.query(around)[0] < distance[some, :1]).mean(axis=1)
+        chance = tree.query(around)[0]  # those that fall off the tissue would make any point look good
+        rank = ((chance < distance[some, :1]).sum(axis=1) + 0.5) / ((chance <= spacing).sum(axis=1) + 1)
         rank[distance[some, 0] > spacing] = 0.5
         clear = (distance[:, 0] <= (self.max_distance or 0.6 * spacing)) & (distance[:, 1] > 1.15 * distance[:, 0])
         rows = np.where(clear, within[nearest[:, 0]], -1)
@@ -149,9 +150,8 @@ class Cells:
             return np.arange(self.table.n_obs)
         pairs = pair_by_name(list(self._frames.categories), [Path(source).stem])
         if not pairs:
-            raise ValueError(
-                f"{source} does not say which sample its positions are in. Give sample=: {listed(self._frames.categories)}."
-            )
+            choices = listed(self._frames.categories)
+            raise ValueError(f"{source} does not say which sample its positions are in. Give sample=: {choices}.")
         return np.flatnonzero(self._frames == next(iter(pairs)))
 
     def _with_id(self, ids: pd.Index, within: np.ndarray) -> np.ndarray:
@@ -186,7 +186,7 @@ class Cells:
 
     @cached_property
     def _places(self) -> dict[str, np.ndarray]:
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for key in (_keys.SAMPLE, _keys.IMAGE):
             if key in self.table.obs:
                 names = pd.Series(_obs.as_names(self.table.obs[key]))

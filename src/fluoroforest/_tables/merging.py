@@ -103,7 +103,8 @@ def settle(entries: pd.DataFrame, table: AnnData, old: pd.Categorical, overwrite
             for i in changed[:5]
         ]
         raise ValueError(
-            f"This would change {len(changed):,} of the existing labels: {', '.join(told)}. Allow that with overwrite=True."
+            f"This would change {len(changed):,} of the existing labels: {', '.join(told)}. "
+            "Allow that with overwrite=True."
         )
     return entries
 
@@ -149,7 +150,7 @@ def _drop_clashes(entries: pd.DataFrame, rows: np.ndarray, loose: np.ndarray) ->
 
 
 def _without_copied_calls(entries: pd.DataFrame, table: AnnData, name: str) -> pd.DataFrame:
-    """QuPath's classes, without our calls if it has them for every cell but has lost the measurement that marks them."""
+    """QuPath's classes, without our calls where most cells have them but the code that marks them was lost."""
     if _keys.cell_type() not in table.obs or not len(entries):
         return entries
     rows, samples = entries["row"].to_numpy(), _obs.samples(table).codes

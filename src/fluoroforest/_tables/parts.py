@@ -53,6 +53,9 @@ def _read(sheet: Sheet, request: Request, format_name: str | None) -> Part:
         frame = _cells_only(frame, frame[roles["kind"][0]])
     if not len(frame):
         raise ValueError(f"{sheet.path} has a header but no cells.")
+    for i in [i for i, marker in layout.markers.items() if marker.in_doubt and _is_remarks(sheet, frame[i])]:
+        del layout.markers[i]
+        layout.described.append(i)
     values = [sheet.numbers(frame.pop(i)).to_numpy() for i in layout.markers]
     positions, unit, placed_by = _positions(sheet, frame, roles)
     obs, used, taken = _identify(sheet, frame, roles)
@@ -111,7 +114,8 @@ def _without_shifted(sheet: Sheet, layout: Layout, frame: pd.DataFrame) -> pd.Da
         return frame
     if (last := frame.index[-1]) in short and (len(short) == 1 or short[last] <= max(layout.markers)):
         raise ValueError(f"The last row of {sheet.path} is incomplete. Remove it, or copy the file again.")
-    message = f"Data rows {listed([row + 1 for row in short], 5)} of {sheet.path} have fewer values than the header has names."
+    rows = listed([row + 1 for row in short], 5)
+    message = f"Data rows {rows} of {sheet.path} have fewer values than the header has names."
     # QuPath's scripts skip a shape that they could not measure, such as the solidity of a nucleus in two parts.
     placed = {i for role in ("id", "x", "y") for i in layout.roles[role]}
     shapes = [i for i in layout.described if i > max(layout.markers) and i not in placed and sheet.holds_numbers(i)]
@@ -121,6 +125,15 @@ def _without_shifted(sheet: Sheet, layout: Layout, frame: pd.DataFrame) -> pd.Da
     else:
         warn(f"{message} The last ones were taken to be missing; check that none was skipped earlier.")
     return frame
+
+
+def _is_remarks(sheet: Sheet, values: pd.Series) -> bool:
+    """Whether a column that begins empty, and so passed for numbers, stays empty or goes on with words."""
+    if any(row[values.name] not in _numbers.MISSING for row in sheet.head[:50]):
+        return False
+    return not columns.surely_marker(sheet.names[values.name]) and not (
+        values.notna().any() and _numbers.all_numbers(values)
+    )
 
 
 def _cells_only(frame: pd.DataFrame, kinds: pd.Series) -> pd.DataFrame:
@@ -151,11 +164,13 @@ def _identify(sheet: Sheet, frame: pd.DataFrame, roles: dict[str, list[int]]) ->
     ids = _described(sheet, frame[roles["id"][0]]) if roles["id"] else pd.Series(np.arange(1, len(frame) + 1))
     if ids.hasnans:
         raise ValueError(
-            f"Data row {ids.isna().argmax() + 1} of {sheet.path} has no id in the column {sheet.names[roles['id'][0]]!r}. "
+            f"Data row {ids.isna().argmax() + 1} of {sheet.path} has no id in {sheet.names[roles['id'][0]]!r}. "
             "Remove rows that are not cells, or number the cells anew with columns={'id': None}."
         )
     pieces = roles["sample"][:1] + roles["core"][:1]
     options: list[int | None] = [*roles["image"], *pieces, *roles["region"]] or [None]
+    if not roles["image"] and not roles["sample"] and columns.find(sheet.names, ["tma core", "parent"]):
+        options.insert(0, None)  # QuPath's cores are parts of one image
     source = options[0] if ids.is_unique else next((i for i in options if _tells_apart(frame, i, ids)), -1)
     if source == -1:
         repeated = (

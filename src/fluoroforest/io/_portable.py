@@ -34,9 +34,7 @@ def portable(table: AnnData, strict: bool = False) -> AnnData:
     if strict and _keys.LINK in saved.uns and isinstance(saved.uns[_keys.LINK]["region"], np.ndarray):
         saved.uns[_keys.LINK]["region"] = saved.uns[_keys.LINK]["region"].tolist()
     if renamed:
-        warn(
-            f"Names that cannot be saved were changed in the file: {listed([f'{a} to {b}' for a, b in renamed.items()])}."
-        )
+        warn(f"Names that cannot be saved were changed: {listed([f'{a} to {b}' for a, b in renamed.items()])}.")
     return saved
 
 

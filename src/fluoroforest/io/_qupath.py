@@ -77,7 +77,8 @@ def _shapes(
 
         shapes[bare, 0] = cell_polygons(slide.mask, located["mask_id"].to_numpy()[rows[bare]])
     if (bare := pd.isna(shapes[:, 0])).any():
-        shapes[bare, 0] = shapely.points(_pixels(table, rows[bare], pixel_size or (slide and slide.pixel_size)))
+        pixel_size = pixel_size or (slide.pixel_size if slide else None)
+        shapes[bare, 0] = shapely.points(_pixels(table, rows[bare], pixel_size))
     return shapes
 
 
@@ -89,7 +90,7 @@ def _pixels(table: AnnData, rows: np.ndarray, pixel_size: float | None) -> np.nd
         xy[microns] /= pixel_size
     if not (known := np.isfinite(xy).all(axis=1)).all():
         raise ValueError(
-            f"Cells without a position cannot be shown in QuPath: {listed(table.obs_names[rows[~known]], 5)}. Leave them out."
+            f"Some cells have no position: {listed(table.obs_names[rows[~known]], 5)}. Write the table without them."
         )
     return xy.round(3)
 
