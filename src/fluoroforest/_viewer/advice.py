@@ -1,5 +1,6 @@
 """What one model, or the user's prior, makes of the cells."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from .tissue import Tissue
 
-_LEADS = 10
+_LEADS = 8
 _LEAST_PROBABILITY = 0.02
 
 
@@ -50,19 +51,23 @@ class Advice:
         first, second = order[0], order[min(1, len(order) - 1)]
         weight = self._importance[first] + self._importance[second]
         apart = (self._profiles[first] - self._profiles[second]) * np.sqrt(weight / max(weight.max(), 1e-9) + 0.02)
-        # In turn: what speaks for the first type, for the second, for both, and whatever is bright in this cell.
-        both = np.minimum(self._profiles[first], self._profiles[second])
-        ranks = [
-            [m for m in np.argsort(-by)[:_LEADS] if by[m] > least]
-            for by, least in ((apart, 0.2), (-apart, 0.2), (both, 0.4), (scores, 1))
-        ]
-        lead = dict.fromkeys(int(ranked[i]) for i in range(_LEADS) for ranked in ranks if i < len(ranked))
+        # In turn: what speaks for the first type and for the second, what defines each, and what is bright in this cell.
+        defining = [self._profiles[own] * np.sqrt(self._importance[own]) for own in (first, second)]
+        measures = [(apart, 0.2), (-apart, 0.2), *((by, 0.3 * max(by.max(), 0)) for by in defining), (scores, 1)]
+        ranks = [[m for m in np.argsort(-by)[:_LEADS] if by[m] > least] for by, least in measures]
+        named = [m for own in (first, second) for m in self._named(self.cell_types[own])]
+        lead = dict.fromkeys([*named, *(int(ranked[i]) for i in range(_LEADS) for ranked in ranks if i < len(ranked))])
         likely = [
             [self.cell_types[i], round(float(probabilities[i]), 3)]
             for i in order[:5]
             if probabilities[i] >= _LEAST_PROBABILITY
         ]
         return {"likely": likely, "lead": list(lead)[:_LEADS], "source": self.source}
+
+    def _named(self, cell_type: str) -> list[int]:
+        """The markers in a type's name. Anyone asked about a "CD4 T cell" looks for CD4 first."""
+        words = re.findall(r"\w+", cell_type.casefold())
+        return [i for i, marker in enumerate(self.tissue.markers) if marker.casefold() in words]
 
     def profile(self, name: str) -> list[int]:
         """The usual level of each marker in a type."""

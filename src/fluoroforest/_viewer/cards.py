@@ -1,4 +1,4 @@
-"""What the page is told about cells. This is the one place where advice leaves for the page, and audit cells get none."""
+"""What the page is told about cells. Advice leaves for the page only from here, and audit cells get none."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -13,15 +13,15 @@ from .tissue import Tissue
 
 # The first composite. CD4 and CD8 get the pair of colours that most eyes, colour-blind ones too, tell apart best.
 _LINEAGES = {
-    "#2b4bff": r"dapi.* hoechst.* (ds)?dna.* histoneh3 hh3 nucle(i|us|ar)",
+    "#1c34b8": r"dapi.* hoechst.* (ds)?dna.* histoneh3 hh3 nucle(i|us|ar)",
     "#00e64d": r"cd4",
     "#ff29d9": r"cd8a?",
-    "#ffa200": r"cd20 cd19 pax5 cd79a",
+    "#ff8a00": r"cd20 cd19 pax5 cd79a",
     "#00d9ff": r"cd68 cd163 cd14 f480",
     "#c8c8c8": r"panck pan(cyto)?keratin (cyto)?keratin ck ecad(herin)? epcam sox10",
     "#ff3b30": r"foxp3",
 }
-COLORS = [*_LINEAGES, "#ffee00"]
+COLORS = [*_LINEAGES, "#9d7bff"]
 _FEWEST_IN_COMPOSITE = 4
 _SURVEYED_WINDOWS = 8
 _SIDE = 96

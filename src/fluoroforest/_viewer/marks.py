@@ -78,7 +78,7 @@ def restore_labels(table: AnnData, journal: _journal.Journal, cells: pd.DataFram
     if moved := int((cells["moved"] & cells["label"].notna()).sum()):
         notices.append(
             f"{moved:,} labels in {journal.path.name} were not restored: the cells that have those names now are not "
-            "the ones that were labelled, as after a new segmentation or in other data. The labels stay in the journal. "
+            "the ones that were labelled, as after a new segmentation or in other data. They stay in the journal. "
             'To match them by position, run ff.pp.add_labels(data, journal, by="position").'
         )
     return notices

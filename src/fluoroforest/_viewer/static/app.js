@@ -9,8 +9,9 @@ class App {
     fill(this.root, this.alerts, h(".splash", {}, "Opening the tissue…"));
     this.root.onkeydown = (event) => handleKey(this, event);
     // After a click or a choice, the keys go back to labelling.
-    this.root.onclick = (event) => event.detail && !this.dialog && !event.target.closest("input, select") && this.focus();
-    this.root.onchange = (event) => event.target.matches("select, [type=range], [type=checkbox], [type=color]") && this.focus();
+    const refocusOn = (type, isDone) => this.root.addEventListener(type, (event) => !this.dialog && isDone(event) && this.focus());
+    refocusOn("click", ({ detail, target }) => detail && !target.closest("input, select, .ff-header .ff-button"));
+    refocusOn("change", ({ target }) => target.matches("select, [type=range], [type=checkbox], [type=color]"));
     parent.append(this.root);
     this.link = new Link(connect, {
       onPush: ({ state, error }) => (error ? this.complain(new Error(error)) : this.info && this.update(state)),
@@ -122,6 +123,8 @@ class App {
 
   connectionChanged(status, before) {
     this.root.dataset.link = status;
+    // The notebook gets its shortcuts back, to run the cell again.
+    if (status === "down" || status === "closed") this.root.removeAttribute("data-lm-suppress-shortcuts");
     if (status === "up" && before === "down") this.greet();
     if (status === "closed" && this.info) {
       const saved = this.failure ? "Your last action was not saved. The others are in" : "Your labels are saved in";

@@ -13,14 +13,21 @@ class ChannelPanel {
       this.selected = first;
       this.change(first, { on: !app.images.channels[first].on });
     };
-    const smooth = h("input", { type: "checkbox", checked: true, onchange: () => ((app.images.smooth = smooth.checked), app.displayChanged()) });
+    const option = (name, text) => {
+      const onchange = ({ target }) => {
+        app.images[name] = target.checked;
+        app.displayChanged();
+      };
+      return h("label.check", {}, h("input", { type: "checkbox", checked: true, onchange }), text);
+    };
     this.element = h(
       "aside.channels",
       { hidden: true },
       h(".heading", {}, h("span", {}, "Channels"), button(["Close", kbd("Esc")], () => this.toggle(false))),
       this.search,
       this.list,
-      app.info.blur > 0 && h("label.check", {}, smooth, "Smooth sparse counts"),
+      option("guests", "Cell's key marker in yellow"),
+      app.info.blur > 0 && option("smooth", "Smooth sparse counts"),
     );
   }
 

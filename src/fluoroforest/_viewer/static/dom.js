@@ -6,7 +6,8 @@ function h(spec, props = {}, ...children) {
   element.classList.add(...classes.map((name) => `ff-${name}`));
   for (const [name, value] of Object.entries(props)) {
     if (name === "css") setCss(element, value);
-    else if (name.startsWith("on") || name === "value") element[name] = value;
+    else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "value") element.value = value;
     else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, ...children);

@@ -3,8 +3,8 @@
 class Strip {
   constructor(app, onAlone) {
     Object.assign(this, { app, onAlone, order: [], alone: null, element: h(".strip") });
-    const { channels, markers } = app.info;
-    this.channelOf = markers.map((name) => channels.findIndex((channel) => channel.name === name));
+    const { channels } = app.images;
+    this.channelOf = app.images.channelOf;
     const byName = new Intl.Collator("en", { numeric: true }).compare;
     const isMarker = (i) => this.channelOf.includes(i);
     this.usual = [...channels.keys()].sort((a, b) => isMarker(b) - isMarker(a) || byName(channels[a].name, channels[b].name));
@@ -12,20 +12,20 @@ class Strip {
   }
 
   show(cell, patch, isNew = true) {
-    const lead = cell.lead.map((marker) => this.channelOf[marker]).filter((channel) => channel >= 0);
+    const brightest = [...cell.levels.keys()].sort((a, b) => cell.levels[b] - cell.levels[a]);
+    const markers = [...cell.lead, ...brightest].map((marker) => this.channelOf[marker]);
     const has = (channel) => patch?.ranges[channel];
-    Object.assign(this, { cell, patch, order: [...new Set([...lead, ...this.app.images.composite, ...this.usual])].filter(has) });
+    Object.assign(this, { cell, patch, order: [...new Set([...markers, ...this.usual])].filter(has) });
     const shown = isNew ? 0 : this.element.children.length;
     const scrolled = isNew ? 0 : this.element.scrollTop;
     if (isNew) this.alone = null;
     fill(this.element, !patch && h("p.hint", {}, "This cell has no image."));
     // The rest are out of sight until the strip is scrolled.
     this.extend(Math.max(shown, 27));
-    if (shown || this.wasScrolled) this.element.scrollTop = scrolled;
+    this.element.scrollTop = scrolled;
   }
 
   extend(n) {
-    this.wasScrolled = n === Infinity || this.wasScrolled;
     if (this.patch) this.element.append(...this.order.slice(this.element.children.length, n).map((channel) => this.tile(channel)));
   }
 
@@ -42,7 +42,7 @@ class Strip {
       onpointermove: (event) => (event.movementX || event.movementY) && this.setAlone(index),
       onpointerleave: () => this.setAlone(null),
     };
-    return h("button.tile", props, thumbnail(this.patch, this.cell.row, index), h("span.caption", {}, name));
+    return h("button.tile", props, thumbnail(this.patch, this.cell.row, this.app.images.mix(null, index)), h("span.caption", {}, name));
   }
 
   setAlone(channel) {
@@ -95,17 +95,17 @@ class Examples {
     const { app } = this;
     const groups = cell.likely.slice(0, 2).map(([name]) => {
       const own = Object.hasOwn(app.state.examples, name) ? app.state.examples[name].filter(({ row }) => row !== cell.row) : [];
-      const row = own.length ? own.map((example) => this.picture(example)) : h("span.hint", {}, "None labelled yet");
+      const row = own.length ? own.map((example) => this.picture(example, app.images.mix(cell))) : h("span.hint", {}, "None labelled yet");
       return h(".group", {}, h(".name", {}, swatch(app.colorOf(name)), name), h(".row", {}, row));
     });
     const none = cell.audit ? "Hidden for audit cells, since they would hint at a type." : "Your own labels of the likely types will appear here.";
     fill(this.element, h(".heading", {}, "Labelled examples"), groups.length ? groups : h("p.hint", {}, none));
   }
 
-  picture(example) {
+  picture(example, mix) {
     const { images, views } = this.app;
     const box = h("button.example", { title: example.name, onclick: () => views.label.visit(example.row) });
-    images.patch(example, images.composite).then((patch) => patch && fill(box, thumbnail(patch, example.row)), () => {});
+    images.patch(example, [...images.channels.keys()]).then((patch) => patch && fill(box, thumbnail(patch, example.row, mix)), () => {});
     return box;
   }
 }
@@ -142,9 +142,9 @@ class Legend {
     Object.assign(this, { app, element: h(".legend") });
   }
 
-  render(alone = null) {
+  render(mix) {
     const { images, channels } = this.app;
-    const chip = (i) => h("button.chip", { title: "Colour and contrast", onclick: () => channels.toggle(true, i) }, swatch(alone === null ? images.channels[i].color : "#fff"), images.channels[i].name);
-    fill(this.element, (alone === null ? images.composite : [alone]).map(chip));
+    const chip = ([i, color]) => h("button.chip", { title: "Colour and contrast", onclick: () => channels.toggle(true, i) }, swatch(color), images.channels[i].name);
+    fill(this.element, mix.map(chip));
   }
 }

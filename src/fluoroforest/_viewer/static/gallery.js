@@ -83,18 +83,21 @@ class GalleryView {
     const { app, cells, alone } = this;
     const { images } = app;
     setOptions(this.channel, [["", "Composite"], ...app.views.label.strip.usual.map((i) => [i, images.channels[i].name])], alone ?? "");
-    this.legend.render(alone);
-    const painting = (this.painting = Promise.all(cells.map((cell) => images.patch(cell, alone === null ? images.composite : [alone]).catch((error) => app.complain(error)))));
+    // The surest cell shows best which marker the type needs.
+    const [surest] = cells.toSorted((a, b) => (b.likely[0]?.[1] ?? 0) - (a.likely[0]?.[1] ?? 0));
+    const mix = images.mix(surest, alone);
+    this.legend.render(mix);
+    const painting = (this.painting = Promise.all(cells.map((cell) => images.patch(cell, channelsOf(mix)).catch((error) => app.complain(error)))));
     const patches = await painting;
     if (painting !== this.painting || cells !== this.cells) return;
     const none = app.state.model.source || this.order.value === "labelled" ? "There are no such cells." : "The gallery fills once there is a model. Label ten cells or so, of two types or more.";
-    this.tiles = cells.map((cell, i) => this.tile(cell, patches[i]));
+    this.tiles = cells.map((cell, i) => this.tile(cell, patches[i], mix));
     fill(this.grid, cells.length ? this.tiles : h("p.empty", {}, none));
     this.ready = true;
     this.select([...this.selected]);
   }
 
-  tile(cell, patch) {
+  tile(cell, patch, mix) {
     const { app } = this;
     const [suggested, share] = cell.likely[0] ?? [];
     const name = cell.label ?? suggested ?? "";
@@ -107,7 +110,7 @@ class GalleryView {
       ondblclick: () => (app.open("label"), app.views.label.visit(cell.row)),
     };
     const caption = h("span.caption", {}, swatch(app.colorOf(name)), h("span.name", {}, name), h("span.tally", {}, cell.label ? "✓" : cell.source === "model" && percent(share)));
-    const tile = h("button.card", props, patch ? thumbnail(patch, cell.row, this.alone) : h(".minis", {}, cell.lead.slice(0, 6).map(bright)), caption);
+    const tile = h("button.card", props, patch ? thumbnail(patch, cell.row, mix) : h(".minis", {}, cell.lead.slice(0, 6).map(bright)), caption);
     tile.classList.toggle("ff-done", Boolean(cell.label));
     return tile;
   }

@@ -1,14 +1,26 @@
 // Fetching windows of pixels, and turning them into pictures with the person's colours and contrast limits.
 
 const CACHED_BYTES = 128e6;
+const GUEST_COLOR = "#ffee00";
 
 class Images {
   constructor(app) {
-    Object.assign(this, { app, channels: app.info.channels, cache: new Map(), bytes: 0, version: 0, smooth: true });
+    Object.assign(this, { app, channels: app.info.channels, cache: new Map(), bytes: 0, version: 0, smooth: true, guests: true });
+    this.channelOf = app.info.markers.map((name) => this.channels.findIndex((channel) => channel.name === name));
   }
 
   get composite() {
     return this.channels.flatMap((channel, i) => (channel.on ? [i] : []));
+  }
+
+  // What to draw, as [channel, colour] pairs: one channel `alone` in grey, or the composite. For a `cell` that gains
+  // the brightest of its leading markers, or a cell of a type which the composite lacks would look blank.
+  mix(cell = null, alone = null) {
+    if (alone !== null) return [[alone, "#ffffff"]];
+    const leading = cell && this.guests ? cell.lead.slice(0, 3).filter((marker) => this.channelOf[marker] >= 0) : [];
+    const [brightest] = leading.sort((a, b) => cell.levels[b] - cell.levels[a]);
+    const isGuest = cell?.levels[brightest] > 50 && !this.channels[this.channelOf[brightest]].on;
+    return [...this.composite.map((i) => [i, this.channels[i].color]), ...(isGuest ? [[this.channelOf[brightest], GUEST_COLOR]] : [])];
   }
 
   // `box` is [left, top, width, height] in units of `step` pixels.
@@ -50,7 +62,7 @@ class Images {
 
 class PixelWindow {
   constructor(images, args, { ranges, buffers }) {
-    Object.assign(this, args, { images, ranges, pictures: new Map(), outlines: new Map() });
+    Object.assign(this, args, { images, ranges, painted: null, outlines: new Map() });
     [this.left, this.top, this.width, this.height] = args.box;
     this.bytes = new Uint8Array(buffers[0]);
     this.rows = buffers[1] ? new Int32Array(buffers[1]) : null;
@@ -63,26 +75,24 @@ class PixelWindow {
     return this.rows && inside ? this.rows[line * this.width + column] : -1;
   }
 
-  // The composite, or the channel `solo` in grey.
-  picture(solo = null) {
-    const version = this.images.version;
-    if (this.pictures.get(solo)?.version !== version) {
-      this.pictures.set(solo, { version, canvas: this.paint(document.createElement("canvas"), solo) });
-    }
-    return this.pictures.get(solo).canvas;
+  // As `paint`, but kept for the next frame.
+  picture(mix) {
+    const key = `${this.images.version} ${mix}`;
+    if (this.painted?.key !== key) this.painted = { key, canvas: this.paint(mix) };
+    return this.painted.canvas;
   }
 
-  paint(canvas, solo = null) {
+  paint(mix) {
     const size = this.width * this.height;
     const image = new ImageData(this.width, this.height);
     const out = image.data;
     for (let i = 3; i < out.length; i += 4) out[i] = 255;
-    for (const channel of solo === null ? this.images.composite : [solo]) {
+    for (const [channel, color] of mix) {
       const at = this.channels.indexOf(channel);
       if (!this.ranges[at]) continue;
-      const { low, high, color } = this.images.channels[channel];
+      const { low, high } = this.images.channels[channel];
       const [least, most] = this.ranges[at];
-      const [red, green, blue] = solo === null ? rgb(color) : [255, 255, 255];
+      const [red, green, blue] = rgb(color);
       const shades = new Float32Array(256);
       for (let b = 0; b < 256; b++) shades[b] = clamp((least + (most - least) * (b / 255) ** 2 - low) / (high - low), 0, 1);
       const plane = this.bytes.subarray(at * size, (at + 1) * size);
@@ -94,7 +104,7 @@ class PixelWindow {
         out[4 * i + 2] += shade * blue;
       }
     }
-    Object.assign(canvas, { width: this.width, height: this.height });
+    const canvas = h("canvas", { width: this.width, height: this.height });
     canvas.getContext("2d", { willReadFrequently: true }).putImageData(image, 0, 0);
     return canvas;
   }
@@ -105,6 +115,8 @@ class PixelWindow {
     return this.outlines.get(row);
   }
 }
+
+const channelsOf = (mix) => mix.map(([channel]) => channel);
 
 // Marching squares: joining the middles of pixel edges takes the staircase out of a small cell.
 function traceOutline(rows, width, row) {
@@ -121,9 +133,9 @@ function traceOutline(rows, width, row) {
 }
 
 // A small picture of one cell with its outline, or a ring where there is no mask.
-function thumbnail(patch, row, solo = null) {
+function thumbnail(patch, row, mix) {
   const [middle, radius] = [patch.width / 2, patch.width / 4.5];
   const ring = `M${middle - radius} ${middle}a${radius} ${radius} 0 1 0 0 -0.01`;
   const outline = svg(`0 0 ${patch.width} ${patch.height}`, patch.outline(row) || ring);
-  return h(".thumb", {}, patch.paint(document.createElement("canvas"), solo), outline);
+  return h(".thumb", {}, patch.paint(mix), outline);
 }

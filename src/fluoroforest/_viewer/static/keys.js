@@ -31,8 +31,8 @@ function showKeys(app) {
 }
 
 function handleKey(app, event) {
+  if (!app.view || ["down", "closed"].includes(app.link.status)) return;
   event.stopPropagation(); // a notebook has its own uses for most keys
-  if (!app.view || app.link.status === "closed") return;
   const command = app.dialog || event.target.matches("input, select") ? escapeCommand(app, event) : commandFor(app, event);
   if (!command) return;
   event.preventDefault();

@@ -1,6 +1,7 @@
 // One cell at a time. The next cells are fetched ahead, so a key press draws one without waiting for Python.
 
 const CELLS_ACROSS = 7.5;
+const LARGEST_PIXEL = 5; // on screen; beyond it, coarse images are all blur and no shape
 const PREFETCHED = 3;
 const QUEUE_NAMES = [["useful", "Most useful cells"], ["suspects", "Labels to check again"], ["audit", "Blind audit"]];
 const REASONS = { similar: "More like this", suspect: "Second look" };
@@ -110,13 +111,14 @@ class LabelView {
   viewOf(cell) {
     const { width, height } = this.scene;
     const across = this.app.info.channels.length ? CELLS_ACROSS : 3 * CELLS_ACROSS;
-    const scale = this.scale ?? Math.max(Math.min(width, height), 100) / (across * this.app.info.diameter);
+    const fitting = Math.max(Math.min(width, height), 100) / (across * this.app.info.diameter);
+    const scale = this.scale ?? (this.app.info.places[cell.place].image ? Math.min(fitting, LARGEST_PIXEL) : fitting);
     return { place: cell.place, x: cell.x === null ? null : cell.x + 0.5, y: cell.y + 0.5, scale };
   }
 
   pixelsOf(cell) {
     const { images } = this.app;
-    return Promise.all([this.scene.windowFor(this.viewOf(cell), images.composite), images.patch(cell, [...images.channels.keys()])]);
+    return Promise.all([this.scene.windowFor(this.viewOf(cell), channelsOf(images.mix(cell))), images.patch(cell, [...images.channels.keys()])]);
   }
 
   prefetch() {
@@ -125,7 +127,7 @@ class LabelView {
     this.prefetching = setTimeout(async () => {
       for (const cell of this.ahead().filter(({ row }) => row !== this.wanted?.row).slice(0, PREFETCHED)) {
         const [window, patch] = await this.pixelsOf(cell).catch(() => []);
-        window?.picture();
+        window?.picture(this.app.images.mix(cell));
         for (const part of [window, patch]) part?.outline(cell.row);
       }
     }, 60);
@@ -139,7 +141,7 @@ class LabelView {
     if (this.wanted !== cell) return;
     Object.assign(this, { patch, shown: cell });
     this.empty.hidden = true;
-    this.scene.solo = null;
+    this.scene.mix = this.app.images.mix(cell);
     if (inPlace) this.scene.look(this.scene);
     else this.scene.look(cell.x === null ? { place: null, x: 0, y: 0 } : this.viewOf(cell), window);
     this.startScale = this.scene.scale;
@@ -149,16 +151,15 @@ class LabelView {
     this.profile.show(cell);
     this.examples.show(cell);
     this.minimap.show(cell);
-    this.legend.render();
+    this.legend.render(this.scene.mix);
     this.app.types.render();
     this.prefetch();
   }
 
   repaint() {
-    this.legend.render(this.scene.solo);
     if (!this.cell) return;
     if (this.patch && this.patch.smooth !== this.app.images.smooth) return this.show(this.cell, true);
-    this.scene.look(this.scene);
+    this.showAlone(this.strip.alone);
     this.strip.show(this.cell, this.patch, false);
     this.examples.show(this.cell);
     this.prefetch();
@@ -200,9 +201,9 @@ class LabelView {
   }
 
   showAlone(channel) {
-    this.scene.solo = channel;
+    this.scene.mix = this.app.images.mix(this.shown, channel);
     this.scene.look(this.scene);
-    this.legend.render(channel);
+    this.legend.render(this.scene.mix);
   }
 
   // Go on at once; if Python then cannot save the action, come back to the cell.
@@ -227,7 +228,7 @@ class LabelView {
     const { cell, app } = this;
     if (!cell || !app.canSave) return;
     const saved = await this.leave("label", { rows: [cell.row], types: [type], suggested: [cell.likely[0]?.[0] ?? null], via });
-    if (saved) app.toast(`${cell.name}:`, type && swatch(app.colorOf(type)), h("b", {}, type ?? "label removed"));
+    if (saved) app.toast(h("span.hint", {}, "Previous cell"), type && swatch(app.colorOf(type)), h("b", {}, type ?? "label removed"));
   }
 
   accept() {

@@ -1,7 +1,7 @@
 // A whole sample with its predicted types, for signing off and for excluding a fold or a core.
 
 const LAYERS = [["both", "Types over markers"], ["types", "Types only"], ["markers", "Markers only"]];
-const [NO_TYPE_COLOR, EXCLUDED_COLOR] = ["#667180", "#3b2a2a"];
+const [NO_TYPE_COLOR, EXCLUDED_COLOR] = ["#667180", "#4a3434"];
 
 class Overview {
   constructor(app) {
@@ -65,9 +65,9 @@ class Overview {
   undone() {}
 
   repaint() {
-    this.scene.brightness = { both: 0.5, types: 0, markers: 1 }[this.layers.value];
+    this.scene.brightness = { both: 0.6, types: 0, markers: 1 }[this.layers.value];
     this.legend.element.hidden = !this.scene.brightness;
-    this.legend.render();
+    this.legend.render((this.scene.mix = this.app.images.mix()));
     this.scene.look(this.scene);
   }
 
@@ -106,17 +106,18 @@ class Overview {
     if (!points) return;
     const size = app.info.diameter * scene.scale;
     const isThinned = points.total > points.rows.length;
-    if (window?.rows && size > 5 && !isThinned) {
+    // Over the markers, small cells get a dot and large ones a rim, so that the stain shows too.
+    if (window?.rows && size > (this.layers.value === "types" ? 5 : 28) && !isThinned) {
       context.imageSmoothingEnabled = false;
-      scene.drawPicture(context, window, this.painted(window, points, size));
+      scene.drawPicture(context, window, this.painted(window, points));
       context.imageSmoothingEnabled = true;
       if (scene.hovered >= 0 && size > 20) scene.drawOutline(context, scene.hovered, "#fff", 1.5);
-    } else scene.drawDots(context, Math.max(0.9, 0.33 * size), (i) => this.colorAt(i));
+    } else scene.drawDots(context, Math.max(0.9, (scene.info.image && scene.brightness ? 0.25 : 0.4) * size), (i) => this.colorAt(i), true);
   }
 
-  // The mask in the colours of the types. Close up the fill fades, so that the markers show through.
-  painted(window, points, size) {
-    const opacity = this.layers.value === "types" ? 255 : size > 30 ? 30 : 170;
+  // The mask in the colours of the types.
+  painted(window, points) {
+    const opacity = this.layers.value === "types" ? 255 : 30;
     const key = [window, points, opacity, this.only, this.layers.value];
     if (this.overlay?.key.every((part, i) => part === key[i])) return this.overlay.canvas;
     const colors = new Map();

@@ -4,7 +4,7 @@ class Scene {
   // `decorate(context)` draws over the image; `onPick(row)` is a click on a cell; `calls` asks for predicted types.
   constructor(app, { decorate, onPick, onHover = () => {}, calls = false }) {
     Object.assign(this, { app, decorate, onPick, onHover, calls, place: null, x: 0, y: 0, scale: 1, width: 0, height: 0 });
-    Object.assign(this, { window: null, backdrop: null, points: null, solo: null, hovered: -1, brightness: 1, lasso: null });
+    Object.assign(this, { window: null, backdrop: null, points: null, mix: [], hovered: -1, brightness: 1, lasso: null });
     this.canvas = h("canvas", { role: "img", "aria-label": "The tissue" });
     this.scaleBar = h(".scale");
     this.element = h(".scene", {}, this.canvas, this.scaleBar);
@@ -16,10 +16,6 @@ class Scene {
 
   get info() {
     return this.app.info.places[this.place];
-  }
-
-  get channels() {
-    return this.solo === null ? this.app.images.composite : [this.solo];
   }
 
   // Whether the size has changed.
@@ -86,7 +82,7 @@ class Scene {
     return right > left && bottom > top ? { step, box: [left, top, right - left, bottom - top] } : null;
   }
 
-  windowFor(view, channels = this.channels) {
+  windowFor(view, channels) {
     const wanted = this.wanted(view, 0.08);
     return wanted ? this.app.images.window(view.place, wanted.box, wanted.step, channels) : Promise.resolve(null);
   }
@@ -97,9 +93,9 @@ class Scene {
     const isEnough = ([left, top, width, height]) =>
       has.left <= left && has.top <= top && has.left + has.width >= left + width && has.top + has.height >= top + height;
     const sameKind = has?.step === wanted?.step && has?.smooth === this.app.images.smooth;
-    if (!wanted || (sameKind && isEnough(wanted.box) && this.channels.every((c) => has.channels.includes(c)))) return;
+    if (!wanted || (sameKind && isEnough(wanted.box) && channelsOf(this.mix).every((c) => has.channels.includes(c)))) return;
     const slow = setTimeout(() => this.element.classList.add("ff-loading"), 300);
-    const window = await this.windowFor(this, [...new Set([...this.app.images.composite, ...this.channels])]).finally(() => {
+    const window = await this.windowFor(this, [...new Set([...this.app.images.composite, ...channelsOf(this.mix)])]).finally(() => {
       clearTimeout(slow);
       this.element.classList.remove("ff-loading");
     });
@@ -140,9 +136,10 @@ class Scene {
     context.fillRect(0, 0, this.width, this.height);
     if (this.place === null) return;
     // Until a single marker's pixels arrive, the composite stays.
-    const solo = this.window?.channels.includes(this.solo) ? this.solo : null;
+    const isReady = this.mix.some(([channel]) => this.window?.channels.includes(channel));
+    const mix = isReady || !this.mix.length ? this.mix : this.app.images.mix();
     for (const window of [this.backdrop, this.window]) {
-      if (window && this.brightness && (solo === null || window === this.window)) this.drawPicture(context, window, window.picture(solo));
+      if (window && this.brightness) this.drawPicture(context, window, window.picture(mix));
     }
     if (this.brightness < 1) {
       context.fillStyle = `rgb(0 0 0 / ${1 - this.brightness})`;
@@ -188,14 +185,14 @@ class Scene {
       if (!color) continue;
       if (color !== last) context.fillStyle = last = color;
       const [x, y] = this.toScreen(points.x[i] + 0.5, points.y[i] + 0.5);
-      if (radius < 2.5) {
+      if (radius < 1.5 || points.rows.length > 20000) {
         context.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);
         continue;
       }
       context.beginPath();
       context.arc(x, y, radius, 0, 2 * Math.PI);
       context.fill();
-      if (rimmed) context.stroke();
+      if (rimmed && radius > 2.5) context.stroke();
     }
   }
 
