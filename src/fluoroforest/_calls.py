@@ -82,12 +82,12 @@ def _scores_of_other_models(table: AnnData, model: Model, key: str) -> list[str]
     found, previous = _results.record(table, key), stored_model(table, key)
     outdated = []
     if previous is None or model_digest(previous) != model_digest(model):
-        outdated += [_keys.AUDIT_RESULT, _keys.LEARNING_CURVE]
+        outdated.append(_keys.AUDIT_RESULT)
     if found.get(_keys.EVALUATION, {}).get("model") != model_digest(model):
         outdated.append(_keys.EVALUATION)
-    if found.get(_keys.CV, {}).get("training") != model.training:
-        outdated.append(_keys.CV)
-    return outdated
+    return outdated + [
+        f for f in (_keys.CV, _keys.LEARNING_CURVE) if found.get(f, {}).get("training") != model.training
+    ]
 
 
 def _predict(space: Features, model: Model, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:

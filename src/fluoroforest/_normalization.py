@@ -32,6 +32,14 @@ class Normalization:
     """Raw values of some cells of each batch. With them any model finds the same gains in any subset."""
     sketch_batch: np.ndarray
 
+    def gains_for(self, recipe: Recipe) -> np.ndarray:
+        """The gains that align these batches to the reference of `recipe`, which may be another table's."""
+        own, other = self.recipe.reference, recipe.reference
+        if own is not None and other is not None and np.array_equal(own.means, other.means):
+            return _by_name(self.gains, self.recipe.markers, recipe.markers, 1)
+        by_batch = split_batches(self.sketch, self.sketch_batch, len(self.batches))
+        return estimate_gains(recipe, by_batch, self.recipe.markers)
+
     def to_uns(self) -> dict[str, Any]:
         """The form that is kept in ``uns``."""
         return archive.flatten(self, FORMAT_VERSION)
@@ -73,12 +81,19 @@ def draw(table: AnnData, batches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows[:_CELLS_FOR_POOLED_STATISTICS], rows[turns(batches[rows], np.arange(len(rows))) < _CELLS_PER_BATCH]
 
 
-def estimate_gains(recipe: Recipe, cells: np.ndarray, markers: list[str]) -> np.ndarray:
-    """One batch's gain for each marker of the recipe, from the raw values of `markers` in some of its cells."""
-    assert recipe.reference is not None
-    aligned = pd.DataFrame(cells, columns=markers).reindex(columns=recipe.reference.markers).to_numpy(np.float32)
-    gains = pd.Series(recipe.reference.gains(aligned), recipe.reference.markers)
-    return gains.reindex(recipe.markers, fill_value=1).to_numpy(np.float32)
+def split_batches(cells: np.ndarray, batches: np.ndarray, n_batches: int) -> list[np.ndarray]:
+    """The cells of each batch, in their order."""
+    ends = np.cumsum(np.bincount(batches, minlength=n_batches))
+    return np.split(cells[np.argsort(batches, kind="stable")], ends[:-1])
+
+
+def estimate_gains(recipe: Recipe, by_batch: list[np.ndarray], markers: list[str]) -> np.ndarray:
+    """Batches × the recipe's markers, from the raw values of `markers` in some cells of each batch."""
+    if recipe.reference is None:
+        return np.ones((len(by_batch), len(recipe.markers)), dtype=np.float32)
+    wanted = recipe.reference.markers
+    gains = recipe.reference.gains([_by_name(cells, markers, wanted, np.nan) for cells in by_batch])
+    return _by_name(gains, wanted, recipe.markers, 1)
 
 
 def gains_in(
@@ -94,22 +109,21 @@ def gains_in(
         return batches, gains
 
     known = np.full(len(gains), -1)
-    if stored is not None and set(recipe.markers) <= set(stored.recipe.markers):
+    if (
+        stored is not None
+        and stored.batch_key == (batch_key or stored.batch_key)
+        and set(recipe.markers) <= set(stored.recipe.markers)
+    ):
         known = pd.Index(stored.batches).get_indexer(batches.categories)
-        columns = [stored.recipe.markers.index(name) for name in recipe.markers]
-        same = stored.recipe.reference is not None and np.array_equal(
-            stored.recipe.reference.populations, recipe.reference.populations
-        )
-        for batch in np.flatnonzero(known >= 0):
-            if same:
-                gains[batch] = stored.gains[known[batch], columns]
-            else:
-                cells = stored.sketch[stored.sketch_batch == known[batch]]
-                gains[batch] = estimate_gains(recipe, cells, stored.recipe.markers)
+        gains[known >= 0] = stored.gains_for(recipe)[known[known >= 0]]
     if (known < 0).any():
         markers = [name for name in recipe.reference.markers if name in table.var_names]
         _, rows = draw(table, batches.codes)
-        cells = marker_values(table, markers, layer, rows)
-        for batch in np.flatnonzero(known < 0):
-            gains[batch] = estimate_gains(recipe, cells[batches.codes[rows] == batch], markers)
+        by_batch = split_batches(marker_values(table, markers, layer, rows), batches.codes[rows], len(gains))
+        gains[known < 0] = estimate_gains(recipe, by_batch, markers)[known < 0]
     return batches, gains
+
+
+def _by_name(values: np.ndarray, names: list[str], wanted: list[str], missing: float) -> np.ndarray:
+    padded = np.c_[values, np.full(len(values), missing, dtype=np.float32)]
+    return padded[:, pd.Index(names).get_indexer(pd.Index(wanted))]

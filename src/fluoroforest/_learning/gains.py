@@ -1,30 +1,132 @@
-"""Estimating how strongly each batch was stained, from the cell populations that it shares with the others.
+"""Estimating how strongly each batch was stained, without mistaking its mix of cells for staining.
 
-Comparing whole samples would mistake a different mix of cells for different staining. Here each cell is compared
-only with its own population, and a gain is believed only as far as a batch's populations agree on it.
+A gain shifts a marker's logarithm and leaves the covariance of the logarithms as it is. So a batch's covariance says
+what it is made of: the usual mix of populations, mostly one of them, or something else. Each such guess predicts the
+batch's mean, and what is left over is its gain. The guesses are averaged by how well they fit, and the less usual
+the mix, the less of the remainder is believed.
+
+Only markers with a background take part. Where most cells are at zero, as in MIBI, a weak stain cannot be told from
+a lack of positive cells.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+
+from .choosing import cluster_centres
+from .novelty import nearest
+
+_LEAST_CELLS = 30
+_LEAST_POSITIVE = 0.9
+_POPULATIONS = 24
+_MOST_CELLS = 8_000
+# The shares to which one population may have grown.
+_DOMINANCE = (0.5, 0.8, 1.0)
+# Real samples differ in more ways than these guesses cover, so their covariance counts as that of a few cells only.
+_EFFECTIVE_CELLS = 8
+# Prior standard deviations of log gains: between a batch's markers, and of what all of them share (the exposure).
+_OWN, _SHARED = (grid.reshape(-1, 1, 1) for grid in np.meshgrid([0.03, 0.1, 0.2, 0.35, 0.5, 0.7], [0, 0.7]))
+
+
+class _Guesses(NamedTuple):
+    """What a batch may be made of, one guess a row."""
+
+    mean: np.ndarray
+    doubt: np.ndarray
+    """The variance of a batch's true mean around `mean`."""
+    precision: np.ndarray
+    log_weight: np.ndarray
+    """The prior, with the part of the likelihood that does not depend on the batch."""
 
 
 @dataclass(frozen=True)
 class Reference:
-    """Cell populations at the staining strength to which batches are aligned."""
+    """The cell populations of the most varied batches, in logarithms, at the staining that all are aligned to."""
 
     markers: list[str]
-    cofactor: np.ndarray
-    spread: np.ndarray
-    populations: np.ndarray
+    shares: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
 
     @classmethod
-    def fit(cls, markers: list[str], batches: Sequence[np.ndarray], cofactor: np.ndarray) -> "Reference":
-        """Find the populations."""
-        levels = np.arcsinh(np.nan_to_num(np.vstack(batches)) / cofactor)
-        return cls(markers, cofactor, levels.std(axis=0), levels[:1])
+    def fit(cls, markers: list[str], batches: Sequence[np.ndarray]) -> "Reference | None":
+        """From the raw values of some cells of each batch; None if they offer nothing to align by."""
+        pooled = np.vstack(batches)
+        usable = ((pooled > 0).mean(axis=0) > _LEAST_POSITIVE) & (np.fmax.reduce(pooled) > np.fmin.reduce(pooled))
+        logs = [y for y, present in (_logarithms(cells[:, usable]) for cells in batches) if present.all() and len(y)]
+        if not usable.any() or not logs:
+            return None
+        variety = np.array([y.var(axis=0).sum() for y in logs])
+        varied = [logs[i] for i in np.argsort(-variety)[: -(-len(logs) // 2)]]
+        level = np.median([y.mean(axis=0) for y in varied], axis=0)
+        cells = np.vstack([y[: max(_MOST_CELLS // len(varied), 1)] - y.mean(axis=0) for y in varied])
 
-    def gains(self, cells: np.ndarray) -> np.ndarray:
-        """One batch's gains."""
-        return np.ones(cells.shape[1], dtype=np.float32)
+        standard = cells / (cells.std(axis=0) + 1e-9)
+        centres = cluster_centres(standard, min(_POPULATIONS, len(cells) // 10), np.random.default_rng(0))
+        clusters = nearest(standard, centres)
+        members = [cells[clusters == k] for k in np.unique(clusters)]
+        sizes, means = np.array([len(m) for m in members]), np.array([m.mean(axis=0) for m in members])
+        scatter = np.array([(m - mean).T @ (m - mean) for m, mean in zip(members, means, strict=True)])
+        covariances = (scatter + 50 * scatter.sum(axis=0) / len(cells)) / (sizes + 50)[:, None, None]
+        names = [name for name, is_usable in zip(markers, usable, strict=True) if is_usable]
+        return cls(names, sizes / len(cells), means + level, covariances.astype(np.float32))
+
+    def gains(self, batches: Sequence[np.ndarray]) -> np.ndarray:
+        """Batches × markers, from the raw values of some cells of each. A batch of few cells keeps a gain of 1."""
+        result = np.ones((len(batches), len(self.markers)), dtype=np.float32)
+        guesses: dict[bytes, _Guesses] = {}
+        for row, cells in zip(result, batches, strict=True):
+            logs, present = _logarithms(cells)
+            if len(logs) and present.any():
+                if present.tobytes() not in guesses:
+                    guesses[present.tobytes()] = self._guesses(present)
+                row[present] = np.exp(_log_gains(logs, guesses[present.tobytes()]))
+        return result
+
+    def _guesses(self, present: np.ndarray) -> _Guesses:
+        means, covariances = self.means[:, present], self.covariances[:, present][:, :, present].astype(float)
+        alone = np.eye(len(self.shares))
+        mixes = np.vstack([self.shares, *((1 - share) * self.shares + share * alone for share in _DOMINANCE)])
+        mean = mixes @ means
+        covariance = np.tensordot(mixes, covariances + means[:, :, None] * means[:, None, :], 1)
+        covariance -= mean[:, :, None] * mean[:, None, :]
+        variance, unusual = np.diag(covariance[0]), np.abs(mixes - self.shares).sum(axis=1) / 2
+        doubt = 0.05**2 + unusual[:, None] ** 2 * variance
+        prior = np.r_[20, np.full(len(mixes) - 1, 1 / len(mixes)), 0.15]
+        # The last guess is one population that the reference lacks, which could lie anywhere.
+        covariance = np.r_[covariance, [np.tensordot(self.shares, covariances, 1)]] + 0.01 * np.eye(len(variance))
+        log_weight = np.log(prior) - _EFFECTIVE_CELLS / 2 * np.linalg.slogdet(covariance)[1]
+        return _Guesses(np.r_[mean, mean[:1]], np.r_[doubt, [2 * variance]], np.linalg.inv(covariance), log_weight)
+
+
+def _logarithms(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The logarithms of the markers that show in most cells, and which those are. No rows if cells are too few."""
+    present = (np.isfinite(cells) & (cells > 0)).sum(axis=0) > 0.5 * np.isfinite(cells).any(axis=1).sum()
+    values = np.maximum(cells[:, present], 0, dtype=float)
+    values = values[np.isfinite(values).all(axis=1)]
+    if len(values) < _LEAST_CELLS:
+        return values[:0], present
+    # The offset tames the dimmest cells, and is scaled by a gain just as the values are.
+    return np.log(values + 0.15 * np.median(values, axis=0) + 1e-30), present
+
+
+def _log_gains(logs: np.ndarray, guesses: _Guesses) -> np.ndarray:
+    """The posterior mean, over every guess at the mix and every prior on the size of gains."""
+    centred = logs - logs.mean(axis=0)
+    covariance = centred.T @ centred / len(logs)
+    fit = guesses.log_weight - _EFFECTIVE_CELLS / 2 * np.tensordot(guesses.precision, covariance)
+
+    rest = logs.mean(axis=0) - guesses.mean
+    variance = _OWN**2 + guesses.doubt + np.diag(covariance) / len(logs)
+    information = 1 + _SHARED**2 * (1 / variance).sum(axis=2, keepdims=True)
+    exposure = _SHARED**2 * (rest / variance).sum(axis=2, keepdims=True) / information
+    fit = fit - ((rest * (rest - exposure) / variance + np.log(variance)).sum(axis=2) + np.log(information[..., 0])) / 2
+    weights = np.exp(fit - fit.max())
+    estimate = np.tensordot(weights / weights.sum(), exposure + (rest - exposure) * _OWN**2 / variance)
+
+    # A marker that stands clear of its own range and of the batch's other gains is a cell type, not a stain.
+    apart = np.abs(estimate - np.median(estimate))
+    is_type = (apart > 8 * np.median(apart)) & (apart > np.maximum(3 * np.sqrt(np.diag(covariance)), 1))
+    return np.where(is_type, np.median(estimate), estimate)

@@ -12,9 +12,9 @@ from .._data import Data, copy_if, detach, get_table
 from .._docs import shared_arguments
 from .._learning.gains import Reference
 from .._learning.scaling import Recipe, moments
-from .._markers import choose_markers, marker_values, stored_matrix
+from .._markers import choose_markers, marker_columns, marker_values, stored_matrix
 from .._messages import check_choice, listed, log
-from .._normalization import Normalization, batches_of, draw, estimate_gains, is_transformed
+from .._normalization import Normalization, batches_of, draw, estimate_gains, is_transformed, split_batches
 
 
 @shared_arguments
@@ -46,8 +46,8 @@ def normalize(
     clip
         Percentiles at which each marker is cut off first: an upper one such as ``99.9``, or a lower and an upper.
     align
-        Whether to estimate each batch's staining strength per marker, from the cell populations that it shares with
-        the others, and divide by it. By default yes for ``"asinh"``, and for ``"log1p"`` if `batch_key` is given.
+        Whether to estimate each batch's staining strength per marker, allowing for its mix of cells, and divide by
+        it. By default yes for ``"asinh"``, and for ``"log1p"`` if `batch_key` is given.
     layer
         The raw values. By default ``layers["ff_raw"]`` if an earlier call made it, else ``X``.
     library_key
@@ -89,14 +89,12 @@ def normalize(
     ):
         raise ValueError(f"log1p cannot take the negative values of {listed(negative)}. Use method='asinh'.")
     recipe = Recipe.draft(markers, pooled, transform)
-    gains = np.ones((len(batches.categories), len(markers)), dtype=np.float32)
+    by_batch = split_batches(sketch, batches.codes[batch_rows], len(batches.categories))
     if align and transform != "none":
-        by_batch = [sketch[batches.codes[batch_rows] == batch] for batch in range(len(gains))]
         features = choose_markers(table)
-        columns = [markers.index(name) for name in features]
-        cofactor = Recipe.draft(features, pooled[:, columns], "asinh").cofactor
-        recipe = replace(recipe, reference=Reference.fit(features, [cells[:, columns] for cells in by_batch], cofactor))
-        gains = np.array([estimate_gains(recipe, cells, markers) for cells in by_batch])
+        columns = marker_columns(table, features)
+        recipe = replace(recipe, reference=Reference.fit(features, [cells[:, columns] for cells in by_batch]))
+    gains = estimate_gains(recipe, by_batch, markers)
     aligned = pooled / gains[batches.codes[pooled_rows]]
     recipe = replace(Recipe.draft(markers, aligned, transform, percentiles), reference=recipe.reference)
 
