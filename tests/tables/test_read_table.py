@@ -253,6 +253,12 @@ def test_shapes_that_slid_in_a_short_row_are_left_out(tmp_path):
     np.testing.assert_array_equal(table.obs["area"], [80, np.nan, 70])
 
 
+def test_row_numbers_from_r_are_not_positions(tmp_path):
+    table = ff.io.read_table(saved(tmp_path, {"X": np.arange(N), "x": X, "y": Y} | others("CD3|PC1|PC_2")))
+    assert list(table.var_names) == ["CD3"]
+    np.testing.assert_allclose(table.obsm["spatial"], np.c_[X, Y])
+
+
 def test_columns_can_be_named(tmp_path):
     path = saved(tmp_path, {"nr": IDS, "east": X, "north": Y, "who": "p1", "CD3": CD3})
     table = ff.io.read_table(path, columns={"id": "nr", "x": "east", "y": "north", "sample": "who"})

@@ -56,6 +56,7 @@ _NEVER_MARKER = re.compile(
     r"|solidity|extent|orientation|circularity|roundness|compactness|elongation|convex\w*|concavities|euler|shape"
     r"|bbox|box|moments?|inertia|ratio|angle|centroid|center|centre|position|coord\w*|location|dist|distance|density"
     r"|neighbou?r\w*|niche|\w*cluster(?!in)\w*|leiden|louvain|phenograph|flowsom|kmeans|som|umap|tsne|sne|pca|pseudotime"
+    r"|pc ?\d+"
     r"|phenotypes?|lineage|classification|classifier|labels?|annotations?|predicted|prediction|probabilit\w+|probs?"
     r"|confidence|score|entropy|quality|qc|homogeneity|positive|negative|positivity|gated?|threshold|completeness"
     r"|percent|percentage|fraction|unnamed|index|idx|number|num|patient\w*|donors?|subject|sample\w*|batch|slide|image"

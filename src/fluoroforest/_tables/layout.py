@@ -91,6 +91,8 @@ def _roles(sheet: Sheet, numeric: set[int], request: Request) -> dict[str, list[
     roles = {role: find(names, patterns) for role, patterns in ROLES.items()}
     for role in _NUMERIC_ROLES:
         roles[role] = [i for i in roles[role] if i in numeric]
+    if len(roles["x"]) > 1 and names[roles["x"][0]] == "X" and roles["x"][0] <= 1:
+        roles["x"].pop(0)  # what R calls row names that it has read back
     # "label" and "cell" are ids in some programs, and cell types or row names in others.
     vague = [i for i in roles["id"] if words(names[i]) in ("label", "cell", "cell label", "cell name")]
     roles["id"] = [i for i in roles["id"] if i not in vague or i in numeric or _differ(sheet, i)]
