@@ -26,8 +26,10 @@ _MOST_CELLS = 8_000
 _DOMINANCE = (0.5, 0.8, 1.0)
 # Real samples differ in more ways than these guesses cover, so their covariance counts as that of a few cells only.
 _EFFECTIVE_CELLS = 8
-# Prior standard deviations of log gains: between a batch's markers, and of what all of them share (the exposure).
-_OWN, _SHARED = (grid.reshape(-1, 1, 1) for grid in np.meshgrid([0.03, 0.1, 0.2, 0.35, 0.5, 0.7], [0, 0.7]))
+# The chance that one marker of a batch with the usual mix is far off by itself, as with a new lot of antibody.
+_ODD = 0.0005
+# The priors on a batch's log gains: their standard deviation, and whether they share an exposure.
+_OWN, _EXPOSED = (grid.reshape(-1, 1, 1) for grid in np.meshgrid([0.03, 0.1, 0.2, 0.35, 0.5, 0.7], [0, 1]))
 
 
 class _Guesses(NamedTuple):
@@ -60,7 +62,9 @@ class Reference:
             return None
         variety = np.array([y.var(axis=0).sum() for y in logs])
         varied = [logs[i] for i in np.argsort(-variety)[: -(-len(logs) // 2)]]
-        level = np.median([y.mean(axis=0) for y in varied], axis=0)
+        levels = np.array([y.mean(axis=0) for y in varied])
+        # An odd number, since a level halfway between two batches of different types would fit neither.
+        level = np.median(levels[: len(levels) - 1 + len(levels) % 2], axis=0)
         cells = np.vstack([y[: max(_MOST_CELLS // len(varied), 1)] - y.mean(axis=0) for y in varied])
 
         standard = cells / (cells.std(axis=0) + 1e-9)
@@ -119,14 +123,23 @@ def _log_gains(logs: np.ndarray, guesses: _Guesses) -> np.ndarray:
     fit = guesses.log_weight - _EFFECTIVE_CELLS / 2 * np.tensordot(guesses.precision, covariance)
 
     rest = logs.mean(axis=0) - guesses.mean
-    variance = _OWN**2 + guesses.doubt + np.diag(covariance) / len(logs)
-    information = 1 + _SHARED**2 * (1 / variance).sum(axis=2, keepdims=True)
-    exposure = _SHARED**2 * (rest / variance).sum(axis=2, keepdims=True) / information
-    fit = fit - ((rest * (rest - exposure) / variance + np.log(variance)).sum(axis=2) + np.log(information[..., 0])) / 2
+    noise = guesses.doubt + np.diag(covariance) / len(logs)
+    exposure = _EXPOSED * np.median(rest, axis=1, keepdims=True)
+    odd = _ODD * np.eye(len(rest), 1)
+    usual_fit = (1 - odd) * _gaussian(rest - exposure, _OWN**2 + noise)
+    odd_fit = odd * _gaussian(rest - exposure, 1 + noise)
+    fit = fit + np.log(usual_fit + odd_fit).sum(axis=2) - (3 * _EXPOSED + exposure**2)[..., 0]
+    believed = (usual_fit * _OWN**2 / (_OWN**2 + noise) + odd_fit / (1 + noise)) / (usual_fit + odd_fit)
     weights = np.exp(fit - fit.max())
-    estimate = np.tensordot(weights / weights.sum(), exposure + (rest - exposure) * _OWN**2 / variance)
+    estimate = np.tensordot(weights / weights.sum(), exposure + (rest - exposure) * believed)
 
-    # A marker that stands clear of its own range and of the batch's other gains is a cell type, not a stain.
+    # Staining moves one marker, or all of them. A few that move far while the rest stay are another type of cell,
+    # which the guesses miss when no batch holds a mix.
     apart = np.abs(estimate - np.median(estimate))
-    is_type = (apart > 8 * np.median(apart)) & (apart > np.maximum(3 * np.sqrt(np.diag(covariance)), 1))
-    return np.where(is_type, np.median(estimate), estimate)
+    is_other_type = np.count_nonzero(apart > max(7 * np.median(apart), 1)) > 1
+    return np.full_like(estimate, np.median(estimate)) if is_other_type else estimate
+
+
+def _gaussian(value: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The density, less the constant that every guess shares."""
+    return np.exp(-(value**2) / variance / 2) / np.sqrt(variance) + 1e-200

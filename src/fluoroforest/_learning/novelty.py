@@ -17,7 +17,9 @@ def nearest(cells: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def far_markers(cells: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     """Cells × markers: where a cell differs greatly from the labelled cell most like it."""
-    return np.abs(cells - labelled[nearest(cells, labelled)]) > _FAR
+    # Clipped, or one wild marker would pick the match and make the sound ones look far too.
+    matches = nearest(np.clip(cells, *np.quantile(labelled, [0.02, 0.98], axis=0).astype(np.float32)), labelled)
+    return np.abs(cells - labelled[matches]) > _FAR
 
 
 def drifted(far: np.ndarray, samples: np.ndarray) -> np.ndarray:

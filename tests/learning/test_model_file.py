@@ -1,0 +1,61 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fluoroforest as ff
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    model.save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def rewrite(path, **changes):
+    with np.load(path, allow_pickle=False) as stored:
+        arrays = {name: changes.get(name.rpartition(".")[2], lambda same: same)(stored[name]) for name in stored}
+    with path.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def test_a_loaded_model_types_raw_data_exactly_as_before(path, labelled, typed):
+    ff.tl.predict(labelled, ff.Model.load(path))
+    pd.testing.assert_frame_equal(ff.get.probabilities(labelled), ff.get.probabilities(typed))
+
+
+def test_missing_markers_are_named(labelled, model):
+    labelled.var_names = labelled.var_names.str.replace("FOXP3", "FoxP3")
+    with pytest.raises(ValueError, match=r"lacks: FOXP3\. The table has FoxP3"):
+        ff.tl.predict(labelled, model)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(path.read_bytes()[:5000]),
+        lambda path: path.write_bytes(path.read_bytes()[:3000] + bytes(200) + path.read_bytes()[3200:]),
+        lambda path: rewrite(path, header=lambda _: "{}"),
+        lambda path: rewrite(path, header=lambda _: np.array([{"pickled": True}], dtype=object)),
+        lambda path: rewrite(path, children=np.zeros_like),
+        lambda path: rewrite(path, children=lambda children: children * 1000),
+        lambda path: rewrite(path, marker=lambda marker: marker + 500),
+        lambda path: rewrite(path, center=lambda center: center[:3]),
+        lambda path: rewrite(path, coefficients=lambda values: values * np.nan),
+    ],
+)
+def test_a_damaged_file_is_refused_by_name(path, damage):
+    damage(path)
+    with pytest.raises(ValueError, match=str(path)):
+        ff.Model.load(path)
+
+
+def test_a_newer_format_is_refused(path, typed):
+    rewrite(path, header=lambda header: json.dumps({**json.loads(str(header)), "version": 99}))
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        ff.Model.load(path)
+    typed.uns["ff"]["version"] = 99
+    with pytest.raises(ValueError, match=r"version 99.*upgrade"):
+        ff.get.probabilities(typed)
