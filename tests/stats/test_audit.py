@@ -144,7 +144,7 @@ def test_results_are_snapshots_that_survive_a_file(tmp_path):
     cells.write_h5ad(tmp_path / "cells.h5ad")
     saved = ad.read_h5ad(tmp_path / "cells.h5ad")
     pd.testing.assert_frame_equal(*(ff.get.abundances(table, groupby="sample") for table in (cells, saved)))
-    saved.obs["ff_label"] = saved.obs["ff_label"].replace("T", None)
+    saved.obs["ff_label"] = saved.obs["ff_label"].cat.remove_categories("T")
     with pytest.warns(UserWarning, match="labels have changed"):
         pd.testing.assert_frame_equal(ff.get.abundances(saved), frame)
     with pytest.warns(UserWarning, match="4,000 cells"):

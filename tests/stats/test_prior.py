@@ -133,7 +133,7 @@ def test_an_unmeasured_marker_that_no_type_depends_on_is_ignored_with_a_warning(
         ({"B": ["CD45", "CD20"]}, ValueError, "'B'.*CD20"),
         ({"T": 3}, ValueError, "list of names"),
         ({}, ValueError, "no marker"),
-        (GRID.astype(object).replace(1, "maybe"), ValueError, "'maybe' for PanCK"),
+        (GRID.map([0, "maybe"].__getitem__), ValueError, "'maybe' for PanCK"),
         (GRID.reset_index(drop=True), ValueError, "type names"),
         (GRID.add_prefix("Cell: "), ValueError, "No column"),
         ("leiden", ValueError, "neither a file nor a column"),
