@@ -1,4 +1,4 @@
-"""Detection scores of the built-in watershed, with default settings, against other programs' masks.
+"""Detection scores of the built-in watershed, with default settings and no expansion, against other programs' masks.
 
     python benchmarks/watershed.py DATA
 
@@ -37,7 +37,7 @@ def detection_scores(reference: np.ndarray, found: np.ndarray, min_iou: float) -
 
 def nuclei(stain: np.ndarray) -> np.ndarray:
     sdata = SpatialData(images={"image": Image2DModel.parse(stain[None], c_coords=["DNA"])})
-    ff.pp.segment(sdata)
+    ff.pp.segment(sdata, expand=0)
     return sdata["image_cells"].to_numpy()
 
 

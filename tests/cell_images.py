@@ -33,8 +33,8 @@ def f1(truth, found):
     return 2 * (iou[1:, 1:] > 0.5).sum() / (truth.max() + found.max())
 
 
-def segmented(image, *args, **options):
-    return ff.pp.segment(as_sdata(image), *args, copy=True, **options)["a_cells"].to_numpy()
+def segmented(image, *args, expand=0, **options):
+    return ff.pp.segment(as_sdata(image), *args, expand=expand, copy=True, **options)["a_cells"].to_numpy()
 
 
 def same_cells(one, other):

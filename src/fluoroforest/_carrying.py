@@ -12,7 +12,7 @@ from ._messages import listed, log
 from ._results import load_params, record
 
 MEASURED_COLUMNS = (_keys.IMAGE, _keys.CELL_ID, _keys.AREA, _keys.SPATIAL_UNIT, _keys.REGION, _keys.OBJECT)
-_MEASURED_UNS = (_keys.NORMALIZE, _keys.QUANTIFY, _keys.IMAGES, _keys.LINK)
+_MEASURED_UNS = (_keys.NORMALIZE, _keys.QUANTIFY, _keys.IMAGES, _keys.IMAGE_SHAPES, _keys.LINK)
 
 
 def decided_cells(table: AnnData) -> np.ndarray:

@@ -25,6 +25,7 @@ _ELEMENTS = {
     "Pb": "20[678]",
     "S": "3[24]",
     "Si": "28",
+    "Sn": "1(?:1[68]|20)",
     "Ta": "181",
     "Xe": "1(?:2[4689]|3[01246])",
     "ArAr": "80",
@@ -32,7 +33,8 @@ _ELEMENTS = {
 _ELEMENT = "|".join(rf"(?:(?:{mass})[ _-]?)?{name}(?:[ _-]?(?:{mass}))?(?:Di)?" for name, mass in _ELEMENTS.items())
 _CONTROL = re.compile(
     rf"(?:{_ELEMENT})(?:[ _(]+(?:{_ELEMENT})\)?)?"
-    r"|(?:.*[\W_])?(?:blank|empty|background|bckg|noodle|autofluorescence)(?:[\W_\d].*)?",
+    r"|(?:.*[\W_\d])?(?:blank|empty|background|bckg|noodle|autofluorescence)(?:(?:[\W_\d]|cy\d).*)?"
+    r"|sample[ _]AF|total[ _]?ion|chan_\d+",  # Akoya's unmixed autofluorescence, and MIBI's masses with no antibody
     re.IGNORECASE,
 )
 _MEASURE = re.compile(r" \(\w+\)$")

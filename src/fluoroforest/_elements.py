@@ -64,11 +64,19 @@ def to_slide(sdata: SpatialData, image: str, cells: str | None, nuclei: str | No
     )
 
 
-def pair_elements(sdata: SpatialData, regions: Sequence[str] = ()) -> dict[str, tuple[str | None, str | None]]:
-    """The cell and nuclear masks of each image: ours, else the `regions` of a table, else labels, else polygons."""
+def pair_elements(
+    sdata: SpatialData, regions: Sequence[str] = (), newest: bool = False
+) -> dict[str, tuple[str | None, str | None]]:
+    """The cell and nuclear masks of each image: the `regions` of a table, else ours, else labels, else polygons.
+
+    With `newest`, ours come first.
+    """
     masks = [*sdata.labels, *sdata.shapes]
     cells = {image: image + _CELLS for image in sdata.images if image + _CELLS in masks}
     nuclei = {image: image + _NUCLEI for image in sdata.images if image + _NUCLEI in masks}
+    if not newest:
+        others = [name for name in regions if name in masks and name not in cells.values()]
+        cells |= _pair(sdata, [image for image in sdata.images if cells.get(image) not in regions], others, must=False)
     tiers = (
         [name for name in regions if name in masks],
         [name for name in sdata.labels if not is_nuclear(name)],

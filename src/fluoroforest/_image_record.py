@@ -55,8 +55,9 @@ def open_remembered(table: AnnData) -> dict[str, Slide]:
         state = "has changed since the cells were measured" if Path(lost[0]).exists() else "is gone"
         raise FileNotFoundError(
             f"This table's pixels were in {lost[0]}, which {state}"
-            + (f", as have {len(lost) - 1} more of its files. " if len(lost) > 1 else ". ")
-            + "Put the files back, or beside the table, or name them: ff.io.read_images(images, masks=, table=adata)."
+            + (f"; {len(lost) - 1} more of its files are missing too. " if len(lost) > 1 else ". ")
+            + "If they were moved along with the table, open it with ff.io.read_table(path). "
+            + "Else put them back, or name them: ff.io.read_images(images, masks=, table=adata)."
         )
     for i, note in enumerate(notes):
         stored = table.uns[_keys.IMAGES][_ARRAYS].get(str(i), {})

@@ -57,6 +57,7 @@ RAW: Final = "ff_raw"
 NORMALIZE: Final = "ff_normalize"
 QUANTIFY: Final = "ff_quantify"
 IMAGES: Final = "ff_images"
+IMAGE_SHAPES: Final = "ff_image_shapes"
 LINK: Final = "spatialdata_attrs"
 
 # The attrs of a SpatialData, beside IMAGES

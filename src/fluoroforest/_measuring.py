@@ -51,10 +51,14 @@ def measure_slides(
         if slide.nuclei is None and "nucleus" in recipe.extras:
             raise ValueError(
                 f"Means of the nucleus need a nuclear mask, and {slide.name!r} has none. "
-                "Read one with the cell mask, or run ff.pp.segment with expand=."
+                "Read one with the cell mask, or run ff.pp.segment with expand= above 0."
             )
     found = measure(slides, channels, recipe, n_jobs)
-    cells = [_without_giants(objects, slide.name, max_area) for slide, objects in zip(slides, found, strict=True)]
+    cells = []
+    for slide, objects in zip(slides, found, strict=True):
+        if slide.object_ids is not None and (n := len(slide.object_ids) - len(objects.ids)):
+            warn(f"{n:,} outlines of {slide.name!r} are left out: they are off the image, under others, or too small.")
+        cells.append(_without_giants(objects, slide.name, max_area))
     return _as_table(slides, cells, channels, recipe)
 
 

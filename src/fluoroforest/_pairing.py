@@ -9,7 +9,8 @@ _SUFFIX = re.compile(r"(\.(ome|tiff?|qptiff|btf|tf8|zarr|png|npy|geojson|json|gz
 _ROLES = frozenset(
     "image images img full stack component data mask masks label labels labeled labelled seg segmentation segmented "
     "cell cells whole wholecell cp cellpose deepcell mesmer stardist binary maps detections objects boundaries "
-    "shapes polygons outlines segmentationmask nuclear nuclei nucleus".split()
+    "shapes polygons outlines segmentationmask nuclear nuclei nucleus "
+    "unmicst cellring nucleiring cellmask nucleimask".split()
 )
 
 
@@ -25,7 +26,7 @@ def words(name: str) -> tuple[str, ...]:
 
 def is_nuclear(name: str) -> bool:
     """Whether a mask's name says that it holds nuclei."""
-    return bool({"nuclear", "nuclei", "nucleus"} & set(words(name)))
+    return bool({"nuclear", "nuclei", "nucleus", "nucleiring", "nucleimask"} & set(words(name)))
 
 
 def is_mask(name: str) -> bool:

@@ -6,6 +6,7 @@ SpatialData is imported only when there is one, since that takes seconds.
 from __future__ import annotations
 
 import copy
+import json
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -22,15 +23,16 @@ if TYPE_CHECKING:
     from spatialdata import SpatialData
 
 
-def open_slides(data: Data, table_key: str | None = None) -> dict[str, Slide]:
+def open_slides(data: Data, table_key: str | None = None, *, newest: bool = False) -> dict[str, Slide]:
     """The images of `data`, by their name in ``obs["image"]``; empty if it has none.
 
+    Their masks are those that the table describes or, with `newest`, any that we made since.
     Raises FileNotFoundError if an AnnData remembers files that are gone.
     """
     if not is_spatialdata(data):
         return _image_record.open_remembered(get_table(data))
     has_table = table_key in data.tables or (table_key is None and data.tables)
-    return _open(data, get_table(data, table_key) if has_table else None)
+    return _open(data, get_table(data, table_key) if has_table else None, newest)
 
 
 def locate_cells(data: Data, table_key: str | None = None, slides: dict[str, Slide] | None = None) -> pd.DataFrame:
@@ -46,11 +48,14 @@ def locate_cells(data: Data, table_key: str | None = None, slides: dict[str, Sli
     # Other tools do not say in which coordinate system their positions are, so there the mask is asked.
     trusted = known and _keys.SPATIAL_UNIT in table.obs
     microns = table.obs[_keys.SPATIAL_UNIT].isin([_keys.MICRONS]).to_numpy() if trusted else None
+    shapes = json.loads(table.uns.get(_keys.IMAGE_SHAPES, "{}"))
     objects, mask_id = _objects(table), np.zeros(table.n_obs, np.int64)
     for code, rows in pd.Series(image.codes).groupby(image.codes).indices.items():
         if code < 0:
             continue
         slide = slides[image.categories[code]]
+        if tuple(shapes.get(slide.name, slide.shape)) != slide.shape:  # cropped or resampled since, unlike the table
+            xy[rows] = np.nan
         if microns is not None:
             xy[rows[microns[rows]]] /= slide.pixel_size or np.nan
         if slide.mask is not None and objects is not None:
@@ -88,19 +93,20 @@ def set_masks(sdata: SpatialData, name: str, mask: Any, nuclei: Any | None = Non
 def attach_table(sdata: SpatialData, table: AnnData, table_key: str | None = None) -> None:
     """Store a table whose ``obs`` has ``image`` and ``cell_id``, linked to the masks and remembering the files."""
     key = table_key or "table"
-    masks = _mask_elements(sdata, sdata.tables.get(key))
+    masks = _mask_elements(sdata, sdata.tables.get(key), newest=True)
     image = pd.Categorical(table.obs[_keys.IMAGE]).remove_unused_categories()
     table.uns.pop(_keys.LINK, None)
     instance_key = _keys.OBJECT if _keys.OBJECT in table.obs else _keys.CELL_ID
     if pd.api.types.infer_dtype(table.obs[instance_key]).startswith("mixed"):
         table.obs[instance_key] = table.obs[instance_key].astype(str)
-    slides = _open(sdata, sdata.tables.get(key))
+    slides = _open(sdata, sdata.tables.get(key), newest=True)
     # SpatialData cannot link one table to both numbered and named objects. Its cells are then found by obs alone.
     kinds = {_has_named_objects(slides[name]) for name in image.categories if name in masks}
     if len(kinds) == 1 and all(name in masks for name in image.categories):
         table.obs[_keys.REGION] = elements = image.rename_categories(masks)
         link = {"region": list(elements.categories), "region_key": _keys.REGION, "instance_key": instance_key}
         table.uns[_keys.LINK] = link
+    table.uns.setdefault(_keys.IMAGE_SHAPES, json.dumps({name: slide.shape for name, slide in slides.items()}))
     _image_record.remember(table, slides.values())
     sdata.tables[key] = table
 
@@ -126,10 +132,11 @@ def relink(table: AnnData, path: str | os.PathLike[str]) -> None:
     _image_record.relink(table, path)
 
 
-def _open(sdata: SpatialData, table: AnnData | None) -> dict[str, Slide]:
+def _open(sdata: SpatialData, table: AnnData | None, newest: bool) -> dict[str, Slide]:
     from ._elements import pair_elements, to_slide
 
-    slides = (to_slide(sdata, image, *masks) for image, masks in pair_elements(sdata, regions(table)).items())
+    pairs = pair_elements(sdata, regions(table), newest)
+    slides = (to_slide(sdata, image, *masks) for image, masks in pairs.items())
     return {slide.name: slide for slide in slides}
 
 
@@ -137,11 +144,11 @@ def _has_named_objects(slide: Slide) -> bool:
     return slide.object_ids is not None and slide.object_ids.dtype.kind not in "iu"
 
 
-def _mask_elements(sdata: SpatialData, table: AnnData | None) -> dict[str, str]:
+def _mask_elements(sdata: SpatialData, table: AnnData | None, newest: bool = False) -> dict[str, str]:
     """The element that holds the cells of each slide."""
     from ._elements import pair_elements, slide_name
 
-    pairs = pair_elements(sdata, regions(table))
+    pairs = pair_elements(sdata, regions(table), newest)
     return {slide_name(sdata, image): cells for image, (cells, _) in pairs.items() if cells is not None}
 
 

@@ -66,7 +66,8 @@ def test_a_bare_table_is_checked_for_signal(storage):
 
 def test_controls_and_empty_channels_are_no_features(caplog):
     controls = ["Au", "C", "P", "Ca40", "Na", "Ta", "197Au", "Xe131Di", "80ArAr", "Blank_3", "cyc2-empty", "Au (rim)"]
-    markers = ["P53", "p63", "C3", "CA9", "S100", "pS6", "Na-K-ATPase", "DAPI", "CD20-Ga", "late"]
+    controls += ["190BCKG_190BCKG", "120Sn", "BlankCy5", "Sample AF", "totalIon", "chan_39"]
+    markers = ["P53", "p63", "C3", "CA9", "S100", "pS6", "Na-K-ATPase", "DAPI", "CD20-Ga", "late", "SNAIL", "AF488"]
     values = np.ones((1000, len(controls) + len(markers) + 1))
     values[:-1, -2] = values[:, -1] = 0
     table = AnnData(values, var=pd.DataFrame(index=[*controls, *markers, "GATA3"]))

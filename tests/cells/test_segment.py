@@ -7,7 +7,7 @@ from scipy import ndimage
 from skimage.segmentation import expand_labels
 
 import fluoroforest as ff
-from fluoroforest._imaging import networks, stitch
+from fluoroforest._imaging import networks, segmenting, stitch
 from fluoroforest._imaging.stains import guess_nuclear
 
 
@@ -64,6 +64,26 @@ def test_expansion_matches_scikit_image_across_tiles(core, monkeypatch):
     ff.pp.quantify(sdata, extras="nucleus")
     means = sdata["table"].to_df()
     assert (means["DAPI (nucleus)"] > means["DAPI"]).mean() > 0.99
+
+
+@pytest.mark.parametrize("method", ["watershed", "stardist", "cellpose"])
+def test_by_default_nuclei_grow_to_take_in_a_membrane_marker(monkeypatch, method):
+    monkeypatch.setattr(segmenting, "Network", lambda *_: lambda stains: stains[0] > 0.5)
+    y, x = np.mgrid[:160, :160] % 40
+    distance = np.hypot(y - 20, x - 20)
+    sdata = as_sdata(200 * np.array([distance < 8, (distance > 9) & (distance < 11)], np.uint8))
+    ff.pp.segment(sdata, method)
+    ff.pp.quantify(sdata, extras="nucleus")
+    means = sdata["table"].to_df()
+    assert len(means) == 16
+    assert (means["M1"] > 40).all()
+    assert (means["M1 (nucleus)"] == 0).all()
+    assert 3 < sdata.attrs["ff_segment"]["a"]["expand"] < 6
+
+
+def test_a_function_s_cells_do_not_grow_unasked():
+    image, mask = squares()
+    assert same_cells(segmented(image, lambda _: mask, expand=None), mask)
 
 
 def test_cells_meet_at_the_membrane_and_not_halfway():
@@ -159,6 +179,6 @@ class TestSegmentingAgain:
 
     def test_a_plain_table_needs_no_permission(self, sdata):
         del sdata["table"].obs["cell_type"]
-        ff.pp.segment(sdata)
+        ff.pp.segment(sdata, expand=0)
         assert not sdata.tables
         assert "core1_nuclei" not in sdata.labels

@@ -131,3 +131,13 @@ def test_cells_of_other_images_are_left_out_unless_labelled():
         ff.io.read_images({"a": IMAGE}, table=given)
     with pytest.raises(ValueError, match="which cells belong to which image"):
         ff.io.read_images({"x": IMAGE, "y": IMAGE}, table=given)
+
+
+@pytest.mark.parametrize("per_pixel", [1, 0.5, 2])
+def test_with_no_mask_and_no_unit_the_image_tells_microns_from_pixels(per_pixel):
+    tissue = ff.datasets.tissue(300, n_samples=1, n_markers=8)
+    cells = tissue["table"]
+    plain = AnnData(cells.to_df(), obsm={"spatial": cells.obsm["spatial"] * per_pixel})
+    size = 0.5 if per_pixel == 1 else per_pixel
+    sdata = ff.io.read_images(tissue["core1"].to_numpy(), channels=cells.var_names, table=plain, pixel_size=size)
+    assert_allclose(sdata["table"].obsm["spatial"], cells.obsm["spatial"], rtol=1e-6)

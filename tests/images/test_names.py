@@ -58,6 +58,54 @@ def test_folders_of_channel_files_with_cell_and_nuclear_masks(tmp_path):
     assert_array_equal(slides["fov1"].nuclei, cell_mask() * 7)
 
 
+def test_numbered_channel_files_are_in_the_order_of_their_numbers(tmp_path):
+    for number, plane in zip([1, 2, 9, 10, 11], IMAGE, strict=True):
+        write(tmp_path / f"ch{number}.tif", plane)
+    assert planes(only_slide(ff.io.read_images(tmp_path, channels=NAMES))) == {n: i for i, n in enumerate(NAMES)}
+
+
+def test_a_list_finds_channel_files_by_the_marker_in_their_names(tmp_path):
+    for name, plane in zip(["DNA1_Ir191", "CD45_RO_Er170", "CD45_Sm152", "Ki-67_Er168"], IMAGE, strict=False):
+        write(tmp_path / f"{name}.tiff", plane)
+    slide = only_slide(ff.io.read_images(tmp_path, channels=["DNA1", "CD45RO", "CD45", "Ki67"]))
+    assert planes(slide) == dict(DNA1=0, CD45RO=1, CD45=2, Ki67=3)
+    with pytest.raises(ValueError, match="'CD45RO' to another channel"):
+        ff.io.read_images(tmp_path, channels=["Iridium", "CD45", "CD45RO", "Ki67"])
+
+
+def test_a_panel_may_number_the_stain_that_a_file_repeats(tmp_path):
+    path = write_ome(tmp_path / "a.ome.tif", IMAGE, ["DAPI", "Cy3", "DAPI", "Cy3", "DAPI"])
+    names = ["DAPI", "CD3", "DNA2", "CD8", "DNA3"]
+    assert only_slide(ff.io.read_images(path, channels=names)).channels == names
+
+
+def test_samples_keep_their_names_out_of_their_channels_and_take_them_from_above_tifs(tmp_path):
+    samples = ["Point1", "Point2"]
+    for number, sample in enumerate(samples, 1):
+        for name, plane in zip(NAMES, IMAGE, strict=True):
+            write(tmp_path / sample / "TIFs" / f"{sample}_{name}.tif", plane)
+        write(tmp_path / sample / "labels.tif", cell_mask() * number)
+    masks = [tmp_path / sample / "labels.tif" for sample in samples[::-1]]
+    slides = open_slides(ff.io.read_images([tmp_path / sample / "TIFs" for sample in samples], masks=masks))
+    assert {name: slide.mask[:].max() for name, slide in slides.items()} == {"Point1": 12, "Point2": 24}
+    assert planes(slides["Point1"]) == planes(slides["Point2"]) == {name: i for i, name in enumerate(NAMES)}
+
+
+@pytest.mark.parametrize("kind", ["", "Ring"])
+def test_the_folders_of_mcmicro(tmp_path, kind):
+    for core in (1, 2, 10):
+        write_ome(tmp_path / "dearray" / f"{core}.ome.tif", IMAGE)
+        for part, factor in dict(cell=core, nuclei=20 + core, cyto=40).items():
+            write(tmp_path / "segmentation" / f"unmicst-{core}" / f"{part}{kind}.ome.tif", cell_mask() * factor)
+    slides = open_slides(ff.io.read_images(tmp_path / "dearray", masks=tmp_path / "segmentation"))
+    found = {name: (slide.mask[:].max() // 12, slide.nuclei[:].max() // 12) for name, slide in slides.items()}
+    assert found == {"1": (1, 21), "2": (2, 22), "10": (10, 30)}
+
+
+def test_a_mask_as_mesmer_returns_it():
+    assert_array_equal(only_slide(ff.io.read_images(IMAGE, masks=cell_mask()[None, ..., None])).mask, cell_mask())
+
+
 def test_a_mask_among_the_channel_files_is_no_channel(tmp_path):
     for name, plane in zip(NAMES, IMAGE, strict=True):
         write(tmp_path / f"{name}.tif", plane)
@@ -96,6 +144,9 @@ def test_missing_and_unreadable_input(tmp_path):
     (tmp_path / "scan.czi").write_bytes(b"ZISRAW")
     with pytest.raises(ValueError, match="Convert it"):
         ff.io.read_images(tmp_path / "scan.czi")
+    (tmp_path / "cells.h5ad").touch()
+    with pytest.raises(ValueError, match="is a table"):
+        ff.io.read_images(tmp_path / "cells.h5ad")
     with pytest.raises(TypeError, match="not int"):
         ff.io.read_images(3)
 
@@ -137,7 +188,7 @@ def test_bad_panels(tmp_path, text, cause):
 def test_a_panel_never_swaps_the_names_that_a_file_has(tmp_path):
     path = write_ome(tmp_path / "a.ome.tif", IMAGE)
     assert planes(only_slide(ff.io.read_images(path, channels=NAMES[::-1]))) == {n: i for i, n in enumerate(NAMES)}
-    with pytest.raises(ValueError, match="'CD3' to another channel"):
+    with pytest.raises(ValueError, match="'CD8' to another channel"):
         ff.io.read_images(path, channels=["Hoechst", "CD8", "CD3", "PanCK", "CD68"])
     renamed = only_slide(ff.io.read_images(path, channels={"CD3": "CD8", "CD8": "CD3"}))
     assert renamed.channels == ["DAPI", "CD8", "CD3", "PanCK", "CD68"]
@@ -151,9 +202,18 @@ def test_a_panel_finds_channel_files_by_their_metal(tmp_path):
     assert planes(slide) == {"CD11b": 0, "CD20": 1, "CD3": 2}
 
 
-def test_samples_whose_channels_differ_in_order_are_matched_by_name(tmp_path):
+def test_one_list_of_names_is_refused_for_samples_with_different_channels(tmp_path):
+    write_ome(tmp_path / "a.ome.tif", IMAGE)
+    write_ome(tmp_path / "b.ome.tif", IMAGE, ["DAPI", "CD8", "PanCK", "CD68", "FOXP3"])
+    with pytest.raises(ValueError, match=r"'x' in .*a\.ome\.tif and 'w' in .*b\.ome\.tif"):
+        ff.io.read_images(tmp_path, channels=list("vwxyz"))
+
+
+@pytest.mark.parametrize("spelled", [str, str.lower])
+def test_samples_whose_channels_differ_in_order_are_matched_by_name(tmp_path, spelled):
     order = [2, 0, 4, 1, 3]
     write_ome(tmp_path / "a.ome.tif", IMAGE)
-    write_ome(tmp_path / "b.ome.tif", IMAGE[order], np.array(NAMES)[order].tolist())
+    write_ome(tmp_path / "b.ome.tif", IMAGE[order], [spelled(NAMES[i]) for i in order])
+    assert planes(open_slides(ff.io.read_images(tmp_path))["b"]) == {name: i for i, name in enumerate(NAMES)}
     slides = open_slides(ff.io.read_images(tmp_path, channels=list("vwxyz")))
     assert planes(slides["a"]) == planes(slides["b"]) == dict(v=0, w=1, x=2, y=3, z=4)

@@ -32,6 +32,8 @@ def open_file(path: Path) -> list[ImageFile]:
         found = [_load(path)]
     elif path.suffix.lower() in TIFF:
         found = open_tiff(path)
+    elif path.suffix.lower() == ".h5ad":
+        raise ValueError(f"{path} is a table. Give it as table=, or open it with its images by ff.io.read_table.")
     else:
         raise ValueError(
             f"{path} is not in a format that can be read: TIFF, OME-TIFF, QPTIFF, OME-Zarr, PNG or .npy. "
@@ -58,6 +60,8 @@ def open_channel_files(folder: Path, names: Sequence[str]) -> ImageFile:
 
 def from_array(array: Any, source: Path | str) -> ImageFile:
     """An array (y, x) or (channel, y, x) as an image. A last axis that is by far the shortest is the channels."""
+    if array.ndim > 3:  # such as Mesmer's (1, y, x, 1)
+        array = array.squeeze()
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
         raise ValueError(f"{source} has shape {array.shape} and type {array.dtype}. Give numbers as (channel, y, x).")
     channels_last = array.ndim == 3 and array.shape[2] < min(*array.shape[:2], 129)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._messages import log, warn
 from .networks import Network
+from .objects import find_objects
 from .packed import PackedMask
 from .slide import Slide
 from .stains import Planes, Scaling, tissue_patches
@@ -22,6 +23,15 @@ Method = str | Callable[..., Any]
 _OVERLAP = 96
 _STARDIST_DIAMETER = 25
 """Roughly the size of the nuclei that its fluorescence model learnt from."""
+
+
+class Segmented(NamedTuple):
+    """The cells, the nuclei if the cells were grown from them, and the sizes that were used."""
+
+    cells: PackedMask
+    nuclei: PackedMask | None
+    diameter: float | None
+    expand: float
 
 
 @dataclass
@@ -48,10 +58,8 @@ class Segmenter:
         library = self.method if isinstance(self.method, str) and self.method != "watershed" else None
         self._network = Network(library, self.model, {**sized, **self.options}) if library else None
 
-    def __call__(
-        self, slide: Slide, nuclear: Sequence[str], membrane: Sequence[str]
-    ) -> tuple[PackedMask, PackedMask | None]:
-        """The cells, and the nuclei if the cells were grown from them."""
+    def __call__(self, slide: Slide, nuclear: Sequence[str], membrane: Sequence[str]) -> Segmented:
+        """The masks of a slide."""
         image, channels = slide.levels[0], [list(slide.channels).index(name) for name in (*nuclear, *membrane)]
         if is_one_block(image):  # it would be decoded whole for every tile
             image, channels = np.asarray(image[channels, :, :]), list(range(len(channels)))
@@ -78,13 +86,23 @@ class Segmenter:
                 f"{n_cut:,} objects of {slide.name!r} are too large for any tile to hold whole, and were left out. "
                 f"If they are cells, raise overlap= from {overlap}."
             )
-        expand = self.expand
-        if expand is None and membrane and self.method in ("watershed", "stardist"):
-            expand = (diameter or _STARDIST_DIAMETER) / 2
+        mask = PackedMask.of(found)
+        expand = self._usual_expansion(mask, diameter, bool(membrane)) if self.expand is None else self.expand
         if not expand:
-            return PackedMask.of(found), None
-        nuclei = PackedMask.of(found)
-        return PackedMask.of(grow_tiles(nuclei, expand, image, channels, scaling, self.n_jobs)), nuclei
+            return Segmented(mask, None, diameter, 0)
+        if self.expand is None:
+            log.info("Grew each nucleus by up to %.1f pixels, to take in membrane markers.", expand)
+        cells = grow_tiles(mask, expand, image, channels, scaling, self.n_jobs)
+        return Segmented(PackedMask.of(cells), mask, diameter, expand)
+
+    def _usual_expansion(self, mask: PackedMask, diameter: float | None, has_membrane: bool) -> float:
+        """A bare nucleus misses membrane markers. Growing far takes in the neighbours', unless a stain stops it."""
+        if callable(self.method) or (self.method == "cellpose" and has_membrane):
+            return 0
+        if diameter is None:
+            area = find_objects(mask)["area"]
+            diameter = 2 * np.sqrt(area.median() / np.pi) if len(area) else 0
+        return max(1.0, float(diameter) / (2 if has_membrane else 4))
 
 
 def _on_stains(find: Callable[[np.ndarray], np.ndarray], scaling: Scaling, planes: Planes) -> np.ndarray:

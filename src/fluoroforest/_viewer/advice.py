@@ -51,7 +51,7 @@ class Advice:
         first, second = order[0], order[min(1, len(order) - 1)]
         weight = self._importance[first] + self._importance[second]
         apart = (self._profiles[first] - self._profiles[second]) * np.sqrt(weight / max(weight.max(), 1e-9) + 0.02)
-        # In turn: what speaks for the first type and for the second, what defines each, and what is bright in this cell.
+        # In turn: what speaks for the first type and for the second, what defines each, and what is bright here.
         defining = [self._profiles[own] * np.sqrt(self._importance[own]) for own in (first, second)]
         measures = [(apart, 0.2), (-apart, 0.2), *((by, 0.3 * max(by.max(), 0)) for by in defining), (scores, 1)]
         ranks = [[m for m in np.argsort(-by)[:_LEADS] if by[m] > least] for by, least in measures]

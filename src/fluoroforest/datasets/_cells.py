@@ -6,12 +6,14 @@ from anndata import AnnData
 
 from .. import _keys
 from .._controls import is_control
+from .._docs import shared_arguments
 from ._architecture import Core, grow_cores
 from ._biology import MEMBRANE, NUCLEUS, TYPES, Panel, express, make_panel, stain
 
 _CELLS_AT_ONCE = 1 << 14
 
 
+@shared_arguments
 def cells(
     n_cells: int = 3000, *, n_samples: int = 3, n_markers: int | None = None, rng: int | np.random.Generator | None = 0
 ) -> AnnData:
@@ -29,7 +31,6 @@ def cells(
     n_markers
         The size of the panel: 23 by default, of which the last is a blank. Further markers tell little about type.
     rng
-        The seed.
 
     Returns
     -------

@@ -5,6 +5,7 @@ from spatialdata import SpatialData
 
 from .. import _keys
 from .._controls import is_control
+from .._docs import shared_arguments
 from .._imaging.slide import Slide
 from .._measuring import measure_slides
 from .._slides import attach_table, build_spatialdata
@@ -14,6 +15,7 @@ from ._cells import type_names
 from ._microscope import photograph
 
 
+@shared_arguments
 def tissue(
     n_cells: int = 3000, *, n_samples: int = 3, n_markers: int | None = None, rng: int | np.random.Generator | None = 0
 ) -> SpatialData:
@@ -33,7 +35,6 @@ def tissue(
     n_markers
         The size of the panel: 23 by default, from DAPI to a blank. Further markers tell little about type.
     rng
-        The seed.
 
     Returns
     -------

@@ -12,6 +12,7 @@ from anndata import AnnData
 from .. import _keys, _obs
 from .._atomic import replacing
 from .._data import Data, get_table
+from .._docs import shared_arguments
 from .._imaging.crops import cut, neighbourhoods
 from .._imaging.slide import Slide
 from .._messages import listed, progress
@@ -24,6 +25,7 @@ _DIMS = {"pixels": ("cell", "channel", "y", "x"), "mask": ("cell", "y", "x")}
 _MARK = "fluoroforest_crops"
 
 
+@shared_arguments
 def crops(
     data: Data,
     cells: Any | None = None,
@@ -48,13 +50,10 @@ def crops(
     markers
         The channels, by name. By default, all those that the cells' images share.
     label_key
-        The ``obs`` column of labels.
     path
         A ``.zarr`` folder to save to, a few cells at a time. :func:`xarray.open_zarr` opens it again.
     n_jobs
-        The number of threads; by default, all cores.
     table_key
-        The table, if a SpatialData has several.
 
     Returns
     -------

@@ -2,10 +2,13 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from natsort import natsorted
 
 from .. import _geojson
 from .._imaging import files
@@ -15,6 +18,8 @@ from .._messages import listed, log
 from .._pairing import is_mask, is_nuclear, names_a_sample, stem
 
 LONE_ARRAY = "image"
+_CHANNEL_FOLDER = re.compile(r"tiff?s?(_?no_?(agg|bg|noise))?", re.IGNORECASE)
+"""MIBI's ``Point1/TIFs``, whose sample is the folder above."""
 
 
 def find_images(images: Any, masks: Collection[Path]) -> dict[str, ImageFile]:
@@ -31,12 +36,16 @@ def find_images(images: Any, masks: Collection[Path]) -> dict[str, ImageFile]:
 def find_masks(masks: Any, argument: str = "masks") -> dict[str, Any]:
     """The path or array of each mask, by the name that is to pair it with an image."""
     found: list[tuple[str, Any]] = []
-    for name, source in _named(masks, argument):
+    given = _named(masks, argument)
+    counts = Counter(source.name for _, source in given if isinstance(source, Path))
+    for name, source in given:
         if isinstance(source, Path) and source.is_dir() and not is_zarr(source):
             inside = _masks_in(source)
             found += [(f"{name or ''} {path.relative_to(source).as_posix()}".strip(), path) for path in inside]
+        elif name is None and isinstance(source, Path):
+            found.append((f"{source.parent.name}/{source.name}" if counts[source.name] > 1 else source.name, source))
         else:
-            found.append((name or (source.name if isinstance(source, Path) else LONE_ARRAY), source))
+            found.append((name or LONE_ARRAY, source))
     return _by_name([(name, source, source if isinstance(source, Path) else name) for name, source in found], argument)
 
 
@@ -86,6 +95,7 @@ def _images_at(path: Path, masks: Collection[Path], depth: int = 0) -> list[tupl
         scenes = files.open_file(path)
         return [(stem(path.name) + (f"_{s.scene + 1}" if len(scenes) > 1 else ""), s) for s in scenes]
     children = [child for child in _children(path) if child not in masks]
+    taken_for_masks = any(mask.parent == path for mask in masks)
     tiffs = {child: _images_at(child, ()) for child in children if child.suffix.lower() in files.TIFF}
     planes = [child for child, found in tiffs.items() if len(found) == 1 and found[0][1].n_channels == 1]
     stacks = [image for child, found in tiffs.items() if child not in planes for image in found]
@@ -99,8 +109,7 @@ def _images_at(path: Path, masks: Collection[Path], depth: int = 0) -> list[tupl
         stacks = [image for image in stacks if image not in pictures and image[1].n_channels in depths]
 
     if not plain and len(channels) > len(stacks):
-        image = files.open_channel_files(path, channels)
-        found, used = [(path.name, replace(image, channels=list(map(stem, channels))))], channels
+        found, used = [_channel_folder(path, channels)], channels
     elif stacks:
         if len(channels) > len(stacks):
             raise ValueError(
@@ -111,10 +120,24 @@ def _images_at(path: Path, masks: Collection[Path], depth: int = 0) -> list[tupl
     else:
         found, used = _images_in_subfolders(children, masks, depth), []
     if not found and not depth:
-        raise ValueError(f"There are no images in {path}: no TIFF, OME-Zarr, or folder with a TIFF for each channel.")
+        raise ValueError(
+            f"There are no images in {path}: no TIFF, OME-Zarr, or folder with a TIFF for each channel."
+            + (" Its files were taken for masks: put 'mask' in the names of those that are." * taken_for_masks)
+        )
     if skipped := [child.name for child in tiffs if child.name not in used and found]:
         log.info("Not read as images or channels, in %s: %s.", path, listed(skipped, 6))
     return found
+
+
+def _channel_folder(folder: Path, names: list[str]) -> tuple[str, ImageFile]:
+    """The name of the sample and its image, from a file for each channel."""
+    sample = folder.parent.name if _CHANNEL_FOLDER.fullmatch(folder.name) else folder.name
+    if len({re.split(r"\d", name)[0] for name in names}) == 1:  # numbered alike, so ch2 comes before ch10
+        names = natsorted(names)
+    # With the sample's name in them, no two samples would share a channel.
+    own = [re.sub(rf"^{re.escape(sample)}[ _-]+(?=.)", "", stem(name)) for name in names]
+    channels = own if not set(own) & set(map(stem, names)) else list(map(stem, names))
+    return sample, replace(files.open_channel_files(folder, names), channels=channels)
 
 
 def _images_in_subfolders(children: list[Path], masks: Collection[Path], depth: int) -> list[tuple[str, ImageFile]]:
@@ -139,8 +162,8 @@ def _masks_in(folder: Path) -> list[Path]:
     def inside(parent: Path) -> list[Path]:
         suffixes = (*files.TIFF, ".png", ".npy")
         found = [p for p in _children(parent) if p.suffix.lower() in suffixes or is_zarr(p) or _geojson.is_geojson(p)]
-        # Cellpose leaves a pickle beside each mask, and many programs their settings as JSON.
-        return [p for p in found if not re.search(r"(_seg\.npy|\.json)$", p.name)] or found
+        # Cellpose leaves a pickle beside each mask, MCMICRO the cytoplasm, and many programs their settings as JSON.
+        return [p for p in found if not re.search(r"_seg\.npy$|^cyto(Ring)?(Mask)?\.|\.json$", p.name)] or found
 
     found = inside(folder) or [path for child in _children(folder) if child.is_dir() for path in inside(child)]
     if not found:

@@ -11,11 +11,13 @@ from .. import _keys, _obs
 from .._controls import mark_features
 from .._imaging.objects import find_objects
 from .._imaging.slide import Slide
+from .._markers import dense
 from .._messages import listed, log, warn
 from .._pairing import pair_by_name
 from .._slides import mask_ids
 
 _ID_COLUMNS = (_keys.CELL_ID, _keys.OBJECT, "object_id", "instance_id", "label")
+_PROBED_CELLS, _PROBED_MARKERS = 100, 6
 
 
 def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
@@ -31,7 +33,8 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
     for name, rows in pd.Series(images).groupby(images, observed=True).indices.items():
         slide = slides[name]
         if slide.mask is None:
-            scale[rows] = _scale_without_mask(slide, given[rows], microns[rows].any())
+            in_microns = microns[rows].any() or _fits_as_microns(slide, table, rows, given[rows])
+            scale[rows] = _scale_without_mask(slide, given[rows], in_microns)
             xy[rows] *= scale[rows, None]
         else:
             found[rows], xy[rows], scale[rows] = _join(slide, ids.iloc[rows], given[rows], microns[rows].any())
@@ -46,6 +49,7 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
         if name not in table.obs:
             table.obs[name] = values
     table.obsm[_keys.SPATIAL] = xy
+    table.uns.pop(_keys.IMAGE_SHAPES, None)
     table.obs[_keys.SPATIAL_UNIT] = pd.Categorical.from_codes(np.zeros(table.n_obs, np.int8), [_keys.PIXELS])
     if _keys.AREA in table.obs and table.obs[_keys.AREA].dtype.kind in "iuf" and microns.any():
         table.obs[_keys.AREA] = table.obs[_keys.AREA] * np.where(microns, scale**2, 1)
@@ -79,6 +83,28 @@ def _rows_with_images(table: AnnData, names: list[str]) -> tuple[AnnData, pd.Cat
         )
     warn(f"{(~kept).sum():,} cells are left out, since their images were not given: {listed(spare)}.")
     return table[kept].copy(), images[kept]
+
+
+def _fits_as_microns(slide: Slide, table: AnnData, rows: np.ndarray, xy: np.ndarray) -> bool:
+    """Plain tables often do not state their unit. It is µm if their values follow the image far better that way."""
+    unsure = slide.pixel_size not in (None, 1) and table.X is not None
+    placed = np.flatnonzero(np.isfinite(xy).all(axis=1))
+    if not unsure or len(placed) < _PROBED_CELLS / 4:
+        return False
+    probed = np.random.default_rng(0).choice(placed, min(len(placed), _PROBED_CELLS), replace=False)
+    values = pd.DataFrame(dense(table.X[rows[probed]]), columns=table.var_names)
+    usable = table.var_names.isin(slide.channels) & ~table.var_names.duplicated() & (values.nunique() > 10).to_numpy()
+    values = values.loc[:, usable].iloc[:, :_PROBED_MARKERS]
+
+    def agreement(scale: float) -> float:
+        windows = [(slice(y - 2, y + 3), slice(x - 2, x + 3)) for x, y in (xy[probed] * scale).astype(int).tolist()]
+        seen = {name: [slide.read(*w, [slide.channels.index(name)]).mean() for w in windows] for name in values}
+        with np.errstate(all="ignore"):
+            return float(values.rank().corrwith(pd.DataFrame(seen).rank()).fillna(0).mean())
+
+    if fits := usable.any() and agreement(_per_micron(slide)) > max(agreement(1), 0) + 0.3:
+        log.info("%s: the table's positions fit the image as µm, and were converted to pixels.", slide.name)
+    return bool(fits)
 
 
 def _scale_without_mask(slide: Slide, xy: np.ndarray, microns: bool) -> float:

@@ -4,14 +4,16 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import combinations
 from typing import TypeAlias
 
 import pandas as pd
 
 from .. import _text
 from .._imaging.image_file import ImageFile
-from .._messages import listed
+from .._messages import listed, log
 from .._pairing import words
 
 ChannelNames: TypeAlias = str | os.PathLike[str] | Sequence[str] | Mapping[str, str] | pd.DataFrame
@@ -23,6 +25,7 @@ _TAGS = ["channel", "metaltag", "metal"]
 _KEEP, _REMOVE, _NUMBER = ["keep", "full"], ["remove"], ["channelnumber", "channel"]
 _YES = ("1", "true", "t", "yes", "y", "x", "wahr", "vrai")
 _NO = ("0", "false", "f", "no", "n", "falsch", "faux")
+_MOST_WORDS = 20
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,53 @@ class Panel:
     keep: list[bool]
 
 
-def read_panel(channels: ChannelNames) -> Panel:
+def name_channels(images: Mapping[str, ImageFile], channels: ChannelNames | None) -> dict[str, dict[str, int]]:
+    """For each image, the plane of each channel to keep, by its distinct name."""
+    panel = channels if channels is None or isinstance(channels, Mapping) else _read_panel(channels)
+    first, found = next(iter(images.values())), {}
+    for name, image in images.items():
+        # A panel lists one order, so samples with the same channels take the first one's order and spelling.
+        if order := _same_channels(first, image):
+            planes = _name_planes(replace(image, channels=first.channels), panel)
+            found[name] = {channel: order[plane] for channel, plane in planes.items()}
+        else:
+            found[name] = _name_planes(image, panel)
+    if isinstance(panel, Panel):
+        _check_named_alike(images, found, panel)
+        own = first.channels or ()
+        planes = next(iter(found.values())) if own else {}
+        if renamed := [f"{own[i]} is {new}" for new, i in planes.items() if own[i] and not _mentions(own[i], new)]:
+            log.info("Channels renamed: %s.", listed(renamed, 6))
+    return found
+
+
+def _same_channels(first: ImageFile, image: ImageFile) -> dict[int, int] | None:
+    """The plane of `image` for each plane of `first`, if they have the same names but for case and punctuation."""
+    ours, theirs = (
+        sorted((_header(name), plane) for plane, name in enumerate(file.channels or ())) for file in (first, image)
+    )
+    if [name for name, _ in ours] != [name for name, _ in theirs]:
+        return None
+    return {plane: other for (_, plane), (_, other) in zip(ours, theirs, strict=True)}
+
+
+def _check_named_alike(images: Mapping[str, ImageFile], planes: dict[str, dict[str, int]], panel: Panel) -> None:
+    """One list of names, laid by position on images with different channels, would mix their markers up."""
+    seen: dict[str, tuple[str, ImageFile]] = {}
+    for name, image in images.items():
+        own = [_header(channel) for channel in image.channels or [""] * image.n_channels]
+        for new, plane in planes[name].items():
+            if own[plane] and own.count(own[plane]) == 1:
+                before, other = seen.setdefault(own[plane], (new, image))
+                if before != new:
+                    raise ValueError(
+                        f"{panel.source} would call one channel {before!r} in {other.path} and {new!r} in "
+                        f"{image.path}, since their channels differ. Rename with channels={{old: new}}, "
+                        "or read them separately."
+                    )
+
+
+def _read_panel(channels: ChannelNames) -> Panel:
     """The panel in a file, a frame or a list of names."""
     if isinstance(channels, pd.DataFrame):
         return _from_frame(channels, "The panel")
@@ -52,8 +101,7 @@ def read_panel(channels: ChannelNames) -> Panel:
     return Panel(f"The panel {channels}", names, [""] * len(names), [True] * len(names))
 
 
-def name_channels(image: ImageFile, panel: Panel | Mapping[str, str] | None) -> dict[str, int]:
-    """The plane of each channel to keep, by its distinct name."""
+def _name_planes(image: ImageFile, panel: Panel | Mapping[str, str] | None) -> dict[str, int]:
     own = [name.strip() for name in image.channels or [""] * image.n_channels]
     if not isinstance(panel, Panel):
         if image.doubt:
@@ -74,16 +122,33 @@ def name_channels(image: ImageFile, panel: Panel | Mapping[str, str] | None) -> 
 
 def _rows_by_name(own: list[str], panel: Panel) -> list[int] | None:
     """Each plane's row, if the file's own names settle it for all, and no row that is to be kept is left over."""
-    spelled = [words(name) for name in own]
-    names, tags = [words(name) for name in panel.names], [words(tag) for tag in panel.tags]
+    tags = [set(words(tag)) for tag in panel.tags]
     for matches in (
-        [[row for row, tag in enumerate(tags) if tag and set(tag) <= set(name)] for name in spelled],
-        [[row for row, other in enumerate(names) if other and other == name] for name in spelled],
+        [[row for row, tag in enumerate(tags) if tag and tag <= spelled] for spelled in map(set, map(words, own))],
+        [_rows_mentioned(name, panel) for name in own],
     ):
         rows = [found[0] for found in matches if len(found) == 1]
         if len(set(rows)) == len(own) and all(row in rows for row, keep in enumerate(panel.keep) if keep):
             return rows
     return None
+
+
+def _rows_mentioned(own: str, panel: Panel) -> list[int]:
+    """The rows with the longest name that is in `own`: for ``CD45_RO_Er170``, ``CD45RO`` and not ``CD45``."""
+    lengths = {row: len(_header(name)) for row, name in enumerate(panel.names) if _mentions(own, name)}
+    return [row for row, length in lengths.items() if length == max(lengths.values())]
+
+
+def _mentions(own: str, name: str) -> bool:
+    return _header(name) in _spellings(own)
+
+
+@lru_cache(maxsize=4096)
+def _spellings(own: str) -> set[str]:
+    """A channel's name, and each run of its words that is too long to be there by chance, as P or Na may be."""
+    parts = words(own)[:_MOST_WORDS]
+    runs = ("".join(parts[start:stop]) for start, stop in combinations(range(len(parts) + 1), 2))
+    return {_header(own), *(run for run in runs if len(run) > 2)} - {""}
 
 
 def _rows_by_position(image: ImageFile, own: list[str], panel: Panel) -> list[int]:
@@ -97,12 +162,15 @@ def _rows_by_position(image: ImageFile, own: list[str], panel: Panel) -> list[in
             + (f" and is {image.doubt}" if image.doubt else "")
             + ". Give one name for each channel, in the image's order."
         )
-    given = [panel.names[row].casefold() for row in rows]
-    if moved := [name for name, new in zip(own, given, strict=True) if name and new != name.casefold() in given]:
-        raise ValueError(
-            f"{panel.source} would give the name {moved[0]!r} to another channel than {image.path} does. "
-            f"List the channels in the image's order ({listed(own, 60)}), or rename with channels={{old: new}}."
-        )
+    for here, row in zip(own, rows, strict=True):
+        name = panel.names[row]
+        elsewhere = (other for other in own if _mentions(other, name) and row in _rows_mentioned(other, panel))
+        if here and not _mentions(here, name) and (rightful := next(elsewhere, None)):
+            raise ValueError(
+                f"{panel.source} would give the name {name!r} to another channel than {image.path} does: to {here!r} "
+                f"and not {rightful!r}. List the channels in the image's order ({listed(own, 60)}), "
+                "or rename with channels={old: new}."
+            )
     return rows
 
 
@@ -119,7 +187,7 @@ def _distinct(names: dict[int, str]) -> dict[str, int]:
 
 
 def _from_frame(frame: pd.DataFrame, source: str) -> Panel:
-    headers = [_header(name) for name in frame.columns]
+    headers = [_header(str(name)) for name in frame.columns]
     cells = frame.astype(object).where(frame.notna(), "").map(lambda value: str(value).strip())
 
     def column(choices: list[str]) -> list[str]:
@@ -152,5 +220,6 @@ def _flags(values: list[str], default: bool, source: str) -> list[bool]:
     return [value in _YES if value else blank for value in written]
 
 
-def _header(name: object) -> str:
-    return "".join(words(str(name)))
+@lru_cache(maxsize=4096)
+def _header(name: str) -> str:
+    return "".join(words(name))

@@ -1,11 +1,10 @@
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from anndata import AnnData, read_h5ad
+from anndata import AnnData
 from spatialdata import SpatialData, read_zarr
 
 from .. import _elements, _slides
@@ -17,7 +16,7 @@ from .._messages import listed, log
 from ._image_sources import as_path, find_images, find_masks
 from ._join_table import join_table
 from ._mask_sources import add_masks
-from ._panel import ChannelNames, name_channels, read_panel
+from ._panel import ChannelNames, name_channels
 from ._portable import portable
 from ._read_table import read_table
 from ._spatialdata_sources import names_elements, take_apart
@@ -110,18 +109,9 @@ def read_images(
 def _with_channel_names(
     images: dict[str, ImageFile], channels: ChannelNames | None, pixel_size: float | None
 ) -> dict[str, Slide]:
-    panel = channels if channels is None or isinstance(channels, Mapping) else read_panel(channels)
-    first = list(next(iter(images.values())).channels or ())
     slides = {}
-    for name, image in images.items():
-        own = list(image.channels or ())
-        # A panel lists one order, so samples with the same channels in another are brought into the first one's.
-        reordered = own != first and sorted(own) == sorted(first)
-        order = np.empty(len(own), int) if reordered else np.arange(image.n_channels)
-        if reordered:
-            order[np.argsort(first, kind="stable")] = np.argsort(own, kind="stable")
-        planes = name_channels(replace(image, channels=first) if reordered else image, panel)
-        chosen = order[list(planes.values())].tolist()
+    for name, planes in name_channels(images, channels).items():
+        image, chosen = images[name], list(planes.values())
         whole = chosen == list(range(image.n_channels))
         levels = image.levels if whole else [Channels(level, chosen) for level in image.levels]
         slides[name] = Slide(name, list(planes), levels, pixel_size=pixel_size or image.pixel_size)
@@ -131,6 +121,4 @@ def _with_channel_names(
 def _own_copy(table: Any) -> AnnData:
     if isinstance(table, AnnData):
         return table.to_memory() if table.isbacked else table.copy()
-    if isinstance(table, str | os.PathLike) and Path(table).suffix.lower() == ".h5ad":
-        return read_h5ad(as_path(table))
     return read_table(table)

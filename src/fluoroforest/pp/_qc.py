@@ -9,6 +9,7 @@ from anndata import AnnData
 from .. import _keys, _obs
 from .._controls import is_control, mark_features
 from .._data import Data, copy_if, detach, get_table
+from .._docs import shared_arguments
 from .._imaging.measure import SHAPE
 from .._imaging.slide import Slide
 from .._markers import choose_markers, dense, marker_columns, stored_matrix
@@ -20,6 +21,7 @@ from .._slides import locate_cells, open_slides
 _VALUES_AT_ONCE = 1 << 22
 
 
+@shared_arguments
 def qc(
     data: Data,
     *,
@@ -38,7 +40,6 @@ def qc(
     Parameters
     ----------
     data
-        A table, or a SpatialData with one.
     min_area, max_area
         In the unit of ``obs["area"]``. By default, an eighth of each sample's median and ten times that median. A
         table without areas gets no flags for size.
@@ -47,11 +48,8 @@ def qc(
     layer
         Where to look for signal; the raw values by default.
     library_key
-        The ``obs`` column of samples; ``"sample"`` by default.
     table_key
-        The table of a SpatialData.
     copy
-        Return a changed copy.
 
     Returns
     -------

@@ -14,6 +14,7 @@ from .. import _keys
 from .._carrying import carry_over
 from .._controls import mark_features
 from .._data import copy_if, is_spatialdata
+from .._docs import shared_arguments
 from .._imaging.slide import Slide
 from .._measuring import make_recipe, measure_slides
 from .._messages import listed, log, warn
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from spatialdata import SpatialData
 
 
+@shared_arguments
 def quantify(
     data: SpatialData,
     *,
@@ -62,11 +64,9 @@ def quantify(
     max_area
         Objects of more pixels than this are left out, with a warning. By default, those that dwarf all others.
     n_jobs
-        The number of threads; all granted cores by default.
     table_key
         The name of the table. By default ``"table"``, or that of the only table if it was made here.
     copy
-        Return a changed copy, which shares its pixels with `data`.
 
     Returns
     -------
@@ -88,7 +88,7 @@ def quantify(
     ours = [name for name, table in data.tables.items() if _keys.QUANTIFY in table.uns]
     key = table_key or (ours[0] if len(ours) == len(data.tables) == 1 else "table")
     data = copy_if(copy, data)
-    slides = open_slides(data, key)
+    slides = open_slides(data, key, newest=True)
     masked = [slide for slide in slides.values() if slide.mask is not None] or list(slides.values())
     table = measure_slides(masked, options, markers=markers, max_area=max_area, n_jobs=n_jobs)
     if not table.n_obs:
@@ -100,7 +100,7 @@ def quantify(
     mark_features(table)
     old = data.tables.get(key)
     if old is not None:
-        carry_over(old, locate_cells(data, key, slides), table, _mask_ids(table, slides))
+        carry_over(old, locate_cells(data, key), table, _mask_ids(table, slides))
     store_params(table, "quantify", {**options, "markers": markers, "max_area": max_area})
     if _keys.SEGMENT in data.attrs:
         store_params(table, "segment", next(iter(data.attrs[_keys.SEGMENT].values())))

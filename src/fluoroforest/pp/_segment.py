@@ -12,6 +12,7 @@ from anndata import AnnData
 from .. import _keys
 from .._carrying import MEASURED_COLUMNS, decided_cells
 from .._data import copy_if, is_spatialdata
+from .._docs import shared_arguments
 from .._imaging.networks import release_models
 from .._imaging.segmenting import METHODS, Method, Segmenter
 from .._imaging.slide import Slide
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 Names = str | Sequence[str] | None
 
 
+@shared_arguments
 def segment(
     data: SpatialData,
     method: Method = "watershed",
@@ -65,8 +67,9 @@ def segment(
     diameter
         Of a typical nucleus, in pixels, or of a cell for Cellpose with `membrane`. The watershed estimates it.
     expand
-        Grow each nucleus by up to this many pixels, so that means include membrane markers. By default not at all,
-        or by half a diameter towards `membrane`.
+        Grow each nucleus by up to this many pixels, so that means include membrane markers; 0 keeps bare nuclei. By
+        default a quarter of a diameter, or half of one towards `membrane`. Whole cells from Cellpose, and what a
+        function returns, grow only on request.
     model
         For Cellpose or StarDist: a pretrained model's name, a path, or a loaded model.
     options
@@ -82,7 +85,6 @@ def segment(
     n_jobs
         The number of threads. By default all granted cores, or one for a function.
     copy
-        Return a changed copy, which shares its pixels with `data`.
 
     Returns
     -------
@@ -93,7 +95,7 @@ def segment(
     --------
     >>> import fluoroforest as ff
     >>> sdata = ff.datasets.tissue()
-    >>> ff.pp.segment(sdata, nuclear="DAPI", expand=3, overwrite=True)
+    >>> ff.pp.segment(sdata, nuclear="DAPI", overwrite=True)
     >>> ff.pp.quantify(sdata)
     """
     if not is_spatialdata(data):
@@ -114,18 +116,17 @@ def segment(
     finally:
         release_models()
 
-    if method in ("watershed", "stardist") and expand is None and membrane is None:
-        log.info("These masks are nuclei. To take in membrane markers, give expand= or membrane=.")
-    for name, (cells, nuclei) in masks.items():
-        set_masks(data, name, cells, nuclei)
+    notes = {}
+    for name, found in masks.items():
+        set_masks(data, name, found.cells, found.nuclei)
+        notes[name] = {
+            "method": method if isinstance(method, str) else "a custom function",
+            "diameter": found.diameter,
+            "expand": found.expand,
+            **dict(zip(("nuclear", "membrane"), stains[name], strict=True)),
+        }
     for key, rows in outdated.items():
         _remove_rows(data, key, rows)
-    used = {
-        "method": method if isinstance(method, str) else "a custom function",
-        "diameter": diameter,
-        "expand": expand,
-    }
-    notes = {name: used | {"nuclear": nuclear, "membrane": membrane} for name, (nuclear, membrane) in stains.items()}
     data.attrs[_keys.SEGMENT] = data.attrs.get(_keys.SEGMENT, {}) | json.loads(json.dumps(notes, default=float))
     return data if copy else None
 
