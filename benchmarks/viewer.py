@@ -1,29 +1,29 @@
-"""Time from a key press to the next cell on screen, while the model retrains.
+"""Time from a key press to the next cell on screen, at two labels a second while the model retrains.
 
-    python benchmarks/viewer.py                              # simulated tissue
-    python benchmarks/viewer.py IMAGES --masks MASKS --types types.csv
-    python benchmarks/viewer.py slide.h5ad                   # a table that remembers its images
+    python benchmarks/viewer.py DATA/images/lymphnode_mibi SLIDE
 
-Cells get their type from --types (cell_id, cell_type) or obs["cell_type"], else by their brightest marker.
-Needs Playwright, and Chromium on PATH.
+Each folder is either lymphnode_mibi or one that benchmarks/slides.py wrote. Cells get their reference types as labels.
+Needs Playwright, and Chromium on PATH. Exits with 1 if a median reaches 50 ms or a 95th percentile 100 ms.
 """
 
 import argparse
-import json
+import contextlib
+import io
 import os
 import shutil
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-import anndata
 import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
 import fluoroforest as ff
-from fluoroforest._data import get_table
 
+LABELS_PER_SECOND = 2
+MEDIAN_MS, P95_MS = 50, 100
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 # The clock starts when the browser receives the key, and stops after the frame that shows the new cell.
@@ -40,81 +40,69 @@ STOPWATCH = """() => {
     requestAnimationFrame(() => channel.port2.postMessage(null));
   }).observe(root, { attributeFilter: ["data-cell"] });
 }"""
+# The title of the expected accuracy says how many labels the model has learned from.
+CELL_AND_MODEL = """() => {
+  const name = document.querySelector(".ff-app").dataset.cell;
+  return name && `${name}\\n${document.querySelector("[data-figure=accuracy]").title}`;
+}"""
 
 
-def load(args):
-    if args.data is None:
-        return ff.datasets.tissue(args.cells, n_samples=1)
-    if args.data.suffix == ".h5ad":
-        return anndata.read_h5ad(args.data)
-    data = ff.io.read_images(args.data, masks=args.masks)
+def load(folder):
+    """The prepared cells, and the reference type of each."""
+    if (folder / "slide.ome.tif").exists():
+        data = ff.io.read_images(folder / "slide.ome.tif", masks=folder / "slide_mask.tif")
+        types = pd.read_parquet(folder / "types.parquet")
+    else:
+        data = ff.io.read_images(folder / "TIFsNoAgg", masks=folder / "segmentationMask.tif")
+        types = pd.read_csv(folder / "labels.csv")
     ff.pp.quantify(data)
-    return data
+    ff.pp.qc(data)
+    ff.pp.normalize(data)
+    return data, data["table"].obs["cell_id"].map(types.set_index("cell_id")["cell_type"]).astype(object)
 
 
-def answers(table, path):
-    if path is not None:
-        return table.obs["cell_id"].map(pd.read_csv(path, index_col="cell_id")["cell_type"])
-    if "cell_type" in table.obs:
-        return table.obs["cell_type"]
-    return pd.Series(table.var_names[np.nan_to_num(table.X).argmax(axis=1)], table.obs_names)
-
-
-def measure(url, keys, n_labels, rate):
+def press_keys(url, keys, n_labels):
+    """The latency of each key in ms, and how many models the page showed."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         page = browser.new_page(viewport={"width": 1440, "height": 790})
-        start = time.perf_counter()
+        page.set_default_timeout(300_000)
         page.goto(url)
-        page.wait_for_selector("[data-cell]", timeout=300_000)
-        first_cell, fits = time.perf_counter() - start, set()
+        page.wait_for_selector("[data-cell]")
         page.evaluate(STOPWATCH)
         page.wait_for_timeout(1000)
-        start = time.perf_counter()
-        for i in range(n_labels):
-            page.wait_for_function("document.querySelector('[data-cell]') !== null", polling=10)
-            name, model = page.evaluate(
-                "[document.querySelector('.ff-app').dataset.cell, document.querySelector('[data-figure=accuracy]').title]"
-            )
-            fits.add(model)
+        models = set()
+        for _ in range(n_labels):
+            due = time.perf_counter() + 1 / LABELS_PER_SECOND
+            name, model = page.wait_for_function(CELL_AND_MODEL, polling=10).json_value().split("\n")
+            models.add(model)
             page.keyboard.press(keys[name])
-            time.sleep(max(0, start + (i + 1) / rate - time.perf_counter()))
+            time.sleep(max(0, due - time.perf_counter()))
         page.wait_for_function(f"latencies.length === {n_labels}")
-        latencies = page.evaluate("latencies")
-    median, p95, longest = np.percentile(latencies, [50, 95, 100]).round(1).tolist()
-    return {
-        "first_cell_s": round(first_cell, 1),
-        "models_seen": len(fits) - 1,
-        "median_ms": median,
-        "p95_ms": p95,
-        "max_ms": longest,
-    }
+        page.wait_for_selector("[data-saved=saved]")
+        return page.evaluate("latencies"), len(models) - 1
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--masks", type=Path)
-    parser.add_argument("--types", type=Path)
-    parser.add_argument("--cells", type=int, default=6000, help="the size of the simulated tissue")
-    parser.add_argument("--labels", type=int, default=150)
-    parser.add_argument("--rate", type=float, default=2, help="labels a second")
-    args = parser.parse_args()
-
-    data = load(args)
-    ff.pp.normalize(data)
-    table = get_table(data)
-    truth = answers(table, args.types).astype(object)
+def measure(folder, n_labels):
+    data, truth = load(folder)
     types = list(truth.value_counts().index[:9])
     keys = truth.map({name: str(i + 1) for i, name in enumerate(types)}).fillna("0")
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        with ff.tl.annotate(data, types, journal=Path(folder, "j.jsonl"), open_browser=False, block=False) as viewer:
-            opening = round(time.perf_counter() - start, 1)
-            figures = measure(viewer.url, keys, args.labels, args.rate)
-    assert table.obs["ff_label"].notna().sum() == args.labels
-    print(json.dumps({"cells": table.n_obs, "open_s": opening, **figures, "load": round(os.getloadavg()[0], 1)}))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        contextlib.redirect_stdout(io.StringIO()),
+        ff.tl.annotate(data, types, journal=Path(scratch, "labels.jsonl"), open_browser=False, block=False) as viewer,
+    ):
+        latencies, n_models = press_keys(viewer.url, keys, n_labels)
+    assert data["table"].obs["ff_label"].notna().sum() == n_labels
+    figures = dict(zip(["median_ms", "p95_ms", "max_ms"], np.percentile(latencies, [50, 95, 100]), strict=True))
+    return {"data": folder.name, "cells": len(truth), "models": n_models, **figures, "load": os.getloadavg()[0]}
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--labels", type=int, default=300)
+    arguments = parser.parse_args()
+    results = pd.DataFrame([measure(folder, arguments.labels) for folder in arguments.folders])
+    print(results.round(1).to_string(index=False))
+    sys.exit(int((results["median_ms"] >= MEDIAN_MS).any() or (results["p95_ms"] >= P95_MS).any()))

@@ -108,8 +108,14 @@ class Journal:
         self._seen = b""
         if self.path.is_dir():
             raise ValueError(f"The journal {self.path} is a folder. Name a file, such as labels.jsonl.")
-        if self.path.exists():
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Read what other writers have added. True if there was any."""
+        before = len(self._seen)
+        if self.path.exists() and self.path.stat().st_size != before:
             self._take(self.path.read_bytes())
+        return len(self._seen) != before
 
     def append(self, *actions: Action) -> bool:
         """Add actions, all or none, and return once they are on disk. True if another writer had added some."""

@@ -4,7 +4,9 @@ import re
 import subprocess
 import sys
 
+import image_files
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from viewer_support import actions, cell, count_of, labels_of, press, saved, showing
@@ -35,7 +37,8 @@ def test_keys_label_skip_go_back_and_undo_with_no_click_first(tissue, annotate, 
     showing(page, typed)
     page.keyboard.press("Backspace")
     showing(page, skipped)
-    page.keyboard.type("Mast")
+    page.keyboard.type("Mast\n")
+    expect(page.get_by_role("dialog")).to_contain_text("Add the type “Mast”?")
     press(page, "Enter")
     showing(page, typed)
     assert labels_of(table) == {first: "Fibroblast", unknown: "Unknown", skipped: "Mast"}
@@ -49,6 +52,36 @@ def test_keys_label_skip_go_back_and_undo_with_no_click_first(tissue, annotate, 
     expect(page.get_by_role("dialog", name="Keys")).to_be_visible()
     saved(page)
     assert len(labels_of(table)) == 4
+
+
+def test_keys_faster_than_the_page_label_only_the_cell_that_is_drawn(tissue, annotate, visit):
+    page = visit(annotate(tissue, TYPES).url)
+    cell(page)
+    page.evaluate("""() => {
+        const { dataset } = document.querySelector(".ff-app");
+        window.seen = [];
+        addEventListener("keydown", ({ key }) => seen.push([dataset.cell, key]), true);
+    }""")
+    page.keyboard.type("123456789" * 4)
+    saved(page)
+    meant = [(name, TYPES[int(key) - 1]) for name, key in page.evaluate("seen") if name]
+    assert len(meant) > 1
+    assert sorted(labels_of(tissue["table"]).items()) == sorted(meant)
+
+
+def test_a_qptiff_opens_with_its_qupath_export(annotate, visit, tmp_path):
+    image, mask = image_files.pixels(), image_files.cell_mask()
+    ids = image_files.write_geojson(tmp_path / "cells.geojson", mask)
+    export = pd.DataFrame(image_files.means(image, mask), columns=[f"{n}: Cell: Mean" for n in image_files.NAMES])
+    export[["Centroid X µm", "Centroid Y µm"]] = (image_files.centres(mask) + 0.5) / 2
+    export.assign(**{"Image": "scan.qptiff", "Object ID": ids}).to_csv(tmp_path / "cells.tsv", sep="\t", index=False)
+    sdata = ff.io.read_images(image_files.write_qptiff(tmp_path / "scan.qptiff", image), table=tmp_path / "cells.tsv")
+    page = visit(annotate(sdata, TYPES).url)
+    expect(page.locator(".ff-tile")).to_have_count(len(image_files.NAMES))
+    expect(page.locator(".ff-label .ff-scale")).to_contain_text("µm")
+    name = press(page, "1")
+    assert labels_of(sdata["table"]) == {name: "Tumour"}
+    assert sdata["table"].obs["cell_id"][name] in ids
 
 
 def test_a_click_on_a_neighbour_labels_the_cell_under_the_pointer(tissue, annotate, visit):
@@ -150,6 +183,7 @@ def test_a_bare_table_works_in_two_tabs_and_its_names_stay_text(annotate, visit)
     one, two = visit(viewer.url), visit(viewer.url)
     first = press(one, "1")
     count_of(two, 1)
+    expect(two.locator(".ff-given b")).to_have_text(markup)
     press(two, " ")
     second = press(two, "2")
     for key in "]]":
@@ -194,8 +228,8 @@ def script(tmp_path):
 
     yield start
     for process in processes:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
 
 
 def test_a_script_killed_with_a_torn_line_resumes_and_returns_on_finish(script, visit, tmp_path):

@@ -5,13 +5,17 @@ import struct
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+import image_files
 import numpy as np
 import pytest
 import websocket
 from viewer_support import actions, labels_of
 
 import fluoroforest as ff
+from fluoroforest._identity import describe
 from fluoroforest._imaging.slide import Slide
+from fluoroforest._journal import Journal
+from fluoroforest._viewer.display import _composite
 from fluoroforest._viewer.pixels import _from_pyramid
 
 
@@ -36,8 +40,9 @@ class Client:
             raise RuntimeError(message["error"])
         return message["result"]
 
-    def label(self, rows, name):
-        self("label", rows=rows, types=[name] * len(rows), suggested=[None] * len(rows), via="key")
+    def label(self, rows, name, was=None):
+        n = len(rows)
+        self("label", rows=rows, types=[name] * n, was=[was] * n, suggested=[None] * n, via="key")
 
     def until(self, condition):
         while not condition(self.state):
@@ -119,7 +124,7 @@ def test_a_slip_is_queued_for_a_second_look(taught, annotate):
     client("set_mode", mode="suspects")
     queue = {card["row"]: card for card in client.until(lambda state: state["queue"])["queue"]}
     assert (queue[slip]["label"], queue[slip]["likely"][0][0]) == ("Fibroblast", "Tumour")
-    client.label([slip], "Tumour")
+    client.label([slip], "Tumour", was="Fibroblast")
     assert slip not in [card["row"] for card in client.state["queue"]]
 
 
@@ -145,12 +150,38 @@ def test_renames_merges_and_their_undoing_reach_cells_that_were_absent(table, an
     assert labels_of(whole) == {names[0]: "A", names[1]: "Mono/Neu", names[399]: "A"}
 
 
+def test_a_merge_reaches_the_labels_that_the_table_came_with_but_none_that_it_gains_later(table, annotate):
+    names = table.obs_names
+    ff.pp.add_labels(table, {names[0]: "Treg"})
+    resumed, classified = table.copy(), table.copy()
+    viewer = annotate(table, ["CD4 T", "Treg"])
+    Client(viewer)("rename_type", old="Treg", new="CD4 T")
+    ff.pp.add_labels(resumed, {names[1]: "Treg"})
+    annotate(resumed)
+    assert labels_of(resumed) == {names[0]: "CD4 T", names[1]: "Treg"}
+    ff.pp.add_labels(classified, viewer.journal, overwrite=True)
+    assert labels_of(classified) == {names[0]: "CD4 T"}
+
+
+def test_a_label_from_another_process_is_replaced_only_by_someone_who_has_seen_it(table, annotate):
+    viewer = annotate(table, ["A", "B"])
+    client = Client(viewer)
+    Journal(viewer.journal).append({"action": "label", "cells": [describe(table, np.array([3]))[0] | {"label": "A"}]})
+    with pytest.raises(RuntimeError, match="meanwhile been labelled A"):
+        client.label([2, 3], "B")
+    assert labels_of(table) == {table.obs_names[3]: "A"}
+    client.label([3], "B", was="A")
+    assert labels_of(table) == {table.obs_names[3]: "B"}
+
+
 def test_an_older_table_is_brought_up_to_date_but_a_label_made_elsewhere_is_kept(table, annotate):
-    client = Client(annotate(table, ["A", "B"]))
+    viewer = annotate(table, ["A", "B"])
+    client = Client(viewer)
     client.label([0, 1, 2], "A")
     older = table.copy()
-    client.label([0], "B")
-    client.label([1], None)
+    client.label([0], "B", was="A")
+    client.label([1], None, was="A")
+    viewer.close()
     ff.pp.add_labels(older, {table.obs_names[2]: "Mine"}, overwrite=True)
     with pytest.warns(UserWarning, match="disagree on 1 cells"):
         annotate(older)
@@ -159,7 +190,8 @@ def test_an_older_table_is_brought_up_to_date_but_a_label_made_elsewhere_is_kept
 
 def test_a_new_segmentation_gets_no_labels_but_is_told_how(table, annotate):
     again = table.copy()
-    Client(annotate(table, ["A"])).label([5], "A")
+    with annotate(table, ["A"]) as viewer:
+        Client(viewer).label([5], "A")
     again.obsm["spatial"] = again.obsm["spatial"] + 0.4
     with pytest.warns(UserWarning, match='by="position"'):
         viewer = annotate(again)
@@ -248,6 +280,24 @@ def test_a_window_holds_the_images_pixels_and_the_tables_rows(tissue, annotate):
     rows, ids = client.buffers[1].view("<i4"), np.asarray(tissue["core2_cells"][30:50, 40:90]).ravel()
     assert np.array_equal(rows < 0, ids == 0)
     assert list(tissue["table"].obs_names[rows[ids > 0]]) == [f"core2_{i}" for i in ids[ids > 0]]
+
+
+def test_the_first_composite_finds_lineage_markers_as_scanners_name_them():
+    channels = ["CD45 (Opal 480)", "CD4 (Opal 520)", "Dy162_CD8a", "CD20-Ga", "CD20", "Pax-5", "191Ir_DNA1", "CD40"]
+    assert set(_composite(channels, channels)) == {"CD4 (Opal 520)", "Dy162_CD8a", "CD20", "191Ir_DNA1"}
+
+
+def test_a_marker_that_no_cell_has_looks_dark_and_a_stain_bright(annotate):
+    mask = image_files.cell_mask()
+    image = np.random.default_rng(0).normal(100, 10, (2, *mask.shape))
+    image[0, mask == 5] += 300
+    sdata = ff.io.read_images(image, masks=mask, channels=["CD4", "CD8"])
+    ff.pp.quantify(sdata)
+    stained, absent = (
+        (np.percentile(plane[mask == 5], 95) - shown["low"]) / (shown["high"] - shown["low"])
+        for plane, shown in zip(image, Client(annotate(sdata, ["A"]))("hello")["channels"], strict=True)
+    )
+    assert absent < 0.3 < 0.8 < stained
 
 
 @pytest.mark.parametrize("n_levels", [1, 2])

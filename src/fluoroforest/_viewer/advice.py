@@ -66,8 +66,9 @@ class Advice:
 
     def _named(self, cell_type: str) -> list[int]:
         """The markers in a type's name. Anyone asked about a "CD4 T cell" looks for CD4 first."""
-        words = re.findall(r"\w+", cell_type.casefold())
-        return [i for i, marker in enumerate(self.tissue.markers) if marker.casefold() in words]
+        words = set(re.findall(r"[^\W_]+", cell_type.casefold()))
+        markers = map(str.casefold, self.tissue.markers)
+        return [i for i, marker in enumerate(markers) if words & {marker, *re.findall(r"cd\d+", marker)}]
 
     def profile(self, name: str) -> list[int]:
         """The usual level of each marker in a type."""

@@ -1,6 +1,6 @@
 """A person's decisions. Each goes to the journal first, and reaches the table only once it is on disk."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,12 @@ class Book:
         labels = _obs.labels(self.table)
         self.types.update(self.table, self.journal.contents, labels.categories)
         return labels
+
+    def catch_up(self) -> None:
+        """Take in what another process has added to the journal."""
+        self.labels()
+        if self.journal.refresh():
+            self._restore()
 
     def label(self, rows: np.ndarray, names: Sequence[str | None], suggested: Sequence[str | None], via: str) -> None:
         """Give each cell a type, or None to remove its label. `suggested` is what the person was shown."""
@@ -107,10 +113,7 @@ class Book:
 
         def undo() -> None:
             cells = {_identity.key(cell): cell for cell in journalled + _identity.describe(self.table, rows)}
-            back = [
-                cell | {"label": old, "was": other, "suggested": None, "accepted": False} for cell in cells.values()
-            ]
-            self._append({"action": "add_type", "name": old}, {"action": "label", "via": "undo", "cells": back})
+            self._append({"action": "add_type", "name": old}, _relabelling(cells.values(), str(other), old, "undo"))
             set_labels(self.table, rows, old, colors=self.types.colors)
 
         self.steps.append(Step(f"merging {old} into {other}", undo))
@@ -156,9 +159,14 @@ class Book:
         marks.set_chosen(self.table, rows, in_round)
 
     def _rename(self, old: str, new: str) -> None:
-        self._append({"action": "rename_type", "old": old, "new": new})
+        rows = np.flatnonzero(_obs.labels(self.table) == old)
+        # Labels that came with the table are named one by one, so that those it gains later are never renamed.
+        journalled = {key for key, entry in self.journal.contents.entries.items() if entry.label == old}
+        others = [cell for cell in _identity.describe(self.table, rows) if _identity.key(cell) not in journalled]
+        relabelling = [_relabelling(others, old, new, "rename")] if others else []
+        self._append({"action": "rename_type", "old": old, "new": new}, *relabelling)
         self.types.colors.setdefault(new, self.types.colors[old])
-        set_labels(self.table, np.flatnonzero(_obs.labels(self.table) == old), new, colors=self.types.colors)
+        set_labels(self.table, rows, new, colors=self.types.colors)
 
     def _set_excluded(self, rows: np.ndarray, excluded: bool) -> None:
         rows = rows[_obs.excluded(self.table)[rows] != excluded]
@@ -185,9 +193,17 @@ class Book:
         cells = cells[cells["row"] >= 0]
         for excluded in (True, False):
             self._set_excluded(cells.loc[cells["excluded"].isin([excluded]), "row"].to_numpy(), excluded)
-        for chosen, audit in ((cells[cells["label"].notna()], False), (cells[cells["audit"]], True)):
+        for chosen, audit in (
+            (cells[cells["label"].notna() & (cells["round"] > 0)], False),
+            (cells[cells["audit"]], True),
+        ):
             if len(chosen):
                 marks.set_chosen(self.table, chosen["row"].to_numpy(), chosen["round"].to_numpy(), audit)
         self._audit_saved[cells.loc[cells["audit"], "row"].to_numpy()] = True
         self.labels()
         return notices
+
+
+def _relabelling(cells: Iterable[_identity.Cell], was: str, label: str, via: str) -> _journal.Action:
+    change = {"label": label, "was": was, "suggested": None, "accepted": False}
+    return {"action": "label", "via": via, "cells": [cell | change for cell in cells]}

@@ -12,7 +12,7 @@ from .tissue import Tissue
 NO_TYPE, UNKNOWN, EXCLUDED = -1, -2, -3
 
 _EXAMPLES = 4
-_BRIGHTEST = 10
+_BRIGHTEST = 6
 
 
 def cards(
@@ -31,7 +31,7 @@ def cards(
             "excluded": bool(now.excluded[row]),
             "reason": reason,
             "levels": tissue.levels(scores[i]).tolist(),
-            "lead": np.argsort(-scores[i])[:_BRIGHTEST].tolist(),
+            "lead": [int(marker) for marker in np.argsort(-scores[i])[:_BRIGHTEST] if scores[i, marker] > 1],
             "likely": [],
         }
         if advice is not None and probabilities is not None and not now.audit[row]:
@@ -70,7 +70,7 @@ def points(
     """
     rows = tissue.places[place].rows
     if box is not None:
-        x, y = tissue.xy[rows].T
+        x, y = tissue.places[place].positions
         rows = rows[(x >= box[0]) & (y >= box[1]) & (x <= box[2]) & (y <= box[3])]
     total, rows = len(rows), rows[:most]
     position = {name: i for i, name in enumerate(now.cell_types)}

@@ -8,23 +8,26 @@ from scipy.spatial import KDTree
 
 from .._features import survey
 from .._imaging.slide import Slide
+from .._imaging.stains import guess_nuclear
 from .pixels import Pixels
 from .tissue import Tissue
 
 # The first composite. CD4 and CD8 get the pair of colours that most eyes, colour-blind ones too, tell apart best.
 _LINEAGES = {
-    "#1c34b8": r"dapi.* hoechst.* (ds)?dna.* histoneh3 hh3 nucle(i|us|ar)",
     "#00e64d": r"cd4",
     "#ff29d9": r"cd8a?",
-    "#ff8a00": r"cd20 cd19 pax5 cd79a",
+    "#ff9d00": r"cd20 cd19 pax5 cd79a",
     "#00d9ff": r"cd68 cd163 cd14 f480",
     "#c8c8c8": r"panck pan(cyto)?keratin (cyto)?keratin ck ecad(herin)? epcam sox10",
-    "#ff3b30": r"foxp3",
+    "#ff1e00": r"foxp3",
 }
+_NUCLEAR_COLOR = "#1c34b8"
 COLORS = [*_LINEAGES, "#9d7bff"]
 _FEWEST_IN_COMPOSITE = 4
 _SURVEYED_WINDOWS = 8
 _SIDE = 96
+_LEAST_SIGNAL_TO_NOISE = 12
+_RARE_SHARE = 0.08
 
 
 def default_display(tissue: Tissue, pixels: Pixels) -> dict[str, Any]:
@@ -46,7 +49,8 @@ def default_display(tissue: Tissue, pixels: Pixels) -> dict[str, Any]:
     scores, colors = tissue.scores(rows), _composite(pixels.channels, tissue.markers)
     channels = []
     for name, planes_seen in anywhere.items():
-        low, high = np.percentile(np.concatenate(planes_seen or [np.zeros(1)]), [20, 99.9]).tolist()
+        seen = np.concatenate(planes_seen or [np.zeros(2)])
+        low, high = np.percentile(seen, [20, 99.9]).tolist()
         if name in tissue.markers:
             # Random windows miss a rare marker, whose noise would then be stretched to look like signal.
             ranked = rows[np.argsort(-scores[:, tissue.markers.index(name)])]
@@ -56,24 +60,30 @@ def default_display(tissue: Tissue, pixels: Pixels) -> dict[str, Any]:
                 if name in _slide(tissue, row).channels
             ]
             peaks = [
-                np.percentile(_around(tissue, pixels, row, round(1.3 * diameter), name, blur), 97) for row in bright
+                np.percentile(_around(tissue, pixels, row, round(1.3 * diameter), name, blur), 94) for row in bright
             ]
             high = float(np.median(peaks)) if peaks and np.median(peaks) > low else high
+        # Nor may a marker that no cell has: its grain, from one pixel to the next, stays dark.
+        high = max(high, low + _LEAST_SIGNAL_TO_NOISE * float(np.median(np.abs(np.diff(seen)))))
         high = high if high > low else low + 1
         low += 0.04 * (high - low)
-        channels.append({"name": name, "low": low, "high": high, "on": name in colors, "color": colors.get(name)})
+        shown = {"on": name in colors, "color": colors.get(name), "counterstain": colors.get(name) == _NUCLEAR_COLOR}
+        is_rare = bool((seen > low + (high - low) / 4).mean() < _RARE_SHARE)
+        channels.append({"name": name, "low": low, "high": high, "rare": is_rare, **shown})
     return {"channels": channels, "diameter": diameter, "blur": blur}
 
 
 def _composite(channels: list[str], markers: list[str]) -> dict[str, str]:
-    plain = {name: re.sub(r"[\W_]", "", name).lower() for name in channels}
-    colors = {}
+    words = {name: re.findall(r"[^\W_]+", name.lower()) for name in sorted(channels, key=len)}
+    # "Pax-5" is one word, and "CD8 (Opal 570)" several.
+    spellings = [(name, word) for name, own in words.items() for word in ("".join(own), *own)]
+    colors = {nuclear: _NUCLEAR_COLOR} if len(channels) > 1 and (nuclear := guess_nuclear(channels)) else {}
     for color, patterns in _LINEAGES.items():
-        matches = (name for pattern in patterns.split() for name in channels if re.fullmatch(pattern, plain[name]))
+        matches = (name for pattern in patterns.split() for name, word in spellings if re.fullmatch(pattern, word))
         if found := next(matches, None):
             colors[found] = color
     others = (name for name in dict.fromkeys([*markers, *channels]) if name in channels and name not in colors)
-    spare = [color for color in COLORS[1:] if color not in colors.values()]
+    spare = [color for color in COLORS if color not in colors.values()]
     return colors | dict(zip(others, spare[: max(0, _FEWEST_IN_COMPOSITE - len(colors))], strict=False))
 
 
@@ -108,7 +118,7 @@ def _diameter(tissue: Tissue, rows: np.ndarray) -> float:
 
 def _spacing(tissue: Tissue) -> float:
     """The usual distance between neighbours, which stands in for the size of a cell where there is no mask."""
-    xy = tissue.xy[max((place.rows for place in tissue.places), key=len)]
+    xy = max((place.positions.T for place in tissue.places), key=len)
     if len(xy) < 2:
         return 10.0
     near = xy[np.argsort(np.abs(xy - xy[0]).max(axis=1))[:2000]]

@@ -172,7 +172,7 @@ def _columns_for(names: Sequence[str], now: Moment) -> dict[str, list[int]]:
     on_offer = {spelling_key(name): name for name in now.cell_types}
     columns: dict[str, list[int]] = {}
     for i, name in enumerate(names):
-        if found := on_offer.get(spelling_key(now.renamed.get(name, name))):
+        if found := on_offer.get(spelling_key(name)) or on_offer.get(spelling_key(now.renamed.get(name, name))):
             columns.setdefault(found, []).append(i)
     return columns
 

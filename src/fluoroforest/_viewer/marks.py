@@ -57,11 +57,7 @@ def set_qc(table: AnnData, rows: np.ndarray, reasons: Sequence[str | None]) -> N
 
 def restore_labels(table: AnnData, journal: _journal.Journal, cells: pd.DataFrame) -> list[str]:
     """Bring the table's labels up to date with the journal's `cells`. Returns what the person should be told."""
-    notices, renamed = [], journal.contents.renamed
-    labels = _obs.labels(table)
-    if outdated := [name for name in labels.categories if name in renamed]:
-        rows = np.flatnonzero(labels.isin(outdated))
-        set_labels(table, rows, [renamed[name] for name in labels[rows]])
+    notices, labels = [], _obs.labels(table)
     here = cells[(cells["row"] >= 0) & cells["earlier"].astype(bool)]
     now = names_of(labels[here["row"].to_numpy()])
     # A label that the journal never saw was made elsewhere, and perhaps later.

@@ -88,6 +88,7 @@ class Protocol:
         if op not in self._actions:
             raise ValueError(f"The request {op!r} is not known. Reload the page.")
         with self.session.lock:
+            self.session.book.catch_up()
             result = self._actions[op](**args)
             self.session.loop.wake()
             with suppress(ValueError):  # the action is saved, whatever has happened to the table since

@@ -36,11 +36,15 @@ class Queue:
         rows = self.rows[(now.labels.codes[self.rows] < 0) & ~now.excluded[self.rows]]
         return rows[~np.isin(rows, list(self.skipped))]
 
-    def upcoming(self, now: Moment, suspects: Iterable[int], n: int) -> tuple[list[tuple[int, str]], int]:
-        """The next `n` cells, each with the reason that it is offered, and how many there are in all."""
+    def doubted(self, now: Moment, suspects: Iterable[int]) -> np.ndarray:
+        """The `suspects` that still want a second look."""
+        trainable, passed = now.trainable, self.skipped | self.reviewed
+        return np.array([row for row in suspects if trainable[row] and row not in passed], int)
+
+    def upcoming(self, now: Moment, doubted: np.ndarray, n: int) -> list[tuple[int, str]]:
+        """The next `n` cells, each with the reason that it is offered."""
         if self.mode == "suspects":
-            trainable, passed = now.trainable, self.skipped | self.reviewed
-            rows, reason = np.array([row for row in suspects if trainable[row] and row not in passed], int), "suspect"
+            rows, reason = doubted, "suspect"
         else:
             rows, reason = self.waiting(now), "useful"
             rows = rows[now.audit[rows]] if self.mode == "audit" else rows
@@ -48,4 +52,4 @@ class Queue:
         cells = {row: "similar" for row in self.similar if is_open[row] and row not in self.skipped}
         for row in rows[:n].tolist():
             cells.setdefault(row, reason)
-        return list(cells.items())[:n], len(rows)
+        return list(cells.items())[:n]

@@ -57,7 +57,8 @@ class Session:
             labelled = np.flatnonzero((now.labels.codes >= 0) & ~now.excluded)
             totals = np.bincount(now.labels.codes[labelled], minlength=len(now.labels.categories))
             counts = dict(zip(now.labels.categories, totals.tolist(), strict=True))
-            upcoming, n_left = self.queue.upcoming(now, fit.suspects, _SHOWN_AHEAD)
+            suspects = self.queue.doubted(now, fit.suspects)
+            upcoming = self.queue.upcoming(now, suspects, _SHOWN_AHEAD)
             self._n_waiting = len(self.queue.waiting(now))
             shown = cards(self.tissue, now, fit, [row for row, _ in upcoming], [reason for _, reason in upcoming])
             audit = now.audit & ~now.excluded
@@ -83,7 +84,7 @@ class Session:
                 },
                 "mode": self.queue.mode,
                 "queue": shown,
-                "left": n_left,
+                "suspects": len(suspects),
                 "skipped": len(self.queue.skipped),
                 "choosing": self.queue.mode == "useful" and not self._exhausted and not self._problem,
                 "examples": examples(self.tissue, now),
@@ -105,17 +106,23 @@ class Session:
             raise ValueError("These are not cells of the table. Reload the page.")
         return found
 
-    def label(self, rows: list[int], types: list[str | None], suggested: list[str | None], via: str) -> None:
-        """Label cells."""
+    def label(
+        self, rows: list[int], types: list[str | None], was: list[str | None], suggested: list[str | None], via: str
+    ) -> None:
+        """Label cells. `was` and `suggested` are what the page showed of each."""
         found, audit = self.rows(rows), _obs.flag(self.book.table, _keys.AUDIT)
-        if not len(rows) == len(set(rows)) == len(types) == len(suggested):
+        if not len(rows) == len(set(rows)) == len(types) == len(was) == len(suggested):
             raise ValueError("Each cell needs exactly one type.")
         if any(audit[row] and shown is not None for row, shown in zip(rows, suggested, strict=True)):
             raise ValueError(
                 "This cell has just been drawn for the audit, which is blind. It is shown again without a suggestion."
             )
-        self.queue.reviewed |= set(found[self.book.labels().codes[found] >= 0].tolist())
+        labels = marks.names_of(self.book.labels()[found])
+        for row, label, shown, wanted in zip(rows, labels, was, types, strict=True):
+            if label not in (None, shown, wanted):
+                raise ValueError(f"{self.tissue.spot(row)['name']} has meanwhile been labelled {label} elsewhere.")
         self.book.label(found, types, suggested, via)
+        self.queue.reviewed |= {row for row, shown in zip(rows, was, strict=True) if shown is not None}
 
     def skip(self, row: int) -> None:
         """Pass over a cell for now."""

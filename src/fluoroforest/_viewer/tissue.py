@@ -25,6 +25,8 @@ class Place:
     slide: Slide | None
     rows: np.ndarray
     """In random order, so that the first few stand for all."""
+    positions: np.ndarray
+    """The x and the y of those rows, side by side in memory, since they are searched for every cell shown."""
 
 
 class Tissue:
@@ -65,7 +67,8 @@ class Tissue:
         for pair, rows in zip(pairs, np.split(order, np.cumsum(np.bincount(self.place_of))[:-1]), strict=True):
             sample, image = pair // len(image_names), image_names[pair % len(image_names)]
             name = samples.categories[sample] + (f" · {image}" if parts[sample] > 1 and image else "")
-            self.places.append(Place(name, slides.get(image), rows[np.isfinite(self.xy[rows]).all(axis=1)]))
+            placed = rows[np.isfinite(self.xy[rows]).all(axis=1)]
+            self.places.append(Place(name, slides.get(image), placed, self.xy[placed].T.copy()))
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """Cells × markers, as standard scores. What was not measured counts as the mean."""
@@ -88,7 +91,7 @@ class Tissue:
         """The name, extent and scale of each place."""
         described, units = [], self.table.obs.get(_keys.SPATIAL_UNIT)
         for place in self.places:
-            xy, slide = self.xy[place.rows], place.slide
+            xy, slide = place.positions.T, place.slide
             in_microns = units is not None and units.iloc[place.rows[:1]].isin([_keys.MICRONS]).any()
             described.append(
                 {

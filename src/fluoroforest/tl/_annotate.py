@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
+from socket import gethostname
+from urllib.parse import urlsplit
 
 import numpy as np
 
@@ -109,16 +111,20 @@ def annotate(
             record,
             given if given is not None else record.contents.given_types or clean_names(learner.prior_types),
         )
+        # Before the retraining starts, whose libraries switch warnings off for all threads now and then.
+        for notice in book.notices:
+            warn(notice)
         viewer = Viewer(Session(book, tissue, learner, generator), sock)
         unless_opened.pop_all()
 
-    for notice in book.notices:
-        warn(notice)
     print(f"Labels are saved in {viewer.journal}", flush=True)
     if as_widget:
         viewer._ipython_display_()
         return viewer
     print(f"Label cells on this page:\n\n{viewer.url}\n", flush=True)
+    if "SSH_CONNECTION" in os.environ:
+        number = urlsplit(str(viewer.url)).port
+        print(f"On your own computer, first run: ssh -N -L {number}:127.0.0.1:{number} {gethostname()}\n", flush=True)
     if open_browser:
         viewer._open_browser()
     if block or (block is None and not in_notebook()):

@@ -14,7 +14,7 @@ class App {
     refocusOn("change", ({ target }) => target.matches("select, [type=range], [type=checkbox], [type=color]"));
     parent.append(this.root);
     this.link = new Link(connect, {
-      onPush: ({ state, error }) => (error ? this.complain(new Error(error)) : this.info && this.update(state)),
+      onPush: ({ state, error }) => (error ? this.complain(new Error(error)) : this.update(state)),
       onStatus: (status, before) => this.connectionChanged(status, before),
     });
     this.link.ping();
@@ -25,16 +25,18 @@ class App {
     try {
       const info = await this.link.request("hello");
       if (!this.info) this.build(info);
-      this.update(info.state);
+      this.update(info.state.serial > this.state.serial ? info.state : this.state);
       if (!this.view) this.open("label");
-      this.focus();
+      // Code being typed in the notebook must not turn into labels.
+      const typedIn = document.activeElement;
+      if (!this.dialog && !(typedIn?.isContentEditable && typedIn.textContent)) this.focus();
     } catch (error) {
       this.complain(error);
     }
   }
 
   build(info) {
-    Object.assign(this, { info, state: info.state, notices: info.notices });
+    Object.assign(this, { info, state: this.state ?? info.state, notices: info.notices });
     this.images = new Images(this);
     this.header = new Header(this);
     this.types = new TypeList(this);
@@ -52,9 +54,10 @@ class App {
   }
 
   update(state) {
-    if (state.serial < this.state.serial) return;
+    if (state.serial < this.state?.serial) return;
     const before = this.state;
     this.state = state;
+    if (!this.info) return; // it overtook the greeting
     this.header.render();
     this.types.render();
     this.view?.update(before);
@@ -79,11 +82,12 @@ class App {
 
   // Resolves to { result } once the action is on disk, or to null after saying why it is not.
   async act(op, args = {}) {
+    const earlier = this.failure;
     this.unsaved++;
     this.header.showSaving();
     try {
       const result = await this.link.request(op, args, PATIENCE_FOR_SAVING_MS);
-      this.failure = null;
+      if (this.failure === earlier) this.failure = null;
       return { result };
     } catch (error) {
       if (error.disk || error.lost || op === "label") this.failure = error;

@@ -63,10 +63,14 @@ function askToFinish(app) {
 function typeAhead(app, firstLetter) {
   const [input, list] = [nameInput(firstLetter), h(".matches", { role: "listbox" })];
   let [options, chosen] = [[], 0];
-  async function pick({ name, isNew }) {
+  const { view } = app;
+  const meant = view.cell?.row;
+  // Adding a type takes a moment, in which the person may have gone on to another cell.
+  const give = (type) => type && app.view === view && (meant ?? view.cell?.row) === view.cell?.row && view.choose(type, "typed");
+  function pick({ name, isNew }) {
     app.dialog.close();
-    const type = isNew ? (await app.act("add_type", { name }))?.result : name;
-    if (type) app.view.choose(type, "typed");
+    if (!isNew) return give(name);
+    ask(app, `Add the type “${name}”?`, h("p", {}, "No type has this name yet."), "Add", async () => give((await app.act("add_type", { name }))?.result));
   }
   function render() {
     const item = (option, i) =>

@@ -12,8 +12,7 @@ class Strip {
   }
 
   show(cell, patch, isNew = true) {
-    const brightest = [...cell.levels.keys()].sort((a, b) => cell.levels[b] - cell.levels[a]);
-    const markers = [...cell.lead, ...brightest].map((marker) => this.channelOf[marker]);
+    const markers = this.app.images.markersFor(cell).map((marker) => this.channelOf[marker]);
     const has = (channel) => patch?.ranges[channel];
     Object.assign(this, { cell, patch, order: [...new Set([...markers, ...this.usual])].filter(has) });
     const shown = isNew ? 0 : this.element.children.length;
@@ -75,14 +74,15 @@ class Profile {
     this.element = h("section.profile", {}, h(".heading", {}, "Marker profile"), this.key, this.list);
   }
 
-  show({ levels, likely, profiles = [] }) {
+  show(cell) {
+    const { levels, likely, profiles = [] } = cell;
     const types = likely.slice(0, profiles.length).map(([name]) => name);
     const [first, second] = [0, 1].map((i) => (types[i] === undefined ? "transparent" : this.app.colorOf(types[i])));
     setCss(this.element, { "--first": first, "--second": second });
     const entry = (kind, text) => h("span", {}, h(`i.${kind}`), text);
     fill(this.key, entry("own", "This cell"), entry("all", "Tissue"), types.map((name, i) => entry(i ? "second" : "first", name)));
     this.rows.forEach((row, i) => setCss(row, { "--own": levels[i], "--a": profiles[0]?.[i] ?? 0, "--b": profiles[1]?.[i] ?? 0 }));
-    fill(this.list, [...levels.keys()].sort((a, b) => levels[b] - levels[a]).map((i) => this.rows[i]));
+    fill(this.list, this.app.images.markersFor(cell).map((i) => this.rows[i]));
   }
 }
 

@@ -1,6 +1,6 @@
 // Many cells of one predicted type, or of a confused pair, to confirm or fix at once.
 
-const GALLERY_ORDERS = [["unsure", "Least sure first"], ["random", "At random"], ["sure", "Surest first"], ["labelled", "Already labelled"]];
+const GALLERY_ORDERS = [["random", "At random"], ["unsure", "Least sure first"], ["sure", "Surest first"], ["labelled", "Already labelled"]];
 const TILE_SIZE = 128;
 
 class GalleryView {
@@ -12,7 +12,7 @@ class GalleryView {
       this.load();
     };
     this.subject = h("select.input", { "aria-label": "Type or pair", onchange: restart });
-    this.order = setOptions(h("select.input", { "aria-label": "Order", onchange: restart }), GALLERY_ORDERS, "unsure");
+    this.order = setOptions(h("select.input", { "aria-label": "Order", onchange: restart }), GALLERY_ORDERS, "random");
     this.channel = h("select.input", { "aria-label": "Marker", onchange: () => this.showAlone(this.channel.value === "" ? null : Number(this.channel.value)) });
     [this.grid, this.status, this.legend] = [h(".grid"), h("span.hint"), new Legend(app)];
     this.keys = {
@@ -83,9 +83,9 @@ class GalleryView {
     const { app, cells, alone } = this;
     const { images } = app;
     setOptions(this.channel, [["", "Composite"], ...app.views.label.strip.usual.map((i) => [i, images.channels[i].name])], alone ?? "");
-    // The surest cell shows best which marker the type needs.
+    // The surest cell shows best which markers the type needs.
     const [surest] = cells.toSorted((a, b) => (b.likely[0]?.[1] ?? 0) - (a.likely[0]?.[1] ?? 0));
-    const mix = images.mix(surest, alone);
+    const mix = images.mix(surest && { lead: surest.lead, levels: surest.profiles?.[0] ?? surest.levels }, alone);
     this.legend.render(mix);
     const painting = (this.painting = Promise.all(cells.map((cell) => images.patch(cell, channelsOf(mix)).catch((error) => app.complain(error)))));
     const patches = await painting;
@@ -155,9 +155,9 @@ class GalleryView {
     if (!cells.length || !this.ready || !app.canSave) return;
     this.ready = false;
     const suggested = cells.map((cell) => (cell.label ? null : (cell.likely[0]?.[0] ?? null)));
-    const saved = await app.act("label", { rows: cells.map(({ row }) => row), types: cells.map(typeOf), suggested, via });
+    const saved = await app.act("label", { rows: cells.map(({ row }) => row), types: cells.map(typeOf), was: cells.map(({ label }) => label), suggested, via });
     this.ready = true;
-    if (!saved) return;
+    if (!saved) return app.failure?.disk || app.failure?.lost || this.load();
     for (const cell of cells) cell.label = typeOf(cell);
     this.selected.clear();
     app.toast(`Labelled ${plural(cells.length, "cell")}`);

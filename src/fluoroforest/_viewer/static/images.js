@@ -2,6 +2,7 @@
 
 const CACHED_BYTES = 128e6;
 const GUEST_COLOR = "#ffee00";
+const BRIGHT_LEVEL = 50;
 
 class Images {
   constructor(app) {
@@ -13,14 +14,25 @@ class Images {
     return this.channels.flatMap((channel, i) => (channel.on ? [i] : []));
   }
 
-  // What to draw, as [channel, colour] pairs: one channel `alone` in grey, or the composite. For a `cell` that gains
-  // the brightest of its leading markers, or a cell of a type which the composite lacks would look blank.
+  // The markers in the order that matters for a cell: its leads, those of the composite, then the brightest.
+  markersFor({ lead, levels }) {
+    const brightest = [...levels.keys()].sort((a, b) => levels[b] - levels[a]);
+    const shown = this.composite.map((channel) => this.channelOf.indexOf(channel)).filter((marker) => marker >= 0);
+    return [...new Set([...lead, ...shown, ...brightest])];
+  }
+
+  // What to draw, as [channel, colour] pairs: one channel `alone` in grey, or the composite with the `cell`'s guest.
   mix(cell = null, alone = null) {
     if (alone !== null) return [[alone, "#ffffff"]];
-    const leading = cell && this.guests ? cell.lead.slice(0, 3).filter((marker) => this.channelOf[marker] >= 0) : [];
-    const [brightest] = leading.sort((a, b) => cell.levels[b] - cell.levels[a]);
-    const isGuest = cell?.levels[brightest] > 50 && !this.channels[this.channelOf[brightest]].on;
-    return [...this.composite.map((i) => [i, this.channels[i].color]), ...(isGuest ? [[this.channelOf[brightest], GUEST_COLOR]] : [])];
+    const guest = cell && this.guests ? this.guestOf(cell) : null;
+    return [...this.composite.map((i) => [i, this.channels[i].color]), ...(guest === null ? [] : [[guest, GUEST_COLOR]])];
+  }
+
+  // A cell of a type that the composite lacks would look blank, so its brightest leading marker joins in.
+  // Only a rare one: CD3, say, would flood the picture and drown the difference between CD4 and CD8.
+  guestOf({ lead, levels }) {
+    const [marker] = lead.slice(0, 3).filter((own) => this.channels[this.channelOf[own]]?.rare).sort((a, b) => levels[b] - levels[a]);
+    return levels[marker] > BRIGHT_LEVEL && !this.channels[this.channelOf[marker]].on ? this.channelOf[marker] : null;
   }
 
   // `box` is [left, top, width, height] in units of `step` pixels.
@@ -87,18 +99,21 @@ class PixelWindow {
     const image = new ImageData(this.width, this.height);
     const out = image.data;
     for (let i = 3; i < out.length; i += 4) out[i] = 255;
-    for (const [channel, color] of mix) {
+    // The nuclear stain shows only where markers leave room: added to it, red FOXP3 would pass for magenta CD8.
+    const isBehind = ([channel]) => this.images.channels[channel].counterstain;
+    for (const [channel, color] of mix.toSorted((a, b) => isBehind(a) - isBehind(b))) {
       const at = this.channels.indexOf(channel);
       if (!this.ranges[at]) continue;
-      const { low, high } = this.images.channels[channel];
+      const { low, high, counterstain } = this.images.channels[channel];
       const [least, most] = this.ranges[at];
       const [red, green, blue] = rgb(color);
       const shades = new Float32Array(256);
       for (let b = 0; b < 256; b++) shades[b] = clamp((least + (most - least) * (b / 255) ** 2 - low) / (high - low), 0, 1);
       const plane = this.bytes.subarray(at * size, (at + 1) * size);
       for (let i = 0; i < size; i++) {
-        const shade = shades[plane[i]];
+        let shade = shades[plane[i]];
         if (shade === 0) continue;
+        if (counterstain) shade *= (1 - Math.max(out[4 * i], out[4 * i + 1], out[4 * i + 2]) / 255) ** 2;
         out[4 * i] += shade * red;
         out[4 * i + 1] += shade * green;
         out[4 * i + 2] += shade * blue;

@@ -1,9 +1,10 @@
 // One cell at a time. The next cells are fetched ahead, so a key press draws one without waiting for Python.
 
-const CELLS_ACROSS = 7.5;
-const LARGEST_PIXEL = 5; // on screen; beyond it, coarse images are all blur and no shape
+const CELLS_ACROSS = 5.5;
+const LARGEST_PIXEL = 7.5; // on screen; beyond it, coarse images are all blur and no shape
 const PREFETCHED = 3;
-const QUEUE_NAMES = [["useful", "Most useful cells"], ["suspects", "Labels to check again"], ["audit", "Blind audit"]];
+const REACTION_MS = 400;
+const queueNames = ({ suspects }) => [["useful", "Most useful cells"], ["suspects", `Doubted labels (${count(suspects)})`], ["audit", "Blind audit"]];
 const REASONS = { similar: "More like this", suspect: "Second look" };
 
 class LabelView {
@@ -61,14 +62,26 @@ class LabelView {
     if (this.cell) this.app.state.queue.some(({ row }) => row === this.cell.row) ? this.repaint() : this.advance();
   }
 
-  update() {
+  update(before) {
     const { queue, mode } = this.app.state;
-    setOptions(this.mode, QUEUE_NAMES, mode);
+    setOptions(this.mode, queueNames(this.app.state), mode);
     if (!this.wanted) return this.advance();
-    const fresh = this.cell && queue.find(({ row }) => row === this.cell.row);
-    // A suggestion never changes under the person's finger, but one may arrive, or have to go.
-    if (fresh && (fresh.audit !== this.cell.audit || (fresh.likely.length && !this.cell.likely.length))) this.show(fresh, true);
+    const isIn = (cells) => cells.some(({ row }) => row === this.cell.row);
+    if (this.cell && this.latest(this.cell) !== this.cell) this.show(this.latest(this.cell), true);
+    else if (this.cell && before && isIn(before.queue) && !isIn(queue)) this.noticeLabel(this.cell);
     this.prefetch();
+  }
+
+  // A suggestion never changes under the person's finger, but one may arrive, or have to go.
+  latest(cell) {
+    const fresh = this.app.state.queue.find(({ row }) => row === cell.row);
+    return fresh && (fresh.audit !== cell.audit || (fresh.likely.length && !cell.likely.length)) ? fresh : cell;
+  }
+
+  // The cell on screen may have been labelled in another tab. It stays, since a key may be on its way.
+  async noticeLabel(cell) {
+    const fresh = await this.app.link.request("cell", { row: cell.row }).catch(() => cell);
+    if (this.cell === cell && fresh.label !== cell.label) this.show(fresh, true);
   }
 
   typeMarks() {
@@ -110,7 +123,7 @@ class LabelView {
 
   viewOf(cell) {
     const { width, height } = this.scene;
-    const across = this.app.info.channels.length ? CELLS_ACROSS : 3 * CELLS_ACROSS;
+    const across = this.app.info.channels.length ? CELLS_ACROSS : 4 * CELLS_ACROSS;
     const fitting = Math.max(Math.min(width, height), 100) / (across * this.app.info.diameter);
     const scale = this.scale ?? (this.app.info.places[cell.place].image ? Math.min(fitting, LARGEST_PIXEL) : fitting);
     return { place: cell.place, x: cell.x === null ? null : cell.x + 0.5, y: cell.y + 0.5, scale };
@@ -139,6 +152,7 @@ class LabelView {
     this.scene.measure();
     const [window, patch] = await this.pixelsOf(cell).catch((error) => (this.app.complain(error), []));
     if (this.wanted !== cell) return;
+    if (this.latest(cell) !== cell) return this.show(this.latest(cell), inPlace);
     Object.assign(this, { patch, shown: cell });
     this.empty.hidden = true;
     this.scene.mix = this.app.images.mix(cell);
@@ -193,7 +207,8 @@ class LabelView {
     if (scene.info.image) scene.drawDots(context, clamp(size / 12, 2.5, 5), (i) => points.rows[i] !== shown.row && labelOf(i), true);
     if (this.outlines === 1 && size > 12) scene.drawOutline(context, null, "#ffffff60", 1);
     if (scene.hovered >= 0 && scene.hovered !== shown.row) scene.drawOutline(context, scene.hovered, "#ffffffa0", 1.25);
-    if (size > 12 && scene.drawOutline(context, shown.row, "#000000a0", 4)) return scene.drawOutline(context, shown.row, "#fff", 1.75);
+    // Thin, since a membrane stain lies right under it.
+    if (size > 12 && scene.drawOutline(context, shown.row, "#00000060", 2.75)) return scene.drawOutline(context, shown.row, "#fff", 1.4);
     context.beginPath();
     context.arc(...scene.toScreen(shown.x + 0.5, shown.y + 0.5), Math.max(8, 0.6 * size), 0, 2 * Math.PI);
     Object.assign(context, { strokeStyle: "#fff", lineWidth: 2 });
@@ -218,8 +233,11 @@ class LabelView {
     this.leaving.delete(cell.row);
     if (!saved) {
       this.history = this.history.filter((row) => row !== cell.row);
-      await this.show(cell);
-      if (this.app.canSave) this.undone(null);
+      // A key meant for the cell that was on screen must not land on this one.
+      this.setCell(null);
+      this.wanted = cell;
+      await new Promise((resolve) => setTimeout(resolve, REACTION_MS));
+      if (this.wanted === cell) await (this.app.canSave ? this.visit(cell.row) : this.show(cell));
     } else if (!this.wanted) this.advance();
     return saved;
   }
@@ -227,7 +245,7 @@ class LabelView {
   async choose(type, via) {
     const { cell, app } = this;
     if (!cell || !app.canSave) return;
-    const saved = await this.leave("label", { rows: [cell.row], types: [type], suggested: [cell.likely[0]?.[0] ?? null], via });
+    const saved = await this.leave("label", { rows: [cell.row], types: [type], was: [cell.label], suggested: [cell.likely[0]?.[0] ?? null], via });
     if (saved) app.toast(h("span.hint", {}, "Previous cell"), type && swatch(app.colorOf(type)), h("b", {}, type ?? "label removed"));
   }
 

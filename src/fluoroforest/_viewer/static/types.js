@@ -4,6 +4,7 @@ class TypeList {
   constructor(app) {
     Object.assign(this, { app, rows: new Map(), signature: null });
     this.list = h(".type-list");
+    this.hint = h("p.hint", {}, "No number? Type its name.");
     this.tools = h(".tools");
     this.heading = h("span");
     this.element = h(
@@ -11,6 +12,7 @@ class TypeList {
       {},
       h(".heading", {}, h("span", {}, "Cell types"), this.heading),
       this.list,
+      this.hint,
       h("button.add", { onclick: () => askForNewType(app) }, "+ Add a type"),
       this.tools,
     );
@@ -23,6 +25,8 @@ class TypeList {
     // Rows are kept, so that a retraining in the middle of a click does not swallow it.
     if (signature !== this.signature) {
       this.signature = signature;
+      this.hint.hidden = state.types.length <= 9;
+      this.list.classList.toggle("ff-long", state.types.length > 12);
       this.rows = new Map(types.map((type, i) => [type.name, this.row(type, type === state.unknown ? "0" : i < 9 ? `${i + 1}` : null)]));
       fill(this.list, [...this.rows.values()].map(({ element }) => element));
     }
