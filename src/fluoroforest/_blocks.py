@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from ._distributed import is_dask, run_tasks
+from ._distributed import is_dask, run_tasks, task_rows
 from ._markers import dense
 from ._messages import progress
 from ._parallel import thread_map
@@ -26,14 +27,15 @@ def map_blocks(
     n_jobs: int | None = None,
 ) -> Iterator[tuple[slice, R]]:
     """Each block's rows and ``work(its float32 values, per_cell[rows])``, in order. `work` must not alter them."""
+    results: Iterator[R]
     if is_dask(matrix):
-        matrix = matrix.rechunk({1: -1})
-        blocks = _slices(np.cumsum([0, *matrix.chunks[0]]))
-        tasks = ((matrix.blocks[i], per_cell[rows]) for i, rows in enumerate(blocks))
-        results = run_tasks(partial(_on_dense, work), tasks, n_jobs)
+        runs = task_rows(matrix)
+        blocks = [block for run in runs for block in _blocks(run.start, run.stop)]
+        tasks = ((matrix[run], per_cell[run]) for run in runs)
+        results = chain.from_iterable(run_tasks(partial(_on_blocks, work), tasks, n_jobs))
     else:
         matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
-        blocks = _slices(np.r_[0 : len(per_cell) : _CELLS_PER_BLOCK, len(per_cell)])
+        blocks = _blocks(0, len(per_cell))
         results = thread_map(lambda rows: _on_dense(work, matrix[rows], per_cell[rows]), blocks, n_jobs)
     return zip(blocks, progress(results, description, len(blocks)), strict=True)
 
@@ -49,7 +51,7 @@ def transformed(
     if is_dask(matrix):
         import dask.array as da
 
-        matrix = matrix.rechunk({1: -1})
+        matrix = matrix.rechunk({1: -1}, method="tasks")  # not the cluster's shuffle, which ties all chunks together
         column = da.from_array(per_cell, chunks=matrix.chunks[:1])
         meta = np.empty((0, 0), dtype=np.float32)
         return da.blockwise(partial(_on_dense, work), "ij", matrix, "ij", column, "i", meta=meta)
@@ -63,5 +65,10 @@ def _on_dense(work: Callable[[np.ndarray, np.ndarray], R], block: Any, per_cell:
     return work(dense(block), per_cell)
 
 
-def _slices(edges: np.ndarray) -> list[slice]:
-    return list(map(slice, edges[:-1].tolist(), edges[1:].tolist()))
+def _on_blocks(work: Callable[[np.ndarray, np.ndarray], R], part: Any, per_cell: np.ndarray) -> list[R]:
+    values = dense(part)
+    return [work(values[rows], per_cell[rows]) for rows in _blocks(0, len(values))]
+
+
+def _blocks(start: int, stop: int) -> list[slice]:
+    return [slice(first, min(first + _CELLS_PER_BLOCK, stop)) for first in range(start, stop, _CELLS_PER_BLOCK)]

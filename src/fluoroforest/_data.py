@@ -22,8 +22,12 @@ def is_spatialdata(data: object) -> TypeGuard[SpatialData]:
 
 
 def get_table(data: Data, table_key: str | None = None) -> AnnData:
-    """The table of cells itself, not a copy."""
+    """The table of cells itself, not a copy. Of one from ``read_lazy``, ``obs`` and ``var`` are now in memory."""
     if isinstance(data, AnnData):
+        for name in ("obs", "var"):
+            if hasattr(frame := getattr(data, name), "to_memory"):
+                detach(data)
+                setattr(data, name, frame.to_memory())
         return data
     if not is_spatialdata(data):
         raise TypeError(f"Expected an AnnData or a SpatialData, but got {type(data).__name__}.")

@@ -4,11 +4,15 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from ._parallel import thread_map
 
 R = TypeVar("R")
+
+# Stores come in chunks as small as 1,000 rows, and each task costs milliseconds and carries its own copy of a model.
+_ROWS_PER_TASK = 100_000
 
 
 def run_tasks(work: Callable[..., R], tasks: Iterable[tuple[Any, ...]], n_jobs: int | None = None) -> Iterator[R]:
@@ -35,6 +39,16 @@ def active_client() -> Any | None:
 def is_dask(value: object) -> bool:
     """Whether `value` is a dask collection."""
     return hasattr(value, "__dask_graph__")
+
+
+def task_rows(array: Any) -> list[slice]:
+    """The rows of a dask array, in runs of whole chunks that are each worth a task."""
+    runs, start = [], 0
+    for stop in accumulate(array.chunks[0]):
+        if stop > start and (stop - start >= _ROWS_PER_TASK or stop == array.shape[0]):
+            runs.append(slice(start, stop))
+            start = stop
+    return runs
 
 
 def _computed(value: Any) -> Any:

@@ -9,7 +9,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from . import _keys
-from ._messages import listed
+from ._distributed import is_dask, run_tasks, task_rows
+from ._messages import listed, progress
 
 
 def choose_markers(table: AnnData, markers: str | Sequence[str] | None = None) -> list[str]:
@@ -69,5 +70,15 @@ def marker_values(
     matrix, columns = stored_matrix(table, layer), marker_columns(table, markers)
     if rows is None:
         return np.ascontiguousarray(dense(matrix[:, columns]))
-    unique, back = np.unique(rows, return_inverse=True)  # files and dask read fastest in order
-    return dense(matrix[unique])[np.ix_(back, columns)]
+    unique, back = np.unique(rows, return_inverse=True)  # files read only in order
+    return _rows(matrix, unique)[np.ix_(back, columns)]
+
+
+def _rows(matrix: Any, rows: np.ndarray) -> np.ndarray:
+    if not is_dask(matrix):
+        return dense(matrix[rows])
+    runs = task_rows(matrix)
+    by_run = np.split(rows, np.searchsorted(rows, [run.stop for run in runs]))
+    tasks = [(matrix[run], own - run.start) for run, own in zip(runs, by_run, strict=False) if len(own)]
+    parts = progress(run_tasks(_rows, tasks), "Reading cells", len(tasks))
+    return np.concatenate([np.empty((0, matrix.shape[1]), dtype=np.float32), *parts])

@@ -1,9 +1,11 @@
 """Using the cores: how many there are, compiled kernels, and threads to run them."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
@@ -11,7 +13,10 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Not every scheduler enforces its grant through affinity or cgroups: SLURM, SGE, LSF, PBS.
-_GRANTS = ("SLURM_CPUS_PER_TASK", "NSLOTS", "LSB_DJOB_NUMPROC", "NCPUS")
+_GRANTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "LSB_DJOB_NUMPROC", "NCPUS")
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -41,6 +46,34 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], n_jobs: int | None = 
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def serial_blas(function: F) -> F:
+    """Keep BLAS to one thread during a call.
+
+    It would start one for every core of the node, whatever was granted, and inside each thread of ours.
+    """
+
+    @wraps(function)
+    def limited(*args: Any, **kwargs: Any) -> Any:
+        with _blas_lock:
+            _blas_limits.append(_blas().limit(limits=1))
+        try:
+            return function(*args, **kwargs)
+        finally:
+            # The limit is the process's, and calls on two threads may end in any order: the last restores the first's.
+            with _blas_lock:
+                _blas_limits.pop().restore_original_limits()
+
+    return cast(F, limited)
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 (it has a BLAS of its own, which is found only once loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def kernel(function: F) -> F:

@@ -1,6 +1,6 @@
 import os
-import threading
-import time
+from contextlib import suppress
+from functools import partial
 
 import anndata as ad
 import dask.array as da
@@ -10,10 +10,15 @@ import pytest
 from distributed import Client, LocalCluster
 
 import fluoroforest as ff
+from fluoroforest import _distributed
 
 
-def lazy(adata, values=None):
-    values = da.from_array(adata.X, chunks=(200, 10)) if values is None else values
+@pytest.fixture(autouse=True)
+def several_tasks(monkeypatch):
+    monkeypatch.setattr(_distributed, "_ROWS_PER_TASK", 400)
+
+
+def lazy(adata, values):
     return ad.AnnData(values, obs=adata.obs.copy(), var=adata.var.copy())
 
 
@@ -31,29 +36,45 @@ def assert_same(found, expected):
 
 
 def test_a_dask_table_stays_lazy_and_gives_the_same_results(labelled):
-    assert_same(run(lazy(labelled)), run(labelled))
+    assert_same(run(lazy(labelled, da.from_array(labelled.X, chunks=(200, 10)))), run(labelled))
+
+
+def test_a_file_opened_lazily_gives_the_same_results_for_a_subset(labelled, tmp_path):
+    labelled.write_h5ad(tmp_path / "cells.h5ad")
+    found, expected = ad.experimental.read_lazy(tmp_path / "cells.h5ad"), ad.read_h5ad(tmp_path / "cells.h5ad")
+    assert_same(run(found[100:]), run(expected[100:]))
+
+
+def test_normalize_leaves_the_file_of_a_backed_table_alone(labelled, tmp_path):
+    labelled.write_h5ad(tmp_path / "cells.h5ad")
+    backed = ad.read_h5ad(tmp_path / "cells.h5ad", backed="r+")
+    with pytest.raises(ValueError, match="read_lazy"):
+        ff.pp.normalize(backed)
+    np.testing.assert_array_equal(backed.X[:], labelled.X)
 
 
 @pytest.mark.slow
-def test_a_cluster_gives_the_same_results_when_a_worker_is_killed(labelled, tmp_path):
-    def slowly(block):
-        (tmp_path / str(os.getpid())).touch()
-        time.sleep(0.05)
+def test_a_cluster_gives_the_same_results_when_a_worker_is_killed_in_every_step(labelled, tmp_path):
+    fuse, tester = tmp_path / "fuse", os.getpid()
+
+    def read(block):
+        assert os.getpid() != tester
+        with suppress(FileNotFoundError):
+            fuse.unlink()
+            os.kill(os.getpid(), 9)
         return block
 
-    def kill_one():
-        while not (seen := list(tmp_path.iterdir())):
-            time.sleep(0.01)
-        os.kill(int(seen[0].name), 9)
-
-    values = da.from_array(labelled.X, chunks=(200, -1)).map_blocks(slowly, meta=labelled.X[:0])
-    expected = run(labelled.copy())
+    found = lazy(labelled, da.from_array(labelled.X, chunks=(200, -1)).map_blocks(read, meta=labelled.X[:0]))
+    model = ff.tl.train(labelled)
+    steps = [ff.pp.normalize, partial(ff.tl.sample, n=20), partial(ff.tl.predict, model=model)]
+    for step in steps:
+        step(labelled)
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1") as cluster,
         Client(cluster),
     ):
-        killer = threading.Thread(target=kill_one, daemon=True)
-        killer.start()
-        assert_same(run(lazy(labelled, values)), expected)
-        assert not killer.is_alive()
-    assert not (tmp_path / str(os.getpid())).exists()
+        for step in steps:
+            fuse.touch()
+            step(found)
+            assert not fuse.exists()
+        assert_same(found, labelled)

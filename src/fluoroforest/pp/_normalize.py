@@ -15,9 +15,11 @@ from .._learning.scaling import Recipe, moments
 from .._markers import choose_markers, marker_columns, marker_values, stored_matrix
 from .._messages import check_choice, listed, log
 from .._normalization import Normalization, batches_of, draw, estimate_gains, is_transformed, split_batches
+from .._parallel import serial_blas
 
 
 @shared_arguments
+@serial_blas
 def normalize(
     data: Data,
     *,
@@ -71,6 +73,11 @@ def normalize(
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     _results.record(table)
+    if table.isbacked:
+        raise ValueError(
+            f"This table is backed, so its X is the one in {table.filename}, which normalize would overwrite. "
+            "Open the file with anndata.experimental.read_lazy, or load it with .to_memory()."
+        )
     if layer is None and _keys.RAW in table.layers:
         layer = _keys.RAW
     raw, markers = stored_matrix(table, layer), list(table.var_names)
@@ -79,7 +86,7 @@ def normalize(
     pooled_rows, batch_rows = draw(table, batches.codes)
     if not len(pooled_rows):
         raise ValueError("There are no cells to normalise: the table is empty, or every cell is excluded.")
-    pooled, sketch = (marker_values(table, markers, layer, rows) for rows in (pooled_rows, batch_rows))
+    pooled, sketch = np.split(marker_values(table, markers, layer, np.r_[pooled_rows, batch_rows]), [len(pooled_rows)])
 
     transform = "none" if is_transformed(table, pooled, layer) else method
     if transform == "none":
@@ -107,7 +114,7 @@ def normalize(
     table.layers[_keys.RAW] = stored_matrix(table, layer)
     table.X = None  # or anndata would write the new values into the old array, which is now the raw layer
     table.X = values
-    stored = Normalization(recipe, batch_key, list(batches.categories), gains, sketch, batches.codes[batch_rows])
+    stored = Normalization(recipe, batch_key, list(batches.categories), gains, sketch.copy(), batches.codes[batch_rows])
     table.uns[_keys.NORMALIZE] = stored.to_uns()
     params = {"method": transform, "clip": percentiles, "align": recipe.reference is not None, "batch_key": batch_key}
     _results.store_params(table, "normalize", params)

@@ -11,11 +11,13 @@ from .._data import Data, copy_if, get_table
 from .._docs import shared_arguments
 from .._drift import warn_of_drift
 from .._learning.classifier import Balance, ClassifierName, Method
+from .._parallel import serial_blas
 from .._scores import cross_validated, store_cv
 from .._training import fit_model, labelled_cells
 
 
 @shared_arguments
+@serial_blas
 def classify(
     data: Data,
     *,

@@ -16,10 +16,11 @@ from .._docs import shared_arguments
 from .._learning import clustering
 from .._markers import choose_markers, marker_columns, marker_values, stored_matrix
 from .._messages import check_choice, log
-from .._parallel import thread_count
+from .._parallel import serial_blas, thread_count
 
 
 @shared_arguments
+@serial_blas
 def cluster(
     data: Data,
     *,

@@ -8,11 +8,13 @@ from .. import _keys, _results
 from .._data import Data, copy_if, get_table
 from .._docs import shared_arguments
 from .._learning.classifier import Balance, ClassifierName, Method
+from .._parallel import serial_blas
 from .._scores import cross_validated, store_cv
 from .._training import labelled_cells
 
 
 @shared_arguments
+@serial_blas
 def cross_validate(
     data: Data,
     *,

@@ -9,10 +9,12 @@ from .._docs import shared_arguments
 from .._features import Features
 from .._learning.model import Model, probabilities
 from .._messages import log
+from .._parallel import serial_blas
 from .._scores import scores_record
 
 
 @shared_arguments
+@serial_blas
 def evaluate(
     data: Data,
     model: Model,

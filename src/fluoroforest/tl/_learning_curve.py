@@ -12,10 +12,12 @@ from .._features import survey
 from .._learning import curve
 from .._learning.classifier import Balance, ClassifierName, Method
 from .._messages import listed, log
+from .._parallel import serial_blas
 from .._training import Labelled, labelled_cells
 
 
 @shared_arguments
+@serial_blas
 def learning_curve(
     data: Data,
     *,

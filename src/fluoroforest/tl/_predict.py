@@ -7,9 +7,11 @@ from .._docs import shared_arguments
 from .._drift import warn_of_drift
 from .._features import Features
 from .._learning.model import Model
+from .._parallel import serial_blas
 
 
 @shared_arguments
+@serial_blas
 def predict(
     data: Data,
     model: Model,

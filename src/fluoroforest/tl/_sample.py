@@ -12,10 +12,12 @@ from .. import _keys, _obs, _results, _sampling
 from .._data import Data, copy_if, detach, get_table
 from .._docs import shared_arguments
 from .._messages import check_choice
+from .._parallel import serial_blas
 from .._prior import Prior
 
 
 @shared_arguments
+@serial_blas
 def sample(
     data: Data,
     n: int,

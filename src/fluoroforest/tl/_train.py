@@ -9,11 +9,13 @@ from .._data import Data, get_table
 from .._docs import shared_arguments
 from .._learning.classifier import Balance, ClassifierName, Method
 from .._learning.model import Model
+from .._parallel import serial_blas
 from .._scores import cross_validated
 from .._training import fit_model, labelled_cells
 
 
 @shared_arguments
+@serial_blas
 def train(
     data: Data,
     *,
