@@ -36,7 +36,7 @@ def classify(
     table_key: str | None = None,
     copy: bool = False,
 ) -> Data | None:
-    """Type every cell from the labelled ones: :func:`train`, :func:`predict` and :func:`cross_validate` in one call.
+    """Type every cell from the labelled ones: train, predict and cross-validate in one call.
 
     Parameters
     ----------
