@@ -1,6 +1,7 @@
 """One colour per cell type, the same in every plot, export and viewer."""
 
 import colorsys
+import re
 from collections.abc import Iterable, Iterator
 from itertools import count
 
@@ -14,9 +15,17 @@ UNKNOWN_COLOR = "#9e9e9e"
 # Ordered so that the first few differ most. All show on both white paper and black images, and none is grey.
 _PALETTE = (
     "#1f77d4 #ff7f0e #2ca02c #e6194b #9b59d0 #17becf #f2c80f #f778c4 #9a6324 #a6d854 "
-    "#00796b #c2189c #8fb8ff #ffb38a #808000 #5b3fd1 #7fe0b8 #a3303f #d7b5f5 #d4b86a "
-    "#3d5a98 #ff6f61 #00e05a #7b3f7b #b5651d #5f9ea0 #ff2bff #4f6b1f #c98f9b #00a2ff"
+    "#00796b #c2189c #8fb8ff #ffb38a #808000 #5b3fd1 #7fe0b8 #a3303f #d7b5f5 #bbaa77 "
+    "#3d5a98 #ff6f61 #00e05a #7b3f7b #664433 #448899 #ff2bff #4f6b1f #c98f9b #00a2ff"
 ).split()
+# The hue that the viewer gives each lineage's marker: a green "CD8 T" misleads on an image whose CD4 is green.
+_LINEAGES = {
+    r"\bt.?regs?\b|regulatory": "#e6194b",
+    r"^cd4t?\b|helper": "#2ca02c",
+    r"^cd8[at]?\b|cytotoxic": "#f778c4",
+    r"^b\b|\bb.?cell": "#ff7f0e",
+    r"macrophage": "#17becf",
+}
 
 
 def type_colors(table: AnnData, cell_types: Iterable[str], key: str = _keys.DEFAULT) -> dict[str, str]:
@@ -25,6 +34,10 @@ def type_colors(table: AnnData, cell_types: Iterable[str], key: str = _keys.DEFA
     for name in (_keys.LABEL, _keys.predicted(), _keys.cell_type(), _keys.predicted(key), _keys.cell_type(key)):
         known |= stored_colors(table, name)
     wanted = list(cell_types)
+    for pattern, color in _LINEAGES.items():
+        names = [name for name in set(wanted) - set(known) if re.search(pattern, name.replace("_", " "), re.IGNORECASE)]
+        if names and color not in known.values():
+            known[min(names)] = color
     taken = set(known.values())
     unused = (color for color in _all_colors() if color not in taken)
     known |= {name: next(unused) for name in sorted(set(wanted) - set(known))}

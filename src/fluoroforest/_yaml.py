@@ -15,7 +15,12 @@ def read_mapping(path: str | os.PathLike[str]) -> dict[str, Any]:
     if existing(path).stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than the limit of 1 MB for a YAML file. Is it the right file?")
     try:
-        found = yaml.load(read_text(path), Loader=_TextLoader)
+        found = yaml.load(read_text(path).replace("\xa0", " "), Loader=_TextLoader)  # as copied from a web page
+    except yaml.MarkedYAMLError as error:
+        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ValueError(
+            f"{path} is not valid YAML{line}: {error.problem}. Indent with spaces, and write 'name: value' or '- name'."
+        ) from error
     except (yaml.YAMLError, RecursionError) as error:
         raise ValueError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(found, dict):

@@ -1,5 +1,6 @@
 """The command line. Nothing heavy is imported until a command runs, so that ``--help`` is instant."""
 
+import logging
 import signal
 import sys
 import warnings
@@ -13,6 +14,7 @@ from ._cli.arguments import make_parser
 from ._cli.messages import one_line
 
 _BAD_INPUT = (ValueError, TypeError, OSError, ImportError)
+_CHATTY = ("ome_zarr", "bs4")
 _SECONDS_TO_CONNECT = 10
 
 
@@ -21,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     with _stoppable() as signals, warnings.catch_warnings():
         warnings.showwarning = _show_warning
+        for library in _CHATTY:
+            logging.getLogger(library).setLevel(logging.ERROR)
         try:
             command = import_module(f"._cli.{args.command}", __package__)
             command.check(args)

@@ -5,11 +5,13 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 import tifffile
 import yaml
 
 import fluoroforest as ff
 from fluoroforest._cli.messages import one_line
+from fluoroforest.cli import main
 
 IMAGES = "images --masks masks --channels panel.csv"
 
@@ -111,6 +113,8 @@ def test_images_are_segmented_only_on_request(run):
         ("classify cells.h5ad --labels absent.csv -o o.h5ad", "no file or folder absent.csv"),
         ("classify cut.h5ad --labels labels.csv -o o.h5ad", "cut.h5ad"),
         ("classify cells.h5ad -o o.h5ad", "Give --labels"),
+        ("classify cells.csv -o o.h5ad", "columns of text are: image, "),
+        ("classify slide.czi --labels labels.csv -o o.h5ad", "Export its channels as OME-TIFF"),
         ("classify cells.h5ad --label-key typo -o o.h5ad", "--label-key 'typo' is not a column"),
         ("classify cells.h5ad --label-key cell_type --markers CD3,CD99 -o o.h5ad", "CD99"),
         ("classify cells.h5ad --labels labels.csv -o o.txt", "must end in .h5ad"),
@@ -137,6 +141,7 @@ def test_images_are_segmented_only_on_request(run):
 def test_bad_input_gets_one_line_and_changes_no_file(run, here, command, message):
     Path("cut.h5ad").write_bytes(Path("cells.h5ad").read_bytes()[:5000])
     Path("o_core1.geojson").write_text("[]")
+    Path("slide.czi").write_bytes(b"ZISRAWFILE")
     os.link("cells.h5ad", "link.h5ad")
     before = contents(here)
     printed = run(command, code=1)
@@ -145,6 +150,32 @@ def test_bad_input_gets_one_line_and_changes_no_file(run, here, command, message
     assert message in last
     assert not printed.out
     assert contents(here) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--masks a.tif b.tif", "b.tif is one too many"),
+        ("--label l.csv", "there is no option --label"),
+        ("--seed -1", "--seed: -1 is less than 0"),
+    ],
+)
+def test_mistyped_options_point_to_the_commands_own_help(capsys, options, message):
+    with pytest.raises(SystemExit, match="2"):
+        main(f"classify images -o o.h5ad {options}".split())
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert line.endswith("See 'fluoroforest classify --help'.")
+
+
+def test_predict_takes_the_pixel_size_that_a_geojson_needs(run):
+    adata = anndata.read_h5ad("cells.h5ad")[:20]
+    table = adata.to_df().assign(**{"Centroid X µm": np.arange(20.0), "Centroid Y µm": 3.0})
+    table.to_csv("microns.csv", index=False)
+    command = "predict microns.csv --model model.npz -o out.geojson"
+    assert "Give --pixel-size" in run(command, code=1).err
+    run(f"{command} --pixel-size 0.5")
+    assert shapely.from_geojson(Path("out.geojson").read_text()).centroid.coords[0] == pytest.approx((19, 6), abs=0.6)
 
 
 def test_labels_of_the_input_change_only_on_request(run):

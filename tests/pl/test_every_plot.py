@@ -3,9 +3,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from skimage.color import deltaE_ciede2000, rgb2lab
 
 import fluoroforest as ff
 
@@ -64,6 +67,17 @@ def test_a_plot_warns_when_labels_have_changed_since(typed, name):
     typed.obs.loc[typed.obs["ff_label"] == "Tumour", "ff_label"] = "Fibroblast"
     with pytest.warns(UserWarning, match="labels have changed"):
         getattr(ff.pl, name)(typed)
+
+
+def test_25_types_have_colours_that_can_be_told_apart_and_lineages_keep_theirs():
+    def colors(names):
+        adata = AnnData(obs=pd.DataFrame({"cell_type": names}, index=names), obsm={"spatial": np.eye(len(names), 2)})
+        return drawn.legend(ff.pl.spatial(adata))
+
+    many = colors(["CD8T", "Tregs", "Unknown", *(f"A{i}" for i in range(23))])
+    lab = rgb2lab(to_rgba_array(list(many.values()))[:, :3])
+    assert deltaE_ciede2000(lab[:, None], lab[None])[np.triu_indices(len(lab), 1)].min() > 12
+    assert colors(["CD8 T cell", "Treg"]) == {"CD8 T cell": many["CD8T"], "Treg": many["Tregs"]}
 
 
 def test_key_selects_another_models_results(typed):

@@ -52,6 +52,11 @@ def test_outlines_have_the_colour_of_their_own_cells_type_whatever_the_order_of_
     assert [pixel(only_b, 54.6, 60), pixel(only_b, 54.6, 100)] == ["#000000", colors["B"]]
 
 
+def test_fill_tints_the_inside_of_the_chosen_cells_only(sdata):
+    ax = ff.pl.channels(sdata, "DAPI", groups="B", fill=1)
+    assert [pixel(ax, 60, 100), pixel(ax, 60, 60), pixel(ax, 80, 100)] == [drawn.legend(ax)["B"], "#000000", "#000000"]
+
+
 def test_default_channels_are_the_types_markers_and_the_nuclei_but_no_control(sdata):
     assert set(drawn.legend(ff.pl.channels(sdata, outlines=False))) == {"CD3", "CD20", "DAPI"}
     assert list(drawn.legend(ff.pl.channels(ff.io.read_images(squares()[0], channels=CHANNELS)))) == [

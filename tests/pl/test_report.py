@@ -97,6 +97,23 @@ def test_weak_types_weak_samples_and_exclusions_are_pointed_out(typed, tmp_path,
     assert "7 cells were excluded" in cautions
 
 
+def test_confidence_is_that_of_unlabelled_cells_and_poorly_learned_types_are_named(typed, tmp_path, undrawn):
+    typed.obs["ff_confidence"] = np.where(typed.obs["ff_label"].isna(), 0.4, 1)
+    row = list(typed.uns["ff"]["cv"]["cell_types"]).index("Tumour")
+    typed.uns["ff"]["cv"]["confusion"][row] = np.roll(typed.uns["ff"]["cv"]["confusion"][row], 1)
+    page = written(typed, tmp_path)
+    assert {row.select("td")[3].get_text() for row in page.select("#types tbody tr")} == {"40%"}
+    assert "F1 below 50%: Tumour (0%)" in text(page, "cautions")
+
+
+def test_calls_that_are_all_labels_are_not_passed_off_as_the_models(typed, tmp_path, undrawn):
+    del typed.uns["ff"]["audit"]
+    ff.tl.predict(typed, ff.get.model(typed), label_key="cell_type")
+    page = written(typed, tmp_path)
+    assert "the labels themselves" in text(page, "verdict")
+    assert {row.select("td")[2].get_text() for row in page.select("#types tbody tr")} == {"–"}
+
+
 def test_a_refusal_leaves_the_older_report_and_other_files_alone(typed, tmp_path):
     for name in ("report.html", "cells.h5ad"):
         (tmp_path / name).write_text("older")

@@ -97,12 +97,21 @@ def test_the_three_accuracies_are_worded_apart(typed):
         assert [other for other in titles if other in title] == [word]
 
 
-def test_confidence_boxes_are_the_quartiles_of_cells_that_are_not_excluded(typed):
+def test_confidence_boxes_are_the_quartiles_of_cells_that_are_neither_excluded_nor_labelled(typed):
     typed.obs["ff_qc"] = pd.Categorical(np.where(typed.obs["sample"] == "core1", "excluded", None))
     ax = ff.pl.confidence(typed)
-    by_type = typed.obs.query("sample != 'core1'").groupby("ff_predicted", observed=True)["ff_confidence"]
+    by_type = typed.obs.query("sample != 'core1' and ff_label.isna()").groupby("ff_predicted", observed=True)[
+        "ff_confidence"
+    ]
     boxes = [(bar.get_x(), bar.get_x() + bar.get_width()) for bar in ax.containers[0]]
     np.testing.assert_allclose(boxes, by_type.quantile([0.25, 0.75]).unstack().loc[drawn.rows(ax)], atol=1e-5)
+
+
+def test_confidence_says_so_when_it_has_only_labelled_cells_to_show(typed):
+    ff.tl.predict(typed, ff.get.model(typed), label_key="cell_type")
+    ax = ff.pl.confidence(typed)
+    assert "Every cell is labelled" in ax.get_xlabel()
+    assert sum(int(count) for count in drawn.rows(ax.child_axes[0])) == typed.n_obs
 
 
 def test_importance_is_the_models(typed):
@@ -148,6 +157,16 @@ def test_qc_counts_every_cell_and_the_flagged_share_of_each_sample(typed):
     assert edges[counts.nonzero()[0].max()] <= typed.obs["area"][small].max()
     shares = small.groupby(typed.obs["sample"], observed=True).mean()[drawn.rows(by_sample)]
     np.testing.assert_allclose([bar.get_width() for bar in by_sample.containers[0]], shares)
+
+
+@pytest.mark.parametrize("span", [(1200, 4600), (1000, 140_000), (0.05, 3)])
+def test_the_numbers_on_a_qc_histogram_do_not_overlap(span):
+    figure = ff.pl.qc(AnnData(np.geomspace(*span, 50)[:, None]))
+    figure.draw_without_rendering()
+    low, high = figure.axes[1].get_xlim()
+    boxes = [t.get_window_extent() for t in figure.axes[1].get_xticklabels() if low <= t.get_position()[0] <= high]
+    assert len(boxes) >= 2
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 def test_qc_works_on_a_bare_table_and_says_what_it_lacks():

@@ -161,6 +161,16 @@ def test_bad_archives_are_refused(tmp_path, arrays, message):
         ff.io.read_npz(write(tmp_path, **arrays))
 
 
+def test_a_meta_file_may_be_copied_from_a_web_page_and_a_tab_is_refused_by_its_line(tmp_path):
+    path, meta = write(tmp_path), tmp_path / "meta.yaml"
+    clean = meta.read_text()
+    meta.write_text(clean.replace(" ", "\xa0"), "utf-8-sig", newline="\r\n")
+    assert set(ff.io.read_npz(path)["table"].obs["cell_type"].dropna()) == {"TUMOR", "T/NK", "BCELL"}
+    meta.write_text(clean.replace("  ", "\t"))
+    with pytest.raises(ValueError, match=r"on line 2.*Indent with spaces"):
+        ff.io.read_npz(path)
+
+
 def test_damaged_and_missing_files_are_named(tmp_path):
     path = write(tmp_path, save=np.savez_compressed)
     whole = path.read_bytes()

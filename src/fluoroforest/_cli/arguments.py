@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, RawDescriptionHelpFormatter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,6 +20,15 @@ _INPUT = (
 
 
 class _Parser(ArgumentParser):
+    def parse_known_args(self, *args: Any, **kwargs: Any) -> Any:
+        # Refused here, so that the message points to the command's help and not to the program's.
+        parsed, extra = super().parse_known_args(*args, **kwargs)
+        if extra and extra[0].startswith("-"):
+            self.error(f"there is no option {extra[0]}")
+        if extra:  # as after --masks *.tif
+            self.error(f"{extra[0]} is one too many: an option takes one value. Repeat the option, or give a folder")
+        return parsed, extra
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"fluoroforest: error: {message}. See '{self.prog} --help'.\n")
 
@@ -35,6 +45,17 @@ def path(text: str) -> Path:
     if not text:
         raise ArgumentTypeError("the path is empty")
     return Path(text).expanduser()
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    """The type of a whole number with a lower limit."""
+
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise ArgumentTypeError(f"{text} is less than {least}")
+        return int(text)
+
+    return number
 
 
 def probability(text: str) -> float:
@@ -112,7 +133,9 @@ def make_parser() -> ArgumentParser:
         add_options(command)
         running = command.add_argument_group("running")
         running.add_argument("--scheduler", metavar="ADDRESS", help="work on this dask cluster, as tcp://HOST:8786")
-        running.add_argument("--n-jobs", type=int, metavar="N", help="threads to use (default: all granted cores)")
+        running.add_argument(
+            "--n-jobs", type=at_least(1), metavar="N", help="threads to use (default: all granted cores)"
+        )
         running.add_argument("--traceback", action="store_true", help="show where an error arose")
     return parser
 
@@ -179,9 +202,9 @@ def _classify(parser: ArgumentParser) -> None:
     forests = ("guided_forest", "random_forest", "balanced_forest")
     model.add_argument("--classifier", choices=forests, default=forests[0], help=f"(default: {forests[0]})")
     model.add_argument("--balance", choices=("smote", "downsample"), help="even out the types before training")
-    model.add_argument("--n-folds", type=int, metavar="N", help="of the cross-validation (default: 5)")
+    model.add_argument("--n-folds", type=at_least(2), metavar="N", help="of the cross-validation (default: 5)")
     model.add_argument("--groupby", metavar="COLUMN", help="cross-validate on whole groups, such as image")
-    model.add_argument("--seed", type=int, metavar="N", default=0, help="(default: 0)")
+    model.add_argument("--seed", type=at_least(0), metavar="N", default=0, help="of the random draws (default: 0)")
     _inputs(parser, learns=True)
 
 

@@ -20,8 +20,13 @@ def run(args: Namespace) -> None:
     """Learn from the labels, type every cell, and save."""
     data = reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS))
     shared = reading.given(args, ["label_key", "table_key"])
-    if not args.labels and args.label_key == _keys.LABEL and _keys.LABEL not in reading.table_of(data, args).obs:
-        raise ValueError("There are no labels. Give --labels FILE, or name a column of INPUT with --label-key.")
+    obs = reading.table_of(data, args).obs
+    if not args.labels and args.label_key == _keys.LABEL and _keys.LABEL not in obs:
+        texts = ", ".join(map(str, obs.select_dtypes(exclude=["number", "bool"]).columns[:20])) or "none"
+        raise ValueError(
+            "There are no labels. Give --labels FILE, or name a column of INPUT with --label-key. "
+            f"Its columns of text are: {texts}."
+        )
     reading.flag_cells(data, args)
     if args.labels:
         ff.pp.add_labels(

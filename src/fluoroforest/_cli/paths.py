@@ -11,6 +11,7 @@ from . import arguments
 Kind = Literal["saved tables", "SpatialData stores", "images", "archives", "cell tables"]
 
 _TIFF = {".tif", ".tiff", ".qptiff", ".btf", ".tf8"}
+_OTHER_IMAGES = {".czi", ".nd2", ".lif", ".ims", ".vsi", ".im3", ".mcd", ".svs", ".ndpi", ".png", ".jpg", ".jpeg"}
 _OUTPUTS = {"--output": (".h5ad", ".zarr", ".csv", ".geojson"), "--model": (".npz",), "--report": (".html", ".htm")}
 _READ_FROM_FOLDERS: dict[Kind, set[str]] = {
     "saved tables": {".h5ad"},
@@ -38,8 +39,8 @@ def input_kind(args: Namespace) -> Kind:
         raise ValueError("INPUT names the same path twice. Give each once.")
     (kind,) = kinds
     others = {name for options in _OPTIONS.values() for name in options} - set(_OPTIONS[kind])
-    if args.command == "classify":
-        others.discard("pixel_size")  # labels may need it, to find their cells
+    if args.command != "annotate":
+        others.discard("pixel_size")  # labels may need it to find their cells, and a GeoJSON to place them
     if idle := sorted(arguments.flag(name) for name in others if getattr(args, name, None) is not None):
         raise ValueError(f"{', '.join(idle)} cannot be used with {kind}, such as {args.inputs[0]}.")
     return kind
@@ -91,6 +92,8 @@ def check_writable(folder: Path) -> None:
 def _kind(path: Path, has_image_options: bool) -> Kind:
     suffix = path.suffix.lower()
     if not path.is_dir():
+        if suffix in _OTHER_IMAGES:
+            raise ValueError(f"{path} is in an image format that is not read. Export its channels as OME-TIFF.")
         by_suffix: dict[str, Kind] = {".h5ad": "saved tables", ".npz": "archives"}
         return "images" if suffix in _TIFF else by_suffix.get(suffix, "cell tables")
     if is_zarr(path):

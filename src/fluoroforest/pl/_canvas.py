@@ -190,7 +190,7 @@ def heatmap(
 
 def scale_bar(ax: Axes, width: float, unit: str, per_step: float = 1) -> None:
     """A bar of a round length below the Axes, for a view `width` wide whose every step is `per_step` of `unit`."""
-    most = width * per_step / 4
+    most = width * per_step / 3.5
     power = 10 ** math.floor(math.log10(most))
     length = max(step * power for step in (1, 2, 5) if step * power <= most * 1.001)
     text = f"{length / 1000:g} mm" if unit == _keys.MICRONS and length >= 1000 else f"{length:g} {plain(unit)}".strip()

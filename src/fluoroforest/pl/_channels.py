@@ -37,6 +37,7 @@ def channels(
     color: str | None = None,
     groups: str | Sequence[str] | None = None,
     outlines: bool = True,
+    fill: float = 0,
     limits: Mapping[str, tuple[float, float]] | None = None,
     key: str = _keys.DEFAULT,
     table_key: str | None = None,
@@ -61,6 +62,8 @@ def channels(
         Outline only these types.
     outlines
         Whether to draw outlines.
+    fill
+        How strongly to tint each outlined cell with its colour, from 0 to 1. Dense tissue is easier to read this way.
     limits
         The values shown as black and as brightest, by channel; by default 0 and the view's 99.5th percentile.
     key
@@ -78,6 +81,8 @@ def channels(
     >>> sdata = ff.datasets.tissue()
     >>> ax = ff.pl.channels(sdata, ["PanCK", "CD31", "CD45"], color="cell_type")
     """
+    if not 0 <= fill <= 1:
+        raise ValueError(f"fill={fill!r} is out of range. Give 0 for bare outlines, up to 1 for solid cells.")
     slides = _composite.slides_of(data, table_key)
     slide = slides[_columns.chosen(image, slides, "image")[0]]
     ys, xs = _window(slide, region)
@@ -106,7 +111,7 @@ def channels(
             by_id = pd.Series(types[here], cells["mask_id"].to_numpy()[here])
         palette = _columns.palette(table, [] if types is None else types.categories, key, column)
         picture, drawn = _outline(
-            picture, slide.read_mask(ys, xs), by_id, {n: palette[n] for n in wanted}, groups is None
+            picture, slide.read_mask(ys, xs), by_id, {n: palette[n] for n in wanted}, groups is None, fill
         )
         ring: dict[str, Any] = {"markerfacecolor": "none", "markeredgewidth": 1.6}
         entries += [_canvas.dot(palette[name], _canvas.plain(name), **ring) for name in drawn]
@@ -173,7 +178,7 @@ def _read(slide: Slide, ys: slice, xs: slice, planes: list[int]) -> np.ndarray:
 
 
 def _outline(
-    picture: np.ndarray, mask: np.ndarray, types: pd.Series, palette: dict[str, str], with_untyped: bool
+    picture: np.ndarray, mask: np.ndarray, types: pd.Series, palette: dict[str, str], with_untyped: bool, fill: float
 ) -> tuple[np.ndarray, list[str]]:
     """The picture with outlines, enlarged where that makes them finer, and the types that it shows."""
     zoom = int(np.clip(_LEAST_PIXELS // max(mask.shape), 1, 8))
@@ -183,8 +188,9 @@ def _outline(
     if zoom >= 4:
         edge = binary_dilation(edge) & (mask != 0)
     types = types[~types.index.duplicated()].cat.set_categories(list(palette))
-    codes = np.append(types.cat.codes, -1)[types.index.get_indexer(mask[edge])]
-    if not with_untyped:
-        edge[edge], codes = codes >= 0, codes[codes >= 0]
-    picture[edge] = to_rgba_array([*palette.values(), _UNTYPED])[codes, :3]
+    inside = mask != 0 if fill else edge
+    codes = np.append(types.cat.codes, -1)[types.index.get_indexer(mask[inside])]
+    opacity = (np.where(edge[inside], 1, fill) * (with_untyped | (codes >= 0)))[:, None]
+    colors = to_rgba_array([*palette.values(), _UNTYPED])[codes, :3]
+    picture[inside] = (1 - opacity) * picture[inside] + opacity * colors
     return picture, [list(palette)[code] for code in np.unique(codes) if code >= 0]

@@ -9,8 +9,7 @@ from matplotlib.colors import to_hex
 from natsort import natsorted
 
 from .. import _keys, _obs, _results
-from .._colors import stored_colors as stored_colors
-from .._colors import type_colors
+from .._colors import stored_colors, type_colors
 from .._markers import marker_values
 from .._messages import listed
 
@@ -60,6 +59,13 @@ def counted_categories(table: AnnData, name: str, key: str, argument: str) -> pd
     if not (codes >= 0).any():
         raise ValueError(f"obs[{name!r}] is empty, or all its cells are excluded. Choose another with {argument}=.")
     return _obs.as_names(pd.Series(pd.Categorical.from_codes(codes, dtype=found.dtype, validate=False)))
+
+
+def unlabelled(table: AnnData, key: str) -> np.ndarray:
+    """Which cells owe their call to the model. It is too sure of the others, having been told their answers."""
+    label_key = _results.load_params(table, key).get("predict", {}).get("label_key")
+    labels = _obs.labels(table, label_key if label_key in table.obs else _keys.LABEL)
+    return np.asarray(labels.isna() | (labels == _keys.UNKNOWN)) & ~_obs.excluded(table)
 
 
 def cell_values(table: AnnData, name: str, key: str, layer: str | None) -> pd.Categorical | np.ndarray:

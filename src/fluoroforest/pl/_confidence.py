@@ -18,7 +18,8 @@ def confidence(
 ) -> Axes:
     """Show how sure the model is of the cells of each predicted type.
 
-    A box holds the middle half of the cells, and its line 90% of them. Excluded cells are left out.
+    A box holds the middle half of the cells, and its line 90% of them. Excluded cells are left out, and so are
+    labelled ones, whose answers the model was told, unless there are no others.
 
     Parameters
     ----------
@@ -38,13 +39,16 @@ def confidence(
     --------
     >>> import fluoroforest as ff
     >>> adata = ff.datasets.cells()
-    >>> ff.tl.classify(adata, label_key="cell_type")
+    >>> adata.obs["ff_label"] = adata.obs["cell_type"].sample(300, random_state=0)
+    >>> ff.tl.classify(adata)
     >>> ax = ff.pl.confidence(adata)
     """
     table = get_table(data, table_key)
     _results.calls(table, key)
     column = groupby or _keys.predicted(key)
     sure = table.obs[_keys.confidence(key)].to_numpy(dtype=np.float32, na_value=np.nan)
+    if (unlabelled := _columns.unlabelled(table, key)).any():
+        sure = np.where(unlabelled, sure, np.nan)
     groups = _columns.rows_by_group(_columns.counted_categories(table, column, key, "groupby"))
     groups = {name: rows[np.isfinite(sure[rows])] for name, rows in groups.items()}
     groups = {name: rows for name, rows in groups.items() if len(rows)}
@@ -62,10 +66,13 @@ def confidence(
     ax.vlines(median, y - 0.36, y + 0.36, color=_canvas.INK, linewidth=1.5, zorder=3, clip_on=False)
     ax.set_xlim(0, 1)
     _canvas.name_rows(ax, names, colors)
-    _canvas.note_rows(ax, [f"{len(rows):,}" for rows in groups.values()], "Cells")
+    _canvas.note_rows(
+        ax, [f"{len(rows):,}" for rows in groups.values()], "Unlabelled cells" if unlabelled.any() else "Cells"
+    )
     _canvas.share_axis(ax)
     expected = _results.record(table, key).get(_keys.EXPECTED_ACCURACY)
     title = "" if expected is None else _wording.expected(expected)
     x = "Confidence of the call (median, middle half, middle 90%)"
+    x += "" if unlabelled.any() else "\nEvery cell is labelled, so new cells may get less"
     _canvas.describe(ax, title, x, _canvas.plain(_columns.heading(column, key)))
     return ax

@@ -2,6 +2,8 @@ from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from .. import _keys, get
@@ -48,6 +50,8 @@ def confusion(
     """
     table = get_table(data, table_key)
     counts = get.confusion(table, key=key, scores=scores)
+    types = _columns.in_order(counts.index)
+    counts = counts.loc[types, types]
     shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
     numbers = (100 * shares if normalize else counts).to_numpy()
     cell = max(0.12 + 0.068 * len(f"{numbers.max():.0f}"), min(0.5, 4.2 / len(counts)))
@@ -56,6 +60,8 @@ def confusion(
         text = f"{numbers[row, column]:.0f}" if numbers[row, column] >= 1 else "<1"
         ink = "white" if shares.iloc[row, column] > 0.55 else _canvas.INK
         ax.text(column, row, text, ha="center", va="center", color=ink, fontsize=_canvas.FONT - 1.5, in_layout=False)
+    diagonal = [Rectangle((i - 0.5, i - 0.5), 1, 1) for i in range(len(types))]
+    ax.add_collection(PatchCollection(diagonal, facecolor="none", edgecolor=_canvas.MUTED, linewidth=0.6, zorder=3))
     _canvas.colorbar(ax, ax.images[-1], "Share of the row", format=PercentFormatter(1))
     _canvas.describe(ax, _wording.scored(get.cv_metrics(table, key=key, scores=scores), scores), "Predicted", "Label")
     return ax

@@ -48,7 +48,8 @@ def cv_metrics(
     """
     table = get_table(data, table_key)
     metrics = get.cv_metrics(table, key=key, scores=scores)
-    types = list(metrics.index)
+    types = _columns.in_order(metrics.index)
+    metrics = metrics.loc[types]
     ax = _canvas.one_panel(ax, 5.2 + _canvas.room_for(types), 1.6 + max(0.32 * len(types), 1.2))
     for place, (column, (label, color)) in enumerate(_SCORES.items(), start=-1):
         ax.barh(np.arange(len(types)) + place * _BAR, metrics[column], _BAR, color=color, label=label)

@@ -15,6 +15,7 @@ from . import _columns
 
 FEW_LABELS = 10
 LOW_CONFIDENCE = 0.6
+LOW_F1 = 0.5
 _SAMPLE_SHORTFALL = 0.1
 _LEAST_CONFUSED = 3
 _SNAPSHOTS = {
@@ -34,6 +35,7 @@ class Findings:
     n_samples: int
     n_types: int
     n_labels: int
+    n_unlabelled: int
     expected: float
     audit: dict[str, Any] | None
     cv: dict[str, Any] | None
@@ -63,13 +65,15 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> F
     if _keys.CV in scores:
         scores[_keys.CV]["groupby"] = stored[_keys.CV]["groupby"]
     shares, samples = get.abundances(table, key=key), _obs.samples(table, library_key)
-    sure = np.where(_obs.excluded(table), np.nan, table.obs[_keys.confidence(key)].to_numpy(float, na_value=np.nan))
+    unlabelled = _columns.unlabelled(table, key)
+    sure = np.where(unlabelled, table.obs[_keys.confidence(key)].to_numpy(float, na_value=np.nan), np.nan)
     types = _by_type(table, shares, metrics.get(_keys.CV), sure, key)
     return Findings(
         n_cells=table.n_obs,
         n_samples=len(samples.categories),
         n_types=len(model.cell_types),
         n_labels=model.n_labels,
+        n_unlabelled=int(unlabelled.sum()),
         expected=stored.get(_keys.EXPECTED_ACCURACY, np.nan),
         audit=dict(stored[_keys.AUDIT_RESULT]) if shares.attrs["audited"] else None,
         cv=scores.get(_keys.CV),
@@ -86,8 +90,8 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> F
 
 
 def _by_type(table: AnnData, shares: pd.DataFrame, cv: pd.DataFrame | None, sure: np.ndarray, key: str) -> pd.DataFrame:
-    scores = pd.DataFrame(columns=["support", "precision", "recall"], dtype=float) if cv is None else cv
-    types = shares.join(scores[["support", "precision", "recall"]], how="outer").fillna({"called": 0})
+    scores = pd.DataFrame(cv, columns=["support", "precision", "recall", "f1"], dtype=float)
+    types = shares.join(scores, how="outer").fillna({"called": 0})
     types["cells"] = (types["called"] * (~_obs.excluded(table)).sum()).round()
     types["confidence"] = _means(_obs.as_names(table.obs[_keys.predicted(key)]), sure)
     types["color"] = list(_columns.palette(table, types.index, key).values())
@@ -104,6 +108,9 @@ def _weak_types(types: pd.DataFrame) -> Iterator[str]:
     types = types.drop(_keys.UNKNOWN, errors="ignore")
     if few := [f"{name} ({count:.0f})" for name, count in types["support"].items() if count < FEW_LABELS]:
         yield f"With fewer than {FEW_LABELS} labels, calls and scores are uncertain: {listed(few, 30)}."
+    scored = types.loc[types["support"] >= FEW_LABELS, "f1"]
+    if poor := [f"{name} ({percent(f1)})" for name, f1 in scored.items() if f1 < LOW_F1]:
+        yield f"These types are often mistaken, with a cross-validated F1 below {percent(LOW_F1)}: {listed(poor, 30)}."
     if unsure := [f"{name} ({percent(mean)})" for name, mean in types["confidence"].items() if mean < LOW_CONFIDENCE]:
         yield f"The model's mean confidence is below {percent(LOW_CONFIDENCE)} for: {listed(unsure, 30)}."
 

@@ -47,7 +47,7 @@ def importance(
     if n_markers is not None and n_markers < 1:
         raise ValueError(f"n_markers={n_markers} leaves nothing to draw. Give a positive number, or None for all.")
     model = get.model(table, key=key)
-    shares = pd.DataFrame(model.importance, model.cell_types, model.markers)
+    shares = pd.DataFrame(model.importance, model.cell_types, model.markers).loc[_columns.in_order(model.cell_types)]
     if n_markers is not None:
         shares = shares.loc[:, (shares.rank(axis=1, ascending=False, method="first") <= n_markers).any()]
     ax = _canvas.heatmap(ax, by_peak(shares), _columns.palette(table, shares.index, key), cmap="Purples", vmin=0)

@@ -74,6 +74,8 @@ def qc(
     _canvas.share_axis(by_sample)
     title = f"The {len(flagged)} most flagged of {len(counts):,} samples" if len(flagged) < len(counts) else ""
     _canvas.describe(by_sample, title if _keys.QC in table.obs else "ff.pp.qc has not run", "Cells flagged")
+    if _keys.QC in table.obs and not reasons:
+        by_sample.text(0.5, 0.5, "None", transform=by_sample.transAxes, ha="center", color=_canvas.MUTED)
     if _keys.QC in table.obs:
         totals = {f"{name} ({counts[name].sum():,})": color for name, color in colors.items()}
         _canvas.side_legend(by_sample, _canvas.dots(totals, "s"))
@@ -106,7 +108,7 @@ def _histogram(ax: Axes, values: np.ndarray, status: pd.Categorical, colors: dic
         ax.text(0.5, 0.5, "Not measured", transform=ax.transAxes, ha="center", color=_canvas.MUTED)
         ax.set(xticks=[], yticks=[])
         return
-    logarithmic = values.min() >= 0 and values.max() > 0
+    logarithmic = values.min() >= 0 and values.max() > 10 * values.min()
     if logarithmic:
         values = np.log10(np.maximum(values, values[values > 0].min()))  # zeros join the lowest bin
     edges = np.histogram_bin_edges(values, _BINS)
@@ -116,7 +118,9 @@ def _histogram(ax: Axes, values: np.ndarray, status: pd.Categorical, colors: dic
         ax.stairs(counts, steps, fill=code == 0, color=color, linewidth=1.2 * (code > 0))
     ax.set(xscale="log" if logarithmic else "linear", yscale="log", ylim=(0.7, None))
     if logarithmic and edges[-1] - edges[0] < 2.2:
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    elif not logarithmic:
+        ax.locator_params(axis="x", nbins=5)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         axis.set_minor_formatter(NullFormatter())

@@ -7,6 +7,7 @@ from datetime import date
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib.pyplot as plt
@@ -18,9 +19,10 @@ from .. import _keys, _obs, _results, get, pl
 from .._atomic import replacing
 from .._data import Data, get_table
 from .._docs import shared_arguments
+from .._imaging.slide import Slide
 from .._messages import progress, warn
 from .._slides import locate_cells, open_slides
-from . import _canvas, _columns, _findings, _methods
+from . import _canvas, _columns, _composite, _findings, _methods
 from ._regions import Region
 
 _DPI = 130
@@ -117,13 +119,13 @@ def _table_plates(table: AnnData, key: str, library_key: str | None) -> Iterator
     yield plate("Abundance", "The share of each type among the cells that are not excluded.", pl.abundances)
     if 1 < len(samples) <= _columns.MOST_GROUPS:
         yield plate("Abundance by sample", "As called, with no correction.", pl.abundances, groupby=library_key)
-    if table.obs[_keys.confidence(key)].notna().any():
+    if table.obs[_keys.confidence(key)][_columns.unlabelled(table, key)].notna().any():
         caption = "The model's own probability that a call is right. Types that sit far to the left need more labels."
         yield plate("Confidence", caption, pl.confidence)
     for scores, name in ((_keys.CV, "Cross-validation"), (_keys.EVALUATION, "Held-out evaluation")):
         if scores in stored:
-            caption = "Precision: of the cells called this type, the share labelled so. Recall: of the cells labelled "
-            caption += "this type, the share called so. F1 combines them. They describe the labelled cells only."
+            caption = "Low precision: other cells are taken for this type. Low recall: its cells are missed. "
+            caption += "F1 combines them. They describe the labelled cells only."
             yield plate(f"{name}: scores", caption, pl.cv_metrics, scores=scores)
             caption = "Labelled cells, as called by a model that had not seen them. Those off the diagonal disagree."
             yield plate(f"{name}: what is taken for what", caption, pl.confusion, scores=scores)
@@ -159,10 +161,19 @@ def _image_plates(data: Data, key: str, table_key: str | None) -> list[_Plate]:
         ),
         _Plate(
             "The calls on the image",
-            "Outlines have the colour of each cell's type.",
-            partial(pl.channels, data, image=cell["image"], region=region, key=key, table_key=table_key),
+            "One field twice: markers of the commonest types, and each cell in the colour of its call.",
+            partial(_stain_beside_calls, data, slides[cell["image"]], region=region, key=key, table_key=table_key),
         ),
     ]
+
+
+def _stain_beside_calls(data: Data, slide: Slide, **options: Any) -> Figure:
+    """Apart, since in one picture a type's colour is taken for a marker's."""
+    stain, calls = _canvas.panels(None, 2, 2, (13.5, 5.6))
+    pl.channels(data, image=slide.name, outlines=False, ax=stain, **options)
+    nuclei = dict.fromkeys(_composite.with_nuclei([], slide.channels), "#999999")
+    pl.channels(data, nuclei, image=slide.name, fill=0.6, ax=calls, **options)
+    return _canvas.figure_of(calls)
 
 
 def _picture(plate: _Plate) -> tuple[str, int]:
