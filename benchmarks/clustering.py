@@ -17,6 +17,7 @@ import scanpy as sc
 from sklearn.metrics import adjusted_rand_score, f1_score, normalized_mutual_info_score
 
 import fluoroforest as ff
+from fluoroforest._parallel import thread_count
 
 
 def ours(cells):
@@ -24,26 +25,34 @@ def ours(cells):
     return cells.obs["ff_cluster"]
 
 
-def scanpy(cells):
-    sc.pp.neighbors(cells, use_rep="X_ff_pca")
+def scanpy_leiden(cells, representation="X_ff_pca"):
+    sc.settings.n_jobs = thread_count()
+    sc.pp.neighbors(cells, use_rep=representation)
     sc.tl.leiden(cells, flavor="igraph", n_iterations=2, directed=False)
     return cells.obs["leiden"]
 
 
-def measure(method, cells):
-    start = time.process_time()
-    clusters = method(cells).cat.codes.to_numpy()
-    seconds = time.process_time() - start
-    truth = pd.factorize(cells.obs["cell_type"])[0]
+def compile_scanpy():
+    """The first neighbours of a process compile for up to a minute, which is not counted."""
+    scanpy_leiden(ad.AnnData(np.random.default_rng(0).normal(size=(10_000, 20)).astype(np.float32)), "X")
+
+
+def agreement(clusters, types):
+    clusters, truth = pd.factorize(clusters)[0], pd.factorize(types)[0]
     named = pd.crosstab(clusters, truth).idxmax(axis=1)[clusters].to_numpy()
     return {
         "clusters": len(np.unique(clusters)),
         "ARI": adjusted_rand_score(truth, clusters),
         "NMI": normalized_mutual_info_score(truth, clusters),
         "accuracy": np.mean(named == truth),
-        "macro_f1": f1_score(truth, named, average="macro"),
-        "cpu_seconds": seconds,
+        "macro-F1": f1_score(truth, named, average="macro"),
     }
+
+
+def measure(method, cells):
+    start = time.process_time()
+    clusters = method(cells)
+    return {"CPU seconds": time.process_time() - start, **agreement(clusters, cells.obs["cell_type"])}
 
 
 def main():
@@ -54,13 +63,11 @@ def main():
     tables = {path.stem: ad.read_h5ad(path) for path in args.tables}
     if args.simulated:
         tables["simulated"] = ff.datasets.cells(args.simulated)
-    warm_up = ad.AnnData(np.random.default_rng(0).normal(size=(10_000, 20)).astype(np.float32))
-    for method in (ours, scanpy):  # scanpy's compiling is not counted
-        method(warm_up)
+    compile_scanpy()
     rows = {}
     for name, cells in tables.items():
         ff.pp.normalize(cells)
-        rows |= {(name, method.__name__): measure(method, cells) for method in (ours, scanpy)}
+        rows |= {(name, method.__name__): measure(method, cells) for method in (ours, scanpy_leiden)}
     print(pd.DataFrame(rows).T.round(3).to_string())
 
 

@@ -25,9 +25,9 @@ TILE = 512
 PIXEL_SIZE = 0.7
 
 
-def write_slide(folder: Path, side: int = 20_000, n_markers: int = 30) -> tuple[Path, Path]:
+def write_slide(folder: Path, side: int = 20_000, n_markers: int = 30, rng: int = 0) -> tuple[Path, Path]:
     """Write ``slide.ome.tif``, ``slide_mask.tif`` and ``types.parquet``. Return the paths of the first two."""
-    core = ff.datasets.tissue(CELLS_PER_CORE, n_samples=1, n_markers=n_markers)
+    core = ff.datasets.tissue(CELLS_PER_CORE, n_samples=1, n_markers=n_markers, rng=rng)
     margin = PITCH - core["core1"].shape[-1]
     padding = [(margin // 2, margin - margin // 2)] * 2
     image, mask = np.pad(core["core1"].to_numpy(), [(0, 0), *padding]), np.pad(core["core1_cells"].to_numpy(), padding)
