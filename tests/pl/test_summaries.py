@@ -159,9 +159,9 @@ def test_qc_counts_every_cell_and_the_flagged_share_of_each_sample(typed):
     np.testing.assert_allclose([bar.get_width() for bar in by_sample.containers[0]], shares)
 
 
-@pytest.mark.parametrize("span", [(1200, 4600), (1000, 140_000), (0.05, 3)])
+@pytest.mark.parametrize("span", [(1200, 4600), (1000, 140_000), (0.05, 3), (100, 100.00001)])
 def test_the_numbers_on_a_qc_histogram_do_not_overlap(span):
-    figure = ff.pl.qc(AnnData(np.geomspace(*span, 50)[:, None]))
+    figure = ff.pl.qc(AnnData(np.geomspace(*span, 50, dtype=np.float32)[:, None]))
     figure.draw_without_rendering()
     low, high = figure.axes[1].get_xlim()
     boxes = [t.get_window_extent() for t in figure.axes[1].get_xticklabels() if low <= t.get_position()[0] <= high]

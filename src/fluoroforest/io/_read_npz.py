@@ -61,9 +61,14 @@ def read_npz(
 
     Examples
     --------
+    >>> import numpy as np
     >>> import fluoroforest as ff
-    >>> sdata = ff.io.read_npz("keren/")  # doctest: +SKIP
-    >>> model = ff.tl.train(sdata, label_key="cell_type")  # doctest: +SKIP
+    >>> X, y = np.ones((1, 8, 8, 2)), np.zeros((1, 8, 8, 2), dtype=int)
+    >>> y[0, 2:6, 2:6] = 1
+    >>> np.savez("point1.npz", X=X, y=y, cell_types={1: 7})
+    >>> sdata = ff.io.read_npz("point1.npz", meta={"targets": ["CD3", "CD68"], "cell_types": {7: "MACS"}})
+    >>> sdata["table"].obs["cell_type"].to_dict()
+    {'point1_1': 'MACS'}
     """
     files = _archives(path)
     names = _meta_beside(files) if meta is None else Meta.read(meta)

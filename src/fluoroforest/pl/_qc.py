@@ -102,7 +102,7 @@ def _mean_signal(table: AnnData, layer: str | None) -> np.ndarray:
 def _histogram(ax: Axes, values: np.ndarray, status: pd.Categorical, colors: dict[str, str], name: str) -> None:
     """One outline for each status, on a log scale of cells, where a handful of flagged ones still shows."""
     known = np.isfinite(values)
-    values, codes = values[known], status.codes[known]
+    values, codes = values[known].astype(float), status.codes[known]
     _canvas.describe(ax, x=name, y="Cells")
     if not len(values):
         ax.text(0.5, 0.5, "Not measured", transform=ax.transAxes, ha="center", color=_canvas.MUTED)
@@ -111,7 +111,9 @@ def _histogram(ax: Axes, values: np.ndarray, status: pd.Categorical, colors: dic
     logarithmic = values.min() >= 0 and values.max() > 10 * values.min()
     if logarithmic:
         values = np.log10(np.maximum(values, values[values > 0].min()))  # zeros join the lowest bin
-    edges = np.histogram_bin_edges(values, _BINS)
+    low, high = values.min(), values.max()
+    margin = (0.05 * abs(high) or 1) * np.isclose(low, high, rtol=1e-4, atol=0)  # as where each cell sums to 100
+    edges = np.linspace(low - margin, high + margin, _BINS + 1)
     steps = 10**edges if logarithmic else edges
     for code, color in enumerate(colors.values()):
         counts, _ = np.histogram(values[codes == code], _BINS, (edges[0], edges[-1]))
