@@ -18,9 +18,10 @@ def quantified(public_data):
     return quantify
 
 
-def test_steinbock_s_means_and_centres(quantified, public_data):
+@pytest.mark.parametrize("images", ["img", "ome"])
+def test_steinbock_s_means_and_centres(quantified, public_data, images):
     panel = public_data / "images" / "steinbock_imc" / "panel.csv"
-    table, here = quantified("steinbock_imc", "img", "masks_deepcell", channels=panel)
+    table, here = quantified("steinbock_imc", images, "masks_deepcell", channels=panel)
     files = sorted((here / "intensities_deepcell").glob("*.csv"))
     assert table.obs["image"].nunique() == len(files) == 15
     for file in files:
@@ -58,4 +59,10 @@ def test_inform_s_nuclear_means(quantified):
 )
 def test_the_other_folders_give_tables(quantified, folder, images, masks, n_cells, warning):
     with pytest.warns(UserWarning, match=warning) if warning else warnings.catch_warnings():
-        assert quantified(folder, images, masks)[0].n_obs == n_cells
+        table = quantified(folder, images, masks)[0]
+    assert table.n_obs == n_cells
+    assert np.isfinite(table.X).all()
+
+
+def test_a_background_of_1_can_be_stated(quantified):
+    assert quantified("granuloma_mibi", "TIFsNoAgg", "segmentationmask*", background=1)[0].shape == (1830, 42)

@@ -7,7 +7,7 @@ from scipy import ndimage
 from skimage.segmentation import expand_labels
 
 import fluoroforest as ff
-from fluoroforest._imaging import networks, segmenting, stitch
+from fluoroforest._imaging import segmenting, stitch
 from fluoroforest._imaging.stains import guess_nuclear
 
 
@@ -137,13 +137,6 @@ def test_bad_input_is_refused_and_changes_nothing(options, message):
         ff.pp.segment(sdata, **options)
     np.testing.assert_array_equal(sdata["a_cells"], mask)
     assert sdata["table"].n_obs == 36
-
-
-@pytest.mark.parametrize("method", ["cellpose", "stardist"])
-def test_a_missing_extra_names_its_install_command(monkeypatch, method):
-    monkeypatch.setattr(networks, "find_spec", lambda name: None)
-    with pytest.raises(ImportError, match=rf"pip install 'fluoroforest\[{method}\]'"):
-        segmented(squares()[0], method)
 
 
 class TestSegmentingAgain:

@@ -191,6 +191,7 @@ def test_a_page_of_a_mask_can_be_chosen(tmp_path):
         (np.where(cell_mask() > 0, 1, np.nan), {}, "holds nan"),
         (pixels(dtype=np.uint8)[0], {}, "probability map"),
         (gaussian_filter((cell_mask() > 0) * 255.0, 2).astype(np.uint8), {}, "probability map"),
+        (gaussian_filter((cell_mask() > 0) * 65535.0, 3).astype(np.uint16), {}, "probability map"),
         ((cell_mask() > 0).astype(np.uint8) * 255, {}, "binary mask"),
         (IMAGE, {}, "5 planes"),
         (-cell_mask(np.int16), {}, "negative"),

@@ -84,7 +84,8 @@ def _check_one_patch_each(ids: np.ndarray, file: ImageFile) -> None:
     if n_values > 1 and stored.kind in "iu" and stored.itemsize > 2:  # only label images are saved so
         return
     n_patches = label(ids, return_num=True)[1]
-    if n_patches <= 5 * n_values + 3:
+    # With 16 bits, values may hardly recur, but each patch is then a pixel or two.
+    if n_patches <= min(5 * n_values + 3, max(ids.size / 4, 200)):
         return
     if n_values == 1:
         raise ValueError(

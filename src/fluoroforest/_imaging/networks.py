@@ -23,7 +23,8 @@ class Network:
     def __init__(self, library: str, model: Any, options: Mapping[str, Any]) -> None:
         for package in (library, "tensorflow") if library == "stardist" else (library,):
             if find_spec(package) is None:
-                raise ImportError(f"method={library!r} needs {package}: pip install 'fluoroforest[{library}]'")
+                wanted = "stardist tensorflow" if library == "stardist" else "'cellpose>=4'"
+                raise ImportError(f"method={library!r} needs {package}: pip install {wanted}")
         if isinstance(model, str | os.PathLike):
             path = Path(model).expanduser()
             model = str(path.resolve()) if path.exists() else str(model)
