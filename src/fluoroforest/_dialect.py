@@ -8,8 +8,10 @@ from . import _numbers
 
 
 def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    """The values in each row."""
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    """The values in each row. The fence around a table that was pasted from Markdown is an empty row."""
+    return csv.reader(
+        ("" if line.startswith("```") else line for line in lines), delimiter=delimiter, skipinitialspace=True
+    )
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
@@ -37,7 +39,21 @@ def header_row(rows: Sequence[Sequence[str]]) -> int:
     reaches = sorted(reach(rows[i]) for i in filled)
     usual = reaches[len(reaches) // 2]
     first = next(i for i in filled if reach(rows[i]) >= max(min(usual, 2), 0.7 * usual))
-    # CellProfiler names the object of each column in a row above the header.
-    below = rows[first + 1] if first + 1 < len(rows) else ()
-    grouped = len(set(rows[first])) <= len(rows[first]) / 3 and len(set(below)) > len(set(rows[first]))
-    return first + 1 if grouped and not any(map(_numbers.is_number, below)) else first
+    return first + (first + 1 < len(rows) and _names_groups(rows[first], rows[first + 1]))
+
+
+def column_names(header: Sequence[str], above: Sequence[str]) -> list[str]:
+    """The names in a header. CellProfiler repeats its measurements for each object, which it names in the row above."""
+    if (
+        len(set(header)) == len(header)
+        or len(above) != len(header)
+        or not _names_groups(above, header)
+        or not all(above)
+    ):
+        return list(header)
+    return [f"{group}_{name}" if "_" in name else name for group, name in zip(above, header, strict=True)]
+
+
+def _names_groups(row: Sequence[str], below: Sequence[str]) -> bool:
+    few = len(set(row)) <= len(row) / 3 and len(set(below)) > len(set(row))
+    return few and not any(map(_numbers.is_number, below))

@@ -8,7 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = frozenset(["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NV", "#DIV/0!", "#VALUE!"])
+MISSING = frozenset(
+    ["", *"NA N/A n/a NaN NAN nan -nan NULL null <NA> #N/A #NV #DIV/0! #VALUE! #WERT! #NUM! #REF!".split()]
+)
 
 _GAPS = " '’\u00a0\u202f"
 _NUMBER = (
@@ -88,6 +90,8 @@ def tidy(values: pa.ChunkedArray, categorical: bool = False) -> pd.Series:
         return pd.Series(pd.Categorical.from_codes(np.append(recode, -1)[coded.indices.fill_null(-1)], names))
     if pa.types.is_string(values.type):
         values = pc.utf8_trim_whitespace(values)
+        if not pc.all(pc.string_is_ascii(values)).as_py():  # spaces and accents that look the same, but differ
+            values = pc.replace_substring(pc.utf8_normalize(values, "NFC"), "\u00a0", " ")
         if pc.any(pc.starts_with(values, "'")).as_py():
             values = pc.replace_substring_regex(values, f"^'({_FORMULA})", r"\1")
         if pc.any(blank := pc.is_in(values, pa.array(MISSING))).as_py():

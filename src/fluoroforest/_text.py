@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ import pyarrow.csv
 from bs4 import UnicodeDammit
 
 from . import _numbers
-from ._dialect import find_delimiter, header_row, reach, split
+from ._dialect import column_names, find_delimiter, header_row, reach, split
 from ._messages import listed
 
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -33,7 +33,7 @@ MAX_COLUMNS = 50_000
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _HEAD_BYTES = 1 << 24
 _HEAD_ROWS = 300
-_FOOTERS = ("total", "totals", "grand total", "sum", "mean", "average")
+_FOOTERS = ("total", "totals", "grand total", "sum", "mean", "average", "median", "sd", "stdev", "min", "max")
 _CATEGORY = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -110,7 +110,8 @@ class Sheet:
         if width > MAX_COLUMNS:
             raise ValueError(f"{self.path} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Rows must be cells.")
         self._has_header = header
-        self.names: list[str] = [_numbers.unguard(name) for name in (self._header + [""] * width)[:width]]
+        names = column_names(self._header, rows[start - 1] if start else ())
+        self.names: list[str] = [_numbers.unguard(name) for name in (names + [""] * width)[:width]]
         self.head: list[list[str]] = [(row + [""] * width)[:width] for row in body]
         """The first rows, as text."""
 
@@ -149,8 +150,9 @@ class Sheet:
         frame = pd.DataFrame({i: _numbers.tidy(columns.pop(i), types[i] == "category") for i in types}, copy=False)
         pa.default_memory_pool().release_unused()
         filled = np.logical_or.reduce([frame[i].notna().to_numpy() for i in types])
-        if len(frame) > 2 and 0 in types and str(frame[0].iloc[-1]).casefold().rstrip(":") in _FOOTERS:
-            filled[-1] = False
+        if 0 in types and len(frame) > 2:
+            is_summary = (str(name).casefold().rstrip(":") in _FOOTERS for name in frame[0].iloc[:-7:-1])
+            filled[len(frame) - sum(takewhile(bool, is_summary)) :] = False
         return frame if filled.all() else frame[filled]
 
     def _read_tidy(self, schema: pa.Schema) -> pa.Table | None:

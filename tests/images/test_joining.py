@@ -80,6 +80,14 @@ def test_an_export_needs_no_mask(qupath):
         ff.io.read_images(IMAGE, table=folder / "cells.tsv", pixel_size=0.1)
 
 
+def test_channels_take_the_spelling_of_the_table():
+    markers = ["PD.L1", "CD8", "CD3 (Opal 520)", "Ki67", "KI-67"]
+    cells = AnnData(np.ones((12, 5), np.float32), var=pd.DataFrame(index=markers), obsm={"spatial": CENTRES})
+    images = ff.io.read_images(IMAGE, channels=["CD8 (Opal 570)", "PD-L1", "CD3", "ki67", "DAPI"])
+    channels = only_slide(ff.io.read_images(images, table=cells)).channels
+    assert channels == ["CD8", "PD.L1", "CD3 (Opal 520)", "ki67", "DAPI"]
+
+
 def test_geojson_of_another_image_is_refused(qupath):
     with pytest.raises(ValueError, match=r"cells\.geojson.*outside the image"):
         ff.io.read_images(IMAGE[:, :30, :30], masks=qupath[0] / "cells.geojson")

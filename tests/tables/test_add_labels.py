@@ -40,12 +40,32 @@ def test_labels_follow_ids_when_rows_are_shuffled(cells):
         "which,what\na_2,T\nb_1,B\n",
         '"","cell","label"\n"1","a_2","T"\n"2","b_1","B"\n',
         "Image,Object ID,Classification\na.ome.tif,2,T\nb.ome.tif,1.0,B\nb.ome.tif,2,Ignore*\n",
+        '"","x"\n"a_2","T"\n"b_1","B"\n',
+        "Slide ID,Patient,cell_id,label\na,p1,2,T\nb,p2,1,B\n",
         "fov,label,cell_type\na,2,T\nb,1,B\n",
     ],
 )
 def test_files_as_people_make_them(tmp_path, cells, text):
     ff.pp.add_labels(cells, written(tmp_path, text))
     assert labels(cells) == {"a_2": "T", "b_1": "B"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (",label\n0,B\n1,T\n2,B\n", "row number"),
+        ("B,T\na_1,a_2\na_3,a_4\n", "names of cells"),
+        ("core,x,y,label\nC-7,10,10,B\n", "are in C-7, but the table has a"),
+    ],
+)
+def test_files_that_would_misplace_labels_are_refused(tmp_path, cells, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        ff.pp.add_labels(cells[:100].copy(), written(tmp_path, text), ignore_missing=True)
+
+
+def test_a_first_label_that_reads_like_a_header_is_kept(tmp_path, cells):
+    ff.pp.add_labels(cells, written(tmp_path, "a_2,Cell\nb_1,B\n"))
+    assert labels(cells) == {"a_2": "Cell", "b_1": "B"}
 
 
 def test_a_bare_id_must_be_unique_and_a_view_keeps_to_itself(cells):

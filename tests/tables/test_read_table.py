@@ -47,6 +47,9 @@ FORMS = {
     "qupath stardist": qupath("{}: Cell: Mean", "CD3: Nucleus: Mean|CD3: Cell: Std.Dev.|Cell: Max diameter µm"),
     "qupath nuclei": qupath("{}: Mean", "CD3: Median|Area µm^2|Max diameter µm|Detection probability"),
     "qupath instanseg": qupath("Cell: {}: Mean", "Nucleus: CD3: Mean|Cell: CD3: Variance|Cell: Length µm"),
+    "qupath rings": qupath(
+        "{}: Cell: Mean", "Cell: Ring_1: CD3: Mean|Cell: Ring_1: FoxP3: Mean|Cell: Area µm^2|Delaunay: Area mean"
+    ),
     "qupath features": qupath(
         "ROI: 0.50 µm per pixel: {}: Mean",
         "ROI: 0.50 µm per pixel: CD3: Max|Circle: Diameter 25.0 µm: 0.50 µm per pixel: CD3: Mean",
@@ -75,12 +78,20 @@ FORMS = {
     "mcmicro masks": {"CellID": IDS, "CD3_nucleiMask": noise(), "CD3_cellRingMask": CD3, "FoxP3_cellRingMask": FOXP3}
     | {"X_centroid": X, "Y_centroid": Y}
     | others("column_centroid|row_centroid"),
+    "mcmicro textures": {"CellID": IDS, "CD3": CD3, "FoxP3": FOXP3}
+    | others("CD3_contrast|FoxP3_contrast|CD3_ASM|FoxP3_ASM")
+    | {"X_centroid": X, "Y_centroid": Y},
     "ark": {"cell_size": noise(), "CD3": CD3, "FoxP3": FOXP3, "label": IDS, "centroid-0": Y, "centroid-1": X}
     | others("area|perim_square_over_area|centroid_dif|CD3_nuclear|nc_ratio")
     | {"fov": "fov1"},
     "cellprofiler": {"ImageNumber": 1, "ObjectNumber": IDS, "Location_Center_X": X, "Location_Center_Y": Y}
     | others("AreaShape_Area|Intensity_MeanIntensityEdge_CD3|Intensity_MaxIntensity_CD3|Texture_Contrast_CD3_3_00")
     | {"Intensity_MeanIntensity_CD3": CD3, "Intensity_MeanIntensity_FoxP3": FOXP3, "Parent_Nuclei": IDS},
+    "cellprofiler objects": {"ObjectNumber": IDS, "Tcells_Location_Center_X": X, "Tcells_Location_Center_Y": Y}
+    | {"Tcells_Intensity_MeanIntensity_CD3": CD3, "Tcells_Intensity_MeanIntensity_FoxP3": FOXP3}
+    | others("Mean_Spots_Intensity_MeanIntensity_CD3"),
+    "plain rows": {"id": IDS, "centroid_row": Y, "centroid_col": X, "CD3": CD3, "FoxP3": FOXP3}
+    | others("z_CD3|z_FoxP3|Major|minor_len|Circ.|nuc_frac|latent_0|cell_vol|BMI"),
     "plain": {"cell_id": IDS, "CD3": CD3, "x": X, "FoxP3": FOXP3, "y": Y, "Notes": None}
     | others("UMAP1|tSNE_2|cellSize|dist_to_tumor|PatientAge|Z|leiden"),
     "plain statistics": {"label": IDS, "centroid_x": X, "centroid_y": Y, "CD3_mean": CD3, "FoxP3_mean": FOXP3}
@@ -123,6 +134,82 @@ def test_markers_whose_names_sound_like_metadata_stay(tmp_path):
     table = ff.io.read_table(saved(tmp_path, others(names) | {"Blank": 0}))
     assert list(table.var_names) == [*names.split("|"), "Blank"]
     assert not table.var["ff_feature"]["Blank"]
+
+
+@pytest.mark.parametrize(
+    ("form", "pattern"),
+    [
+        ("qupath", "Cell: {} mean"),
+        ("qupath stardist", "{}: Cell: Mean"),
+        ("qupath instanseg", "Cell: {}: Mean"),
+        ("inform", INFORM.format("Entire Cell {}")),
+        ("cellprofiler", "Intensity_MeanIntensity_{}"),
+    ],
+)
+def test_a_program_s_channels_are_markers_whatever_their_names(tmp_path, form, pattern):
+    names = ["Tumor", "Membrane", "488", "Sample AF", "PC1", "Negative control"]
+    table = ff.io.read_table(saved(tmp_path, FORMS[form] | {pattern.format(name): noise() for name in names}))
+    assert list(table.var_names) == ["CD3", "FoxP3", *names]
+
+
+def test_other_antibodies_and_later_cycles_are_no_statistics_of_a_marker(tmp_path):
+    names = "S6|ERK|CD45|p-S6|p-ERK|CD45 RA|S6_2|ERK_2"
+    assert list(ff.io.read_table(saved(tmp_path, others(names))).var_names) == names.split("|")
+
+
+@pytest.mark.parametrize("unit", ["?m", "\ufffdm", ".m", "Âµm", "mm"])
+def test_a_garbled_micro_sign_keeps_positions_and_their_unit(tmp_path, unit):
+    table = ff.io.read_table(saved(tmp_path, {name.replace("µm", unit): v for name, v in FORMS["qupath"].items()}))
+    np.testing.assert_allclose(table.obsm["spatial"], np.c_[X, Y])
+    assert set(table.obs["spatial_unit"]) == {"µm"}
+
+
+@pytest.mark.parametrize(
+    ("places", "last", "sample"),
+    [
+        ({"Image Location": "s.tif", "Analysis Region": ["Tumor", "Stroma"]}, "s_Stroma_12", "s"),
+        ({"Image Location": "s.tif", "Spot Id": ["A1", "A2"]}, "s_A2_12", "A2"),
+        ({"Image Tag": ["a.tif", "b.tif"]}, "b_12", "b"),
+        ({"sample": ["p", "q"], "fov": 1}, "q_1_12", "q"),
+        ({"slide": ["p", "q"], "ROI": 1}, "q_1_12", "q_1"),
+        ({"patient": ["p", "q"]}, "q_12", "q"),
+    ],
+)
+def test_ids_that_start_again(tmp_path, places, last, sample):
+    places = {name: np.repeat(value, N // np.size(value)) for name, value in places.items()}
+    table = ff.io.read_table(saved(tmp_path, places | {"Object Id": np.arange(N) % 12 + 1, "CD3": CD3}))
+    assert table.obs_names.is_unique
+    assert (table.obs_names[-1], table.obs["sample"].iloc[-1]) == (last, sample)
+
+
+def test_ids_with_a_point_are_text_and_a_few_levels_are_no_marker(tmp_path):
+    ids = [f"1.{i}" for i in range(N)]
+    table = ff.io.read_table(saved(tmp_path, {"cell_id": ids, "dose": IDS % 2 + 0.5, "CD3": CD3}))
+    assert (list(table.obs["cell_id"]), list(table.var_names)) == (ids, ["CD3"])
+
+
+def test_ark_s_rows_for_other_masks_are_no_cells(tmp_path):
+    whole = pd.DataFrame(FORMS["ark"] | {"mask_type": "whole_cell"})
+    table = ff.io.read_table(saved(tmp_path, pd.concat([whole.assign(mask_type="nuclear", CD3=0.5), whole])))
+    np.testing.assert_allclose(table.X[:, 0], CD3, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "names", [["Run_Cells", "Run_Nuclei", "Run_Cytoplasm", "Run_Image"], ["s--unmicst_cell", "s--unmicst_nuclei"]]
+)
+def test_a_folder_s_files_of_nuclei_do_not_double_its_cells(tmp_path, names):
+    for i, name in enumerate(names):
+        saved(tmp_path, {"CellID": IDS, "CD3": CD3 + i}, f"{name}.csv")
+    np.testing.assert_allclose(ff.io.read_table(tmp_path).X[:, 0], CD3, rtol=1e-6)
+
+
+def test_cellprofiler_s_objects_side_by_side_give_the_whole_cell(tmp_path):
+    own = "AreaShape_Area,Location_Center_X,Location_Center_Y,Intensity_MeanIntensity_CD3"
+    text = f"Image{',Nuclei' * 5}{',Cells' * 4}\nImageNumber,ObjectNumber,{own},{own}\n1,7,20,3,4,0.25,50,5,6,0.5\n"
+    (tmp_path / "t.csv").write_text(text)
+    table = ff.io.read_table(tmp_path / "t.csv")
+    assert (table.to_df().to_dict(), table.obs["area"].item()) == ({"CD3": {"1_7": 0.5}}, 50)
+    np.testing.assert_array_equal(table.obsm["spatial"], [[5, 6]])
 
 
 @pytest.mark.parametrize("counts", [False, True])
@@ -217,7 +304,7 @@ def test_geojson_cells_go_back_with_their_ids_and_outlines(tmp_path, version):
         return {"type": "Polygon", "coordinates": [[[x, 0], [x + side, 0], [x + side, side], [x, side], [x, 0]]]}
 
     def cell(i):
-        values = {"CD3: Cell: Mean": i + 0.5, "CD8: Cell: Mean": "NaN"}
+        values = {"CD3: Cell: Mean": i + 0.5, "CD8: Cell: Mean": "NaN", "Cell: Area µm^2": 4.0}
         feature = {"type": "Feature", "geometry": square(10 * i, 4), "nucleusGeometry": square(10 * i, 2)}
         if version == "0.3":
             listed = [{"name": name, "value": value} for name, value in values.items()]
@@ -237,6 +324,7 @@ def test_geojson_cells_go_back_with_their_ids_and_outlines(tmp_path, version):
     np.testing.assert_array_equal(table.X, [[0.5, np.nan], [1.5, np.nan], [2.5, np.nan]])
     np.testing.assert_array_equal(table.obsm["spatial"], [[2, 2], [12, 2], [22, 2]])
     assert list(table.obs["sample"]) == ["A-1", "A-1", "s"]
+    assert (set(table.obs["area"]), set(table.obs["Cell_Area_um_2"])) == ({16}, {4})
     ff.io.write(table, tmp_path / "t.h5ad")
     ff.io.write(ff.io.read_table(tmp_path / "t.h5ad")[1:], tmp_path / "out.geojson")
     written = json.loads((tmp_path / "out.geojson").read_text())["features"]
@@ -273,6 +361,7 @@ def test_columns_can_be_named(tmp_path):
         ("channel_number,marker_name,exposure\n1,DNA,100\n2,CD3,200\n", "as a panel has"),
         ("1,20,3.5\n2,30,4.5\n", "no header"),
         ("cell_id,CD3\n", "no cells"),
+        ("XMin,Analysis Inputs,Dye 1 Cell Intensity\n1,Dye 1:CD3,0.5\n2,Dye 1:CD8,1.5\n", "CD3 for some cells and CD8"),
         ("cell_id,CD3\n1,2.5\n1,3.5\n", "repeats 1"),
         ("cell_id,CD3\n1,2.5\n2,3.5\n3,high\n", "'CD3' .* 'high' in data row 3"),
         ("cell_id,CD3,CD8\n1,2.5,1\n2,3.5,1\n3,4", "incomplete"),

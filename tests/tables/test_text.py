@@ -42,7 +42,10 @@ UNTIDY = {
     "trailing separator": lambda lines: [f"{line}," for line in lines],
     "spaces": lambda lines: [" id , type,Area µm² ", *lines[1:]],
     "repeated header": lambda lines: [*lines[:2], lines[0], *lines[2:]],
+    "pasted": lambda lines: ["```csv", *lines, "```"],
+    "lookalikes": lambda lines: [line.replace("ïve ", "i\u0308ve\u00a0") for line in lines],
     "total": lambda lines: [*lines, "Total,,12.5"],
+    "summary": lambda lines: [*lines, "Mean,,12.5", "SD,,1.5"],
 }
 
 

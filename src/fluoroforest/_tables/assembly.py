@@ -145,24 +145,27 @@ def _metadata(values: dict[str, np.ndarray], in_doubt: list[str], samples: pd.Se
     if len(samples) < _ENOUGH_CELLS or not in_doubt:
         return []
     signal = {name: column for name, column in values.items() if np.nan_to_num(column).any()}
-    whole = {name for name, column in signal.items() if not np.nan_to_num(column[:99] % 1).any()}
-    whole = {name for name in whole if not np.nan_to_num(signal[name] % 1).any()}
+    whole = {name for name, column in signal.items() if _is_whole(column[:99]) and _is_whole(column)}
     sure = [name for name in signal if name not in in_doubt or columns.surely_marker(name)] or list(signal)
     are_counts = len(whole.intersection(sure)) > 0.7 * len(sure)
     variety = {name: len(np.unique(column[:: len(column) // 5000 + 1])) for name, column in signal.items()}
+    usual_variety = np.median([variety[name] for name in sure] or 0)
     _, leaders, sample_of = np.unique(samples.cat.codes, return_index=True, return_inverse=True)
 
     def is_metadata(name: str) -> bool:
         column = signal[name]
-        if name in whole:
-            is_counter = (np.diff(column) == 1).mean() > 0.9
-            is_code = 5 * variety[name] < np.median([variety[other] for other in sure]) and variety[name] <= 30
-            is_sparse = (column == 0).mean() > 0.8 and not name.endswith(("+", "-"))
-            if not are_counts or is_counter or (is_code and not is_sparse):
-                return True
+        if name in whole and (not are_counts or (np.diff(column) == 1).mean() > 0.9):
+            return True
+        is_code = variety[name] <= (30 if name in whole else 10) and 5 * variety[name] < usual_variety
+        if is_code and ((np.nan_to_num(column) == 0).mean() <= 0.8 or name.endswith(("+", "-"))):  # else a rare marker
+            return True
         return len(leaders) <= len(column) / 5 and np.array_equal(column, column[leaders][sample_of], equal_nan=True)
 
     return [name for name in in_doubt if name in signal and not columns.surely_marker(name) and is_metadata(name)]
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    return np.array_equal(values, np.round(values), equal_nan=True)
 
 
 def _matrix(values: list[np.ndarray]) -> np.ndarray:

@@ -13,9 +13,14 @@ _DYE = r"(?:opal|alexa(?:\W*fluor)?|af|atto|cy|cf)\W*\d+(?:\.5)?|opal\W*polaris\
 _WITH_DYE = re.compile(rf"(.+?)(?:\s*\(|\.\.)(?:{_DYE})[).]?", re.IGNORECASE)
 
 
+def without_dye(name: str) -> str:
+    """``CD8`` for ``CD8 (Opal 520)``."""
+    return match[1] if (match := _WITH_DYE.fullmatch(name)) else name
+
+
 def without_fluorophore(_: Sheet, markers: list[str]) -> list[str]:
-    """``CD8`` for ``CD8 (Opal 520)``, unless only the dye tells two markers apart."""
-    short = [match[1] if (match := _WITH_DYE.fullmatch(name)) else name for name in markers]
+    """The markers without their dyes, unless only the dye tells two apart."""
+    short = [without_dye(name) for name in markers]
     counts = Counter(short)
     return [new if counts[new] == 1 else old for old, new in zip(markers, short, strict=True)]
 
@@ -23,8 +28,15 @@ def without_fluorophore(_: Sheet, markers: list[str]) -> list[str]:
 def from_analysis_inputs(sheet: Sheet, markers: list[str]) -> list[str]:
     """HALO's ``Dye 1``, as the settings in its column ``Analysis Inputs`` name it."""
     columns = find(sheet.names, ["analysis inputs"])
-    settings = sheet.head[0][columns[0]] if columns and sheet.head else ""
-    dyes = {f"dye {n}": name.strip() for n, name in re.findall(r"(?:^|;) ?Dye (\d+):([^;]*)", settings)}
+    numbered = columns and any(re.fullmatch(r"dye \d+", words(name)) for name in markers)
+    dyes: dict[str, str] = {}
+    for settings in sheet.read({columns[0]: "category"})[columns[0]].dropna().unique() if numbered else ():
+        for number, name in re.findall(r"(?:^|;) ?Dye (\d+): *([^;]*?) *(?=;|$)", settings):
+            if (first := dyes.setdefault(f"dye {number}", name)) != name:
+                raise ValueError(
+                    f"In {sheet.path}, Dye {number} is {first} for some cells and {name} for others. "
+                    "Export each analysis to a file of its own."
+                )
     return without_fluorophore(sheet, [dyes.get(words(name)) or name for name in markers])
 
 

@@ -4,6 +4,7 @@ import re
 import uuid
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 
 from .. import _keys
 from .._labelling import spelling_key
@@ -12,9 +13,11 @@ CLASS_CODE = "ff_class_code"
 """A measurement in our GeoJSON by which a class that we called is told from one that a person set afterwards."""
 OWN_INDEX = "obs_name"
 """The first column of our CSV."""
+FIELD = r"(?:fov|acquisition)(?: ?(?:id|name))?"
+"""A field of view, which may be numbered anew in each sample."""
 
-_UNIT = r"(?: (?:um|microns?|px|pixels?))?"
-_CENTRE = r"(?:centroid|center|centre|position|pos|coord|coordinate|location|loc|spatial|global)"
+_UNIT = r"(?:(?: in)? (?:um|microns?|px|pixels?))?"
+_CENTRE = r"(?:centroid|center|centre|cent|position|pos|coord|coordinate|location|loc|spatial|global)"
 
 # For each role, the names that fill it as `words` spells them, the best first.
 ROLES: dict[str, Sequence[str]] = {
@@ -25,29 +28,30 @@ ROLES: dict[str, Sequence[str]] = {
         r"index level 0",
     ),
     "image": (
-        r"image|image ?name|sample name|image (?:file name|location)|image ?(?:id|number|nb)",
-        r"annotation id|fov(?: ?(?:id|name))?|file ?name|sample xtile ytile",
+        r"image|image ?name|sample name|image (?:file name|location|tag)|image ?(?:id|number|nb)",
+        rf"annotation id|{FIELD}|file ?name|sample xtile ytile",
     ),
-    "core": (r"tma core(?: id| name)?", r"core(?: ?id| name)?"),
+    "core": (r"tma core(?: id| name)?", r"core(?: ?id| name)?|spot id"),
     "sample": (r"sample(?: ?id)?|library ?id",),
-    "region": (
-        r"roi(?: ?(?:id|name|number))?|(?:unique )?region(?: ?(?:id|name|num))?|point(?: ?num)?|slide(?: ?id)?",
-    ),
+    "region": (r"roi(?: ?(?:id|name|number))?|(?:unique )?region(?: ?(?:id|name|num))?|point(?: ?num)?",),
+    "slide": (r"slide(?: ?(?:id|name))?", r"(?:patient|donor)(?: ?id)?"),
+    "part": (r"analysis region|tile (?:num|nr)",),
     **{
         axis: (
             rf"(?:cell )?(?:{_CENTRE} ?{axis}(?: global)?|{axis} ?{_CENTRE}){_UNIT}|location center {axis}",
-            rf"centroid {index}|area ?shape center {axis}",
+            rf"centroid (?:{index}|{line})|(?:{line}) centroid|area ?shape center {axis}|cells? location center {axis}",
             rf"(?:cell )?{axis}{_UNIT}",
             rf"(?:nucleus|nuclei|nuc|cells?) (?:location )?(?:{_CENTRE} )?{axis}{_UNIT}",
+            rf"\w+ location center {axis}",
         )
-        for axis, index in (("x", 1), ("y", 0))  # scikit-image gives the row first
+        for axis, index, line in (("x", 1, "col|column"), ("y", 0, "row"))  # scikit-image gives the row first
     },
     **{f"{axis}{end}": (rf"{axis} ?{end}{_UNIT}",) for axis in "xy" for end in ("min", "max")},
     "area": (
         r"(?:entire )?cell area(?: (?:um ?[2²]?|px ?[2²]?|pixels|square microns))?",
-        r"area(?: (?:um|px) ?[2²]?)?|(?:cell ?)?size|area ?shape area",
+        r"area(?:(?: in)? (?:um|px) ?[2²]?)?|(?:cell ?)?size|(?:cells? )?area ?shape area",
     ),
-    "kind": (r"object type",),
+    "kind": (r"(?:object|mask) type",),
 }
 
 # Words that no antibody has in its name.
@@ -56,7 +60,8 @@ _NEVER_MARKER = re.compile(
     r"|solidity|extent|orientation|circularity|roundness|compactness|elongation|convex\w*|concavities|euler|shape"
     r"|bbox|box|moments?|inertia|ratio|angle|centroid|center|centre|position|coord\w*|location|dist|distance|density"
     r"|neighbou?r\w*|niche|\w*cluster(?!in)\w*|leiden|louvain|phenograph|flowsom|kmeans|som|umap|tsne|sne|pca|pseudotime"
-    r"|pc ?\d+"
+    r"|pc ?\d+|f?itsne|latent|harmony|embedding|silhouette|membership|uncertainty|doublet|logit|p ?value|knn|nnd"
+    r"|form ?factor|sphericity|aspect|circ|frac|vol|ecc|equiv\w*|m(?:aj|in)oraxis\w*|\w*intden|ncount|nfeature|genes"
     r"|phenotypes?|lineage|classification|classifier|labels?|annotations?|predicted|prediction|probabilit\w+|probs?"
     r"|confidence|score|entropy|quality|qc|homogeneity|positive|negative|positivity|gated?|threshold|completeness"
     r"|percent|percentage|fraction|unnamed|index|idx|number|num|patient\w*|donors?|subject|sample\w*|batch|slide|image"
@@ -68,11 +73,17 @@ _NOT_ALONE = re.compile(
     r"(?:(?:cells?|objects?|nucleus|nuclei|nuclear|cytoplasm|membrane|mask|tissue|class|types?|groups?|category|name"
     r"|ids?|x|y|z|row|col|column|pos|loc|min|max|mean|total|sum|counts?|n|nr|no|age|time|day|case|core|spots?|point"
     r"|plate|well|site|run|cycle|event|frame|field|section|scene|level|layer|zone|parent|global|local|within|in|is|of"
-    r"|atlas|spatial|dim|weight|depth|keep|fold|intensity|signal|tumou?r|immune|stroma|\d+)(?: |$))*"
+    r"|atlas|spatial|dim|weight|depth|keep|fold|intensity|signal|tumou?r|immune|stroma|\d+|nuc|cyto|major|minor|maj|len|ax"
+    r"|round|surface|theta|pseudo|bmi|[xy]m|b[xy])(?: |$))*"
 )
 _SURELY_MARKER = re.compile(
-    r"(?:cd|dna|ck|krt|sox|pax|hla|dapi|hoechst|foxp|ki|pd|pdl|pd l|blank|empty|channel|ch|opal) ?\d*[a-z]{0,2}"
+    r"(?:cd|ck|krt|sox|pax|foxp|gata|lag|tim|tcf|bcl|cxcr|ccr|ki|pd|pd ?l|channel|ch|opal) ?\d+[a-z]{0,2}"
+    r"|(?:dna|dapi|hoechst|blank|empty) ?\d*"
+    r"|hla ?[a-z]{1,3}|a? ?sma|pan ?(?:ck|(?:cyto)?keratin)|vimentin|e ?cad(?:herin)?|epcam"
 )
+_CHANNEL = re.compile(r"\d+|tumou?r|membrane|nucle(?:ar|i|us)|sample af")
+# A µ that was lost with a file's encoding, or that R's janitor has spelled m.
+_LOST_MICRO = re.compile(r"(?<=centroid [xy] )mm?$|(?<=area )m(?= ?[2²]$)")
 _IMAGE_SUFFIX = re.compile(
     r"(?:[.,](?:ome|tiff?|qptiff|btf|zarr|im3|svs|czi|vsi|ndpi|nd2|lif|scn|mrxs|png|jpe?g))+"
     r"(?: - resolution #1$|(?= - )|$)",
@@ -80,11 +91,12 @@ _IMAGE_SUFFIX = re.compile(
 )
 
 
+@lru_cache(maxsize=1 << 14)
 def words(name: str) -> str:
     """A name in lower case, with one space for any punctuation. CODEX's ``x:x`` is ``x``."""
     found = re.findall(r"[^\W_]+", re.sub("â?μ", "u", name.casefold()))
     half = len(found) // 2
-    return " ".join(found[:half] if found[:half] == found[half:] else found)
+    return _LOST_MICRO.sub("um", " ".join(found[:half] if found[:half] == found[half:] else found))
 
 
 def find(names: Sequence[str], patterns: Sequence[str]) -> list[int]:
@@ -109,6 +121,11 @@ def describes_cell(name: str) -> bool:
 def surely_marker(name: str) -> bool:
     """Whether a name is a marker's wherever its column stands and whatever it holds."""
     return _SURELY_MARKER.fullmatch(words(name)) is not None and not name.endswith(("+", "-"))
+
+
+def could_be_channel(name: str) -> bool:
+    """Whether a name such as ``Tumor`` or ``488`` is a marker's where a program puts its markers."""
+    return _CHANNEL.fullmatch(words(name)) is not None
 
 
 def obs_key(name: str) -> str:

@@ -1,6 +1,7 @@
 """The files that a path, a folder or a list stands for."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +21,8 @@ _NOT_CELLS = (
     "var_image",
     "readme",
 )
+# CellProfiler and MCMICRO write a file for each kind of object, as <name>_Cells.csv and <name>_Nuclei.csv.
+_KIND = re.compile(rf"(.*?)(?:(cell(?:s|ring)?)|(?:nucle(?:i|us|ar)|cyto(?:plasm)?)(?:ring)?|{'|'.join(_NOT_CELLS)})")
 
 
 def table_files(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[tuple[Path, Path | None]]:
@@ -52,7 +55,13 @@ def _in_folder(folder: Path) -> list[Path]:
         and _text.plain_name(file).stem.casefold() not in _NOT_CELLS
     ]
     inform = [file for file in files if _text.plain_name(file).stem.endswith("cell_seg_data")]
-    return inform or files
+    return inform or _without_parts_of_cells(files)
+
+
+def _without_parts_of_cells(files: list[Path]) -> list[Path]:
+    kinds = {file: _KIND.fullmatch(_text.plain_name(file).stem.casefold()) for file in files}
+    whole = {kind[1] for kind in kinds.values() if kind and kind[2]}
+    return [file for file, kind in kinds.items() if not kind or kind[2] or kind[1] not in whole]
 
 
 def _shapes_of(file: Path) -> Path | None:

@@ -1,19 +1,22 @@
 """How each program names its intensity columns. To read another program's tables, add a Format."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
 from typing import NamedTuple
 
 from .._text import Sheet
 from . import channel_names
-from .columns import OWN_INDEX, describes_cell, find, surely_marker, words
+from .columns import OWN_INDEX, could_be_channel, describes_cell, find, surely_marker, words
 
 CELL, MEAN = "cell", "mean"
 
 COMPARTMENTS = {
     CELL: "(?:entire |whole )?cell(?:ring)?",
-    "nucleus": "nucle(?:us|ar|i)(?:ring)?",
+    "nucleus": "nuc(?:leus|lear|lei)?(?:ring)?",
     "cytoplasm": "cyto(?:plasm|ring)?",
     "membrane": "membrane",
 }
@@ -28,6 +31,7 @@ STATISTICS = {
     "range": "range",
     "gini": "gini index",
 }
+_OTHER_ANTIBODY = re.compile(r"[\d ]*|p|phospho\w*|cleaved|blank|empty|(?:cyc|cycle|round) ?\d+")
 
 
 class Measure(NamedTuple):
@@ -61,6 +65,7 @@ _PLAIN = (
     "<marker> <compartment> <statistic>(?: intensity)?",
     "<marker> <statistic>(?: intensity)? <compartment>",
     "<compartment> <marker> <statistic>(?: intensity)?",
+    "<compartment>s? <statistic> intensity <marker>",
     "<marker> intensity <statistic>",
     "<marker>(?: <statistic>)? intensity <compartment>",
     "<marker> <compartment>(?: ?mask| intensity| exp)?",
@@ -75,7 +80,7 @@ FORMATS = (
     Format(
         "CellProfiler",
         ["(?:.+ )?intensity [a-z]+intensity .+"],
-        ["(?:<compartment>s? )?intensity <statistic>intensity <marker>"],
+        ["(?:<compartment>s? |[a-z0-9]+ )?intensity <statistic>intensity <marker>"],
         derived=r".*probab.*|(?:.+ )?(?:intensity \w+?edge|intensity (?:mad|mass|lower|upper)|texture |granularity "
         "|radialdistribution |correlation |location (?:centermass|max)intensity).*",
         namer=channel_names.from_panel,
@@ -95,8 +100,12 @@ FORMATS = (
     ),
     Format(
         "CODEX",
-        [r"cyc ?\d+ ch ?\d+ .+|.+ cyc ?\d+ ch ?\d+"],
-        [r"cyc ?\d+ ch ?\d+ <marker>", r"<marker>(?:(?:\s-\s|[.]{3}).+?)? cyc ?\d+ ch ?\d+"],
+        [r"cyc ?\d+ ch ?\d+(?: .+)?|.+ cyc ?\d+ ch ?\d+"],
+        [
+            r"cyc ?\d+ ch ?\d+ <marker>",
+            r"<marker>(?:(?:\s-\s|[.]{3}).+?)? cyc ?\d+ ch ?\d+",
+            r"(?=cyc\d+_ch\d+:?$)<marker>:?",
+        ],
     ),
     Format(
         "QuPath",
@@ -107,7 +116,8 @@ FORMATS = (
             "<compartment> <marker> <statistic>",
             "<marker> <statistic>",
         ],
-        derived="(?:smoothed|cluster mean|circle|square|subcellular) .+|.+ (?:haralick|percentile).*",
+        derived="(?:smoothed|cluster mean|circle|square|subcellular|delaunay) .+|.+ (?:haralick|percentile).*"
+        r"|.+:\s<compartment>:\s\S.*\s\S+",
     ),
     Format(
         "MCMICRO",
@@ -133,22 +143,38 @@ def is_derived(form: Format, name: str) -> bool:
 
 def measures(form: Format, names: dict[int, str], header: Sequence[str]) -> tuple[dict[int, Measure], set[int]]:
     """What each intensity column among `names` holds, and which of them have a marker's name alone."""
-    patterns = [_compile(pattern) for pattern in form.intensities]
-    spelled, bare = {}, {}
-    first, last = _span(form, header)
-    for i, name in names.items():
-        if is_derived(form, name) or not (first < i < last or surely_marker(name)):
-            continue
-        if match := next(filter(None, (pattern.fullmatch(name) for pattern in patterns)), None):
-            if not describes_cell((measure := _measure(match)).marker):
-                spelled[i] = measure
-        elif form.bare and (not patterns or not describes_cell(name)):
-            bare[i] = Measure(name)
+    span = _span(form, header)
+    names = {
+        i: name
+        for i, name in names.items()
+        if not is_derived(form, name) and (span is None or i in span or surely_marker(name))
+    }
+    spelled, matched = _spelled(form, names)
+    bare = {
+        i: Measure(name)
+        for i, name in names.items()
+        if form.bare
+        and i not in spelled
+        and (not form.intensities or (span and could_be_channel(name)) or not (i in matched or describes_cell(name)))
+    }
     # Where most markers spell out their statistic, a column that does not is something else.
     markers = {measure.marker for measure in spelled.values()}
     if len(markers) > len(bare):
         bare = {i: found for i, found in bare.items() if found.marker in markers or surely_marker(found.marker)}
     return dict(sorted((spelled | bare).items())), set(bare)
+
+
+def restated(markers: Collection[str]) -> set[str]:
+    """The names that add the same words to most markers, as ``CD3_contrast`` and ``CD8_contrast`` do."""
+    spelled = {name: tuple(words(name).split()[:20]) for name in markers}
+    known, families = set(spelled.values()), defaultdict(set)
+    for name, parts in spelled.items():
+        for start, stop in combinations(range(len(parts) + 1), 2):
+            added = " ".join(parts[:start] + parts[stop:])
+            if parts[start:stop] in known and not _OTHER_ANTIBODY.fullmatch(added):
+                families[added].add(name)
+    plain = set(markers).difference(*families.values())
+    return set().union(*(names for names in families.values() if len(names) > max(len(plain) / 2, 1)))
 
 
 def standard(word: str, spellings: dict[str, str]) -> str | None:
@@ -158,13 +184,29 @@ def standard(word: str, spellings: dict[str, str]) -> str | None:
     )
 
 
-def _span(form: Format, header: Sequence[str]) -> tuple[int, int]:
+def _spelled(form: Format, names: dict[int, str]) -> tuple[dict[int, Measure], set[int]]:
+    """The intensities among the columns that fit one of the patterns, and all those that fit."""
+    patterns = [_compile(pattern) for pattern in form.intensities]
+    fits = {i: found for i, name in names.items() if (found := [m for p in patterns if (m := p.fullmatch(name))])}
+    clear = {i: found[0] for i, found in fits.items() if not describes_cell(found[0]["marker"])}
+    usual = Counter(match.re for match in clear.values() or [found[0] for found in fits.values()]).most_common(1)
+    for i in fits.keys() - clear.keys():
+        # A program spells all its channels alike, whatever they are called. A person's table may hold anything.
+        match = next((match for match in fits[i] if match.re is usual[0][0]), None)
+        if match and (not form.bare or ("intensity" in words(names[i]) and could_be_channel(match["marker"]))):
+            clear[i] = match
+    return {i: _measure(match) for i, match in clear.items()}, set(fits)
+
+
+def _span(form: Format, header: Sequence[str]) -> range | None:
+    """The positions at which a program puts its markers, or None for anywhere."""
     if form.between is None:
-        return -1, len(header)
-    first, last = (find(header, [name]) if name else [len(header)] for name in form.between)
-    return (first[0], last[0]) if first[0] < last[0] - 1 else (-1, len(header) if form.intensities else 0)
+        return None
+    first, last = (find(header, [name])[0] if name else len(header) for name in form.between)
+    return range(first + 1, last) or (None if form.intensities else range(0))
 
 
+@cache
 def _compile(pattern: str) -> re.Pattern[str]:
     for name, spellings in (("compartment", COMPARTMENTS), ("statistic", STATISTICS)):
         pattern = pattern.replace(f"<{name}>", f"(?P<{name}>{'|'.join(spellings.values())})")

@@ -46,17 +46,22 @@ def read_source(source: Any, table: AnnData, column: str | None) -> pd.DataFrame
             names[0] = ""
         found = _from_columns(names, lambda i: frame.iloc[:, i], pd.to_numeric, column, "The DataFrame")
     elif isinstance(source, pd.Series | Mapping):
-        found = _from_series(source if isinstance(source, pd.Series) else pd.Series(dict(source), dtype=object), table)
+        found = _from_series(source if isinstance(source, pd.Series) else pd.Series(dict(source), dtype=object))
     else:
         raise TypeError(
             f"Labels cannot come from {name}. Give a path, a Series or a mapping from cell id to label, "
             "a DataFrame, an AnnData, or a list of these."
         )
     attrs = found.attrs | {"name": name}
+    if attrs.get("from zero") and "0" not in table.obs_names:
+        raise ValueError(f"{name} is indexed by row number. Labels are matched by cell id: index it by obs_names.")
     found = found.reset_index(drop=True).assign(**{key: blank for key, blank in FIELDS.items() if key not in found})
     for key in ("label", "id", "image", "sample"):
         found[key] = pd.Series(_obs.as_names(found[key])).astype(object)
-    tidied = {text: " ".join(unicodedata.normalize("NFC", text).split()) for text in found["label"].dropna().unique()}
+    types = found["label"].dropna().unique()
+    if len(types) > 1 and not any(map(str.isdigit, types)) and pd.Index(types).isin(table.obs_names).all():
+        raise ValueError(f"The labels in {name} are names of cells. Give a column of cell ids, then one of labels.")
+    tidied = {text: " ".join(unicodedata.normalize("NFC", _numbers.unguard(text)).split()) for text in types}
     found["label"] = found["label"].map(tidied).astype(object)
     found.attrs = attrs
     return found
@@ -92,25 +97,24 @@ def _columns_of_use(names: Sequence[str], column: str | None) -> list[int]:
 
 def _lacks_header(sheet: _text.Sheet, table: AnnData) -> bool:
     names = sheet.names
-    if len(names) < 2 or not all(names) or names == ["0", "1"] or find(names, [*ROLES["id"], *_LABEL_COLUMNS, "x"]):
+    if len(names) < 2 or not all(names) or names == ["0", "1"]:
         return False
     ids = table.obs[_keys.CELL_ID].astype(str) if _keys.CELL_ID in table.obs else table.obs_names
-    known = names[-2] in table.obs_names or bool((ids == names[-2]).any())
-    return known or _numbers.is_number(names[-2]) or any(row[-1] == names[-1] for row in sheet.head)
+    if names[-2] in table.obs_names or (ids == names[-2]).any():
+        return True
+    named = find(names, [*ROLES["id"], *_LABEL_COLUMNS, "x"])
+    return not named and (_numbers.is_number(names[-2]) or any(row[-1] == names[-1] for row in sheet.head))
 
 
-def _from_series(labels: pd.Series, table: AnnData) -> pd.DataFrame:
+def _from_series(labels: pd.Series) -> pd.DataFrame:
     if isinstance(labels.index, pd.MultiIndex) and labels.index.nlevels == 2:
         image, ids = (labels.index.get_level_values(level) for level in (0, 1))
         return pd.DataFrame({"image": image, "id": ids, "label": labels.array})
-    if (
-        isinstance(labels.index, pd.RangeIndex)
-        and labels.index.start == 0
-        and len(labels)
-        and "0" not in table.obs_names
-    ):
-        raise ValueError("The Series is indexed by row number. Labels are matched by cell id: index it by obs_names.")
-    return pd.DataFrame({"id": labels.index, "label": labels.array})
+    if not all(map(pd.api.types.is_scalar, labels.iloc[:100])):
+        raise ValueError("A mapping gives one label for each cell id, as in {'core1_17': 'Treg'}.")
+    found = pd.DataFrame({"id": labels.index, "label": labels.array})
+    found.attrs["from zero"] = isinstance(labels.index, pd.RangeIndex) and 0 in labels.index[:1]
+    return found
 
 
 def _from_table(table: AnnData, column: str | None) -> pd.DataFrame:
@@ -161,14 +165,17 @@ def _from_columns(
         raise ValueError(f"{where} has no column of cell ids, and no x and y. Its columns are {listed(names)}.")
     if label is None and not (roles["id"] and placed):
         raise ValueError(f"{where} has no column of labels. Name one with column=: {listed(names)}.")
+    slides = [i for i in roles["slide"] if find([names[i]], ROLES["slide"][:1])]
     fields = {
         "label": [] if label is None else [label],
         "id": roles["id"],
         "image": roles["image"],
-        "sample": roles["core"] + roles["sample"] + [i for i in roles["region"] if not roles["kind"]],
+        "sample": roles["core"] + roles["sample"] + [i for i in roles["region"] if not roles["kind"]] + slides,
         "name": find(names, ["name"]),
     }
     found = pd.DataFrame({field: read(at[0]) for field, at in fields.items() if at})
+    if "id" in found and not names[roles["id"][0]]:
+        found.attrs["from zero"] = list(found["id"].astype(str)) == [str(row) for row in range(len(found))]
     if "id" in found and not pd.api.types.is_numeric_dtype(found["id"]):
         found["id"] = found["id"].astype("string").str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     if placed:
@@ -201,6 +208,7 @@ def _label_column(names: Sequence[str], read: Callable[[int], pd.Series], column
             found = calls[:1]
         if not found:
             known = find(names, [p for role in ROLES.values() for p in role])
+            known = [] if list(names) == ["", "x"] else known  # as R writes a named vector
             others = [i for i in range(0 if find(names, ROLES["id"]) else 1, len(names)) if i not in known and names[i]]
             found = others if len(others) == 1 and len(names) <= 4 else []
         elif find(names, ["obs name"]) and not find(names, [".+ predicted"]) and len(names) > 4:

@@ -68,7 +68,9 @@ def lay_out(sheet: Sheet, request: Request) -> Layout:
         if measures or form.name in ("CellProfiler", "inForm"):
             break
     left_out = {i for i, name in enumerate(names) if formats.is_derived(form, name)} | (set(measures) - bare)
-    measures = _named(sheet, form, measures)
+    restated = formats.restated({measure.marker for measure in measures.values()}) if form.intensities else set()
+    left_out |= {i for i, measure in measures.items() if measure.marker in restated}
+    measures = _named(sheet, form, {i: measure for i, measure in measures.items() if measure.marker not in restated})
     if request.markers is not None:
         measures = _requested(sheet, measures, request.markers)
     chosen = _choose(measures, request, str(sheet.path))
@@ -110,7 +112,7 @@ def _roles(sheet: Sheet, numeric: set[int], request: Request) -> dict[str, list[
             raise ValueError(f"{sheet.path} has no column {name!r}. Its columns are {listed(names, 30)}.")
         roles[role] = found[:1]
         if role == "sample":
-            roles["core"], roles["region"] = [], []
+            roles["core"], roles["region"], roles["slide"] = [], [], []
     return roles
 
 

@@ -72,7 +72,14 @@ class Cells:
         """The cell under each point, or else clearly nearest. With `doubt`, points must fit better than chance."""
         rows = np.full(len(entries), -1)
         ranks = []
-        for at, within in self._groups(entries):
+        groups = self._groups(entries)
+        named = entries["image"].where(entries["image"].notna(), entries["sample"])
+        if self._places and named.notna().all() and len(named) and all(within is None for _, within in groups):
+            raise ValueError(
+                f"The positions in {source} are in {listed(named.unique())}, but the table has "
+                f"{listed(self._places)}. Say which of these is meant with sample=."
+            )
+        for at, within in groups:
             if within is None:
                 within = self._only_place(entries.iloc[at], source)
             within = within[np.isfinite(self._xy[within]).all(axis=1)]

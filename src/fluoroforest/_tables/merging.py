@@ -60,8 +60,8 @@ def find_rows(source: pd.DataFrame, cells: Cells, by: str, unit_is_given: bool, 
         if len(lost := entries[loose & labelled & (rows < 0)]):
             points = [f"{label} at ({x:g}, {y:g})" for label, x, y in lost[["label", "x", "y"]].to_numpy()]
             warn(
-                f"{len(lost):,} of the labels in {name} could not be placed, being on no cell, between two, or on a "
-                f"cell that another names differently: {listed(points, 5)}."
+                f"{len(lost):,} of the labels in {name} could not be placed, being on no cell of this table, between "
+                f"two, or on a cell that another names differently: {listed(points, 5)}."
             )
         entries = entries.assign(audit=entries.get("audit", False) & ~loose)  # these cells were not drawn at random
     entries = entries.assign(row=rows, source=name)[rows >= 0]

@@ -1,7 +1,7 @@
 """The cells of one file: its columns, read and given their roles."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._messages import listed, warn
 from .._text import Sheet
 from . import columns
 from .layout import Layout, Marker, Request, lay_out
+from .origins import identify, repeated
 
 
 @dataclass
@@ -58,11 +59,12 @@ def _read(sheet: Sheet, request: Request, format_name: str | None) -> Part:
         layout.described.append(i)
     values = [sheet.numbers(frame.pop(i)).to_numpy() for i in layout.markers]
     positions, unit, placed_by = _positions(sheet, frame, roles)
-    obs, used, taken = _identify(sheet, frame, roles)
+    ids = _ids(sheet, frame[roles["id"][0]]) if roles["id"] else pd.Series(np.arange(1, len(frame) + 1))
+    obs, used, taken = identify(sheet, frame, roles, ids)
     if roles["area"]:
         obs[_keys.AREA] = _whole_if_possible(sheet.numbers(frame[roles["area"][0]]))
     if positions is not None:
-        obs[_keys.SPATIAL_UNIT] = _repeated(unit, len(frame))
+        obs[_keys.SPATIAL_UNIT] = repeated(unit, len(frame))
         if stated := columns.find(sheet.names, ["spatial unit"]):
             microns = frame[stated[0]].isin([_keys.MICRONS, "um"]).to_numpy()
             obs[_keys.SPATIAL_UNIT] = _obs.as_names(pd.Series(np.where(microns, _keys.MICRONS, _keys.PIXELS)))
@@ -101,7 +103,8 @@ def _types(sheet: Sheet, layout: Layout) -> dict[int, str]:
 
     named = {i for role in ("image", "core", "sample", "region", "kind") for i in layout.roles[role][:1]}
     types = {i: "float64" if head(i) and plain(i) and i not in named else "category" for i in layout.described}
-    types |= {i: "string" for i in layout.roles["id"] + layout.roles["name"] if types[i] == "category"}
+    ids = layout.roles["id"] + layout.roles["name"]
+    types |= {i: "string" for i in ids if types[i] == "category" or not all(map(str.isdigit, head(i)))}
     # What may yet turn out to be an id or a date must keep all its digits.
     wide = {i for i, marker in layout.markers.items() if marker.in_doubt and all(map(str.isdigit, head(i)))}
     return types | {i: "float64" if i in wide else "float32" for i in layout.markers}
@@ -137,9 +140,11 @@ def _is_remarks(sheet: Sheet, values: pd.Series) -> bool:
 
 
 def _cells_only(frame: pd.DataFrame, kinds: pd.Series) -> pd.DataFrame:
-    """Without QuPath's annotations, cores and tiles, nor the spots inside its cells."""
+    """Without QuPath's annotations, cores and tiles, nor the spots inside its cells, nor ark's other masks."""
     spelled = {kind: str(kind).casefold() for kind in kinds.dropna().unique()}
     others = ("annotation", "tma core", "tile", *(["detection"] if "cell" in spelled.values() else []))
+    if "whole_cell" in spelled.values():
+        others = tuple(name for name in spelled.values() if name != "whole_cell")
     dropped = kinds.isin([kind for kind, name in spelled.items() if name in others]).to_numpy()
     return frame[~dropped].reset_index(drop=True) if dropped.any() else frame
 
@@ -159,80 +164,10 @@ def _positions(
     return None, _keys.PIXELS, []
 
 
-def _identify(sheet: Sheet, frame: pd.DataFrame, roles: dict[str, list[int]]) -> tuple[dict, list[int], dict[str, str]]:
-    """Each cell's image, id and sample; the columns that gave them; and that in words."""
-    ids = _described(sheet, frame[roles["id"][0]]) if roles["id"] else pd.Series(np.arange(1, len(frame) + 1))
-    if ids.hasnans:
-        raise ValueError(
-            f"Data row {ids.isna().argmax() + 1} of {sheet.path} has no id in {sheet.names[roles['id'][0]]!r}. "
-            "Remove rows that are not cells, or number the cells anew with columns={'id': None}."
-        )
-    pieces = roles["sample"][:1] + roles["core"][:1]
-    options: list[int | None] = [*roles["image"], *pieces, *roles["region"]] or [None]
-    if not roles["image"] and not roles["sample"] and columns.find(sheet.names, ["tma core", "parent"]):
-        options.insert(0, None)  # QuPath's cores are parts of one image
-    source = options[0] if ids.is_unique else next((i for i in options if _tells_apart(frame, i, ids)), -1)
-    if source == -1:
-        repeated = (
-            ids[ids.duplicated()]
-            if options[0] is None
-            else ids[pd.concat([frame[options[0]], ids], axis=1).duplicated()]
-        )
-        raise ValueError(
-            f"Cell ids must be unique within an image, but {sheet.path} repeats {repeated.iloc[0]} in the column "
-            f"{sheet.names[roles['id'][0]]!r}. Name the column that tells the images apart with "
-            "columns={'image': ...}, or number the cells anew with columns={'id': None}."
-        )
-    own_name = _file_image(sheet.path)
-    image = _repeated(own_name, len(frame)) if source is None else _image_names(frame[source], own_name)
-    sample, piece = image, next((i for i in pieces if i != source), None)
-    if piece is not None:
-        sample = _samples(image, _obs.as_names(frame[piece]), piece in roles["core"])
-    by = piece if piece is not None else source
-    taken = {
-        "id": repr(sheet.names[roles["id"][0]]) if roles["id"] else "the row number",
-        "sample": "the file's name" if by is None else repr(sheet.names[by]),
-    }
-    used = [*roles["id"][:1], *(i for i in (source, piece) if i is not None and i in roles["image"] + roles["sample"])]
-    ids = ids.astype(str) if isinstance(ids.dtype, pd.CategoricalDtype) or ids.dtype.kind == "f" else ids
-    return {_keys.IMAGE: image, _keys.CELL_ID: ids, _keys.SAMPLE: sample}, used, taken
-
-
-def _tells_apart(frame: pd.DataFrame, column: int | None, ids: pd.Series) -> bool:
-    return column is not None and not pd.concat([frame[column], ids], axis=1).duplicated().any()
-
-
-def _file_image(path: Path) -> str:
-    """The image that a file is named after. MCMICRO adds the mask's name after two dashes."""
-    stem = _text.plain_name(path).stem.partition("--")[0] or path.stem
-    return columns.image_name(stem.removesuffix("_cell_seg_data"))
-
-
-def _image_names(values: pd.Series, otherwise: str) -> pd.Categorical:
-    names = _obs.as_names(values)
-    short = [columns.image_name(name) for name in names.categories]
-    if len(set(short)) == len(short):
-        names = names.rename_categories(short)
-    return (
-        names.set_categories(names.categories.union([otherwise], sort=False)).fillna(otherwise)
-        if names.isna().any()
-        else names
-    )
-
-
-def _samples(image: pd.Categorical, piece: pd.Categorical, is_core: bool) -> pd.Categorical:
-    """The piece of each cell, else its image. Every microarray has a core A-1, so with several they are told apart."""
-    width = len(piece.categories) + 1
-    codes, pairs = pd.factorize(image.codes.astype(np.int64) * width + piece.codes + 1)
-    prefixed = is_core and len(image.categories) > 1
-    names = []
-    for of, code in ((image.categories[pair // width], pair % width - 1) for pair in pairs):
-        names.append(of if code < 0 else f"{of}_{piece.categories[code]}" if prefixed else piece.categories[code])
-    return pd.Categorical(names, categories=list(dict.fromkeys(names)))[codes]
-
-
-def _repeated(name: str, count: int) -> pd.Categorical:
-    return pd.Categorical.from_codes(np.zeros(count, np.int8), pd.Index([name], dtype=object))
+def _ids(sheet: Sheet, values: pd.Series) -> pd.Series:
+    """Whole numbers, else the text as it is: 1.1 and 1.10 are two cells."""
+    numbers = _described(sheet, values)
+    return numbers if numbers.dtype.kind == "i" else values
 
 
 def _described(sheet: Sheet, values: pd.Series) -> pd.Series:
@@ -279,8 +214,10 @@ def _read_geojson(path: Path, request: Request) -> Part:
     }
     measured = pd.DataFrame([cell.measurements for cell in cells]).apply(pd.to_numeric, errors="coerce")
     frame = pd.concat([pd.DataFrame(own), measured.drop(columns=list(own), errors="ignore")], axis=1)
+    if (areas := shapely.area(polygons)).all():  # in pixels, like the positions, where QuPath's own are in µm²
+        request = replace(request, columns={"area": None, **request.columns})
     part = _read(_text.FrameSheet(path, frame), request, "QuPath GeoJSON")
-    if _keys.AREA not in part.obs and (areas := shapely.area(polygons)).all():
+    if _keys.AREA not in part.obs and areas.all():
         part.obs[_keys.AREA] = areas
     nuclei = np.array([cell.nucleus for cell in cells], dtype=object)
     part.outlines = pd.DataFrame({"cell": shapely.to_wkt(polygons), "nucleus": pd.Categorical(shapely.to_wkt(nuclei))})

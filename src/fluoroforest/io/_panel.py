@@ -15,6 +15,7 @@ from .. import _text
 from .._imaging.image_file import ImageFile
 from .._messages import listed, log
 from .._pairing import words
+from .._tables.channel_names import without_dye
 
 ChannelNames: TypeAlias = str | os.PathLike[str] | Sequence[str] | Mapping[str, str] | pd.DataFrame
 
@@ -57,6 +58,15 @@ def name_channels(images: Mapping[str, ImageFile], channels: ChannelNames | None
         if renamed := [f"{own[i]} is {new}" for new, i in planes.items() if own[i] and not _mentions(own[i], new)]:
             log.info("Channels renamed: %s.", listed(renamed, 6))
     return found
+
+
+def spelled_like(channels: Sequence[str], markers: Sequence[str]) -> list[str]:
+    """The channels under a table's names, where those differ only in case, punctuation or the dye after them."""
+    ours, theirs = ([_header(without_dye(name)) for name in names] for names in (channels, markers))
+    return [
+        markers[theirs.index(key)] if name not in markers and ours.count(key) == theirs.count(key) == 1 else name
+        for name, key in zip(channels, ours, strict=True)
+    ]
 
 
 def _same_channels(first: ImageFile, image: ImageFile) -> dict[int, int] | None:

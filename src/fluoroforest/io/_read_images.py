@@ -16,7 +16,7 @@ from .._messages import listed, log
 from ._image_sources import as_path, find_images, find_masks
 from ._join_table import join_table
 from ._mask_sources import add_masks
-from ._panel import ChannelNames, name_channels
+from ._panel import ChannelNames, name_channels, spelled_like
 from ._portable import portable
 from ._read_table import read_table
 from ._spatialdata_sources import names_elements, take_apart
@@ -98,11 +98,16 @@ def read_images(
         slides[name] = replace(slides[name], mask=old.mask, nuclei=old.nuclei, object_ids=old.object_ids)
     slides = add_masks(slides, found, cell_sources, nuclear_sources, background, mask_page)
 
+    if table is not None:
+        table = portable(_own_copy(table), strict=True)
+        if channels is None:
+            markers = list(table.var_names)
+            slides = {name: replace(s, channels=spelled_like(s.channels, markers)) for name, s in slides.items()}
     sdata = _elements.build_spatialdata(slides.values())
     first = next(iter(slides.values()))
     log.info("Opened %s with channels %s.", listed(slides, 4), listed(first.channels, 8))
     if table is not None:
-        _slides.attach_table(sdata, join_table(portable(_own_copy(table), strict=True), slides))
+        _slides.attach_table(sdata, join_table(table, slides))
     return sdata
 
 
