@@ -11,6 +11,7 @@ from . import _keys, _obs, _results
 from ._blocks import map_blocks
 from ._colors import store_categories, type_colors
 from ._data import detach
+from ._drift import warn_of_drift
 from ._features import Features
 from ._learning.model import Model, from_stored, probabilities, to_stored
 from ._markers import marker_columns, stored_matrix
@@ -44,12 +45,19 @@ def model_digest(model: Model) -> str:
 
 
 def call_cells(
-    space: Features, model: Model, min_confidence: float, label_key: str, key: str, n_jobs: int | None
+    space: Features,
+    model: Model,
+    min_confidence: float,
+    label_key: str,
+    library_key: str | None,
+    key: str,
+    n_jobs: int | None,
 ) -> None:
     """Predict every cell, and replace all of a model's outputs."""
     table = space.table
     labels, excluded = _obs.labels(table, label_key), _obs.excluded(table)
     outdated = _scores_of_other_models(table, model, key)
+    drift = np.array(warn_of_drift(space, model, library_key), dtype=object)
     called, confidence, columns = _predict(space, model, n_jobs)
 
     names = [*sorted({*model.cell_types, *labels.categories} - {_keys.UNKNOWN}), _keys.UNKNOWN]
@@ -71,7 +79,7 @@ def call_cells(
     for name in model.cell_types:
         table.obs[_keys.probability(name, key)] = columns.pop(0)  # one at a time, since pandas copies each
 
-    _results.store(table, key, dict.fromkeys(outdated))
+    _results.store(table, key, {**dict.fromkeys(outdated), _keys.DRIFT: drift if len(drift) else None})
     _results.store(table, key, {_keys.MODEL: to_stored(model), _keys.EXPECTED_ACCURACY: expected}, label_key)
     _results.store_params(table, "train", model.params, key)
     _results.store_params(table, "predict", {"min_confidence": min_confidence, "label_key": label_key}, key)

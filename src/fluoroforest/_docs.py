@@ -15,7 +15,7 @@ _SHARED = {
     "library_key": 'The ``obs`` column of samples; ``"sample"`` if there is one.',
     "batch_key": "The ``obs`` column of what was stained together; the samples by default.",
     "classifier": (
-        '``"guided_forest"``: 200 extra trees, steered by a sparse logistic regression that also votes. '
+        '``"guided_forest"``: extra trees for each type, with two linear models that steer them and also vote. '
         '``"random_forest"``: scikit-learn\'s. ``"balanced_forest"``: imbalanced-learn\'s.'
     ),
     "balance": '``"smote"`` adds synthetic cells to the smaller types; ``"downsample"`` thins the larger ones.',

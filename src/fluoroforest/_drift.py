@@ -14,8 +14,8 @@ _CELLS_PER_SAMPLE = 300
 _LARGE_GAIN = 5
 
 
-def warn_of_drift(space: Features, model: Model, library_key: str | None) -> None:
-    """One warning that names each such sample and its markers."""
+def warn_of_drift(space: Features, model: Model, library_key: str | None) -> list[str]:
+    """Give one warning that names each such sample with its markers, and return them."""
     samples = _obs.samples(space.table, library_key)
     rows = np.flatnonzero(~_obs.excluded(space.table))
     drawn = evenly(samples.codes[rows], _CELLS_PER_SAMPLE * len(samples.categories), np.random.default_rng(0))
@@ -34,3 +34,4 @@ def warn_of_drift(space: Features, model: Model, library_key: str | None) -> Non
             f"These samples lie far from every cell that the model was trained on, in these markers: {listed(found)}. "
             "Their calls may be wrong. Check the staining, or label some of their cells: ff.tl.sample will offer them."
         )
+    return found

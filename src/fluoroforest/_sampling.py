@@ -21,7 +21,6 @@ from ._training import Labelled, gather
 # A model looks at this many cells a round, fresh ones each time, so a round takes as long on a cohort as on a core.
 _CANDIDATES = 20_000
 _MOST_LABELS = 5_000
-_QUICK = Method(n_trees=100)
 
 
 @dataclass
@@ -78,7 +77,7 @@ def auto(this: Round) -> np.ndarray:
     if len(strange):
         typical = choosing.representatives(opinion.features[strange], samples[strange], -(-this.n // 2), this.rng)
         wanted.append(rows[strange[typical]])
-    wanted.append(rows[choosing.informative(opinion.probabilities, opinion.n_labels, samples, this.n)])
+    wanted.append(rows[choosing.informative(opinion.probabilities, opinion.n_labels, this.n)])
     return np.concatenate(wanted)
 
 
@@ -124,12 +123,12 @@ STRATEGIES = {strategy.__name__: strategy for strategy in (auto, cluster, uncert
 
 
 def _opinion(this: Round) -> _Opinion | None:
-    """From a quick fit to the labels so far; while they are too few for that, from the table's own model."""
+    """From a fit to the labels so far; while they are too few for that, from the table's own model."""
     labelled = this.labelled
     if len(labelled.cell_types) > 1:
         kept = choosing.evenly(labelled.codes, _MOST_LABELS, this.rng)
         examples, codes = labelled.features[kept], labelled.codes[kept]
-        classifier = _QUICK.fit(examples, codes, len(labelled.cell_types), this.rng)
+        classifier = Method().fit(examples, codes, len(labelled.cell_types), this.rng)
         rows, features = this.candidates(labelled.space)
         return _Opinion(rows, features, classifier.predict_proba(features), examples, np.bincount(codes))
     model = stored_model(this.table, _keys.DEFAULT)

@@ -10,8 +10,8 @@ import pandas as pd
 from anndata import AnnData
 
 from . import _keys, _obs
-from ._features import Features
-from ._learning.calibration import fit_power
+from ._features import Features, survey
+from ._learning.calibration import fit_power, selection_factor
 from ._learning.choosing import evenly
 from ._learning.classifier import Method
 from ._learning.importance import marker_importance
@@ -33,6 +33,10 @@ class Labelled:
     features: np.ndarray
     codes: np.ndarray
     """Positions in `cell_types`."""
+
+    def tissue(self) -> np.ndarray:
+        """The features of some random cells that are not among them."""
+        return self.space.of(np.setdiff1d(survey(self.space.table), self.rows))[1]
 
     def digest(self, method: Method) -> str:
         """A short text that tells this training set and method from any other."""
@@ -95,12 +99,13 @@ def fit_model(labelled: Labelled, method: Method, votes: np.ndarray, rng: np.ran
             "layer": None if space.layer == _keys.RAW else space.layer,
             "markers": space.recipe.markers,
             **vars(method),
+            "n_trees": len(classifier.forest.roots),
         },
         measurement=json.loads(space.table.uns.get(_keys.QUANTIFY, "{}")),
         recipe=space.recipe,
         source=space.source,
         classifier=classifier,
-        power=fit_power(votes, codes),
+        power=fit_power(votes, codes) * selection_factor(votes, classifier.predict_proba(labelled.tissue())),
         examples=features[examples],
         fingerprints=np.sort(space.fingerprints(labelled.rows)),
         training=labelled.digest(method),

@@ -4,6 +4,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 _FLOOR = np.float32(1e-3)
+_FEWEST_UNLABELLED = 100
+# Measured on five public tables, from 100 to 1,500 labels, both chosen and random.
+_SELECTION_EXPONENT = 1 / 3
 
 
 def sharpen(votes: np.ndarray, power: float) -> np.ndarray:
@@ -26,3 +29,15 @@ def fit_power(votes: np.ndarray, codes: np.ndarray) -> float:
         return -np.log(right + 1e-30).sum() + 2 * log_power**2
 
     return float(np.exp(minimize_scalar(loss, bounds=(-3, 2), method="bounded").x))
+
+
+def selection_factor(votes: np.ndarray, tissue_votes: np.ndarray) -> float:
+    """What to multiply the power by, where the labelled cells are harder or easier than the unlabelled ones.
+
+    A cell that was asked about was a close call, so a firm out-of-fold vote on it is more often a fluke than the same
+    vote elsewhere. For random labels the factor is near 1.
+    """
+    if len(tissue_votes) < _FEWEST_UNLABELLED:
+        return 1.0
+    doubt, usual_doubt = (1.001 - some.max(axis=1).mean(dtype=np.float64) for some in (votes, tissue_votes))
+    return float(np.clip(doubt / usual_doubt, 0.5, 2) ** _SELECTION_EXPONENT)

@@ -86,7 +86,7 @@ def margins(probabilities: np.ndarray) -> np.ndarray:
     return top[:, -1] - top[:, -2]
 
 
-def informative(probabilities: np.ndarray, n_labels: np.ndarray, samples: np.ndarray, n: int) -> np.ndarray:
+def informative(probabilities: np.ndarray, n_labels: np.ndarray, n: int) -> np.ndarray:
     """The `n` closest calls, taken from the predicted types in turn and first from those with few labels."""
     called = probabilities.argmax(axis=1)
     order = np.argsort(margins(probabilities), kind="stable")

@@ -9,20 +9,21 @@ from .._messages import check_choice
 from .balancing import BALANCERS, median_type_size, repeat_rare
 from .forest import Forest
 from .growing import grow_forest
-from .linear import fit_linear, marker_strength, softmax
+from .linear import fit_discriminant, fit_logistic, marker_strength, softmax
 
 ClassifierName = Literal["guided_forest", "random_forest", "balanced_forest"]
 Balance = Literal["smote", "downsample"] | None
 
-N_TREES = 200
-_LINEAR_SHARE = 0.5
+_N_TREES, _TREES_PER_TYPE = 200, 32
+# The say of the logistic regression and of the discriminant. The trees have the rest.
+_LINEAR_SHARES = (0.35, 0.15)
 # Keeps scikit-learn's forests to a size that can be saved, when whole named clusters are the labels.
 _MOST_LEAVES = 10_000
 
 
 @dataclass(frozen=True)
 class Classifier:
-    """A forest, and for the guided forest the linear model that votes with it."""
+    """A forest, and for the guided forest the linear models that vote with it."""
 
     forest: Forest
     coefficients: np.ndarray | None = None
@@ -31,8 +32,10 @@ class Classifier:
         """Uncalibrated probabilities, cells × types."""
         votes = self.forest.predict_proba(features)
         if self.coefficients is not None:
-            linear = softmax(features @ self.coefficients[:-1] + self.coefficients[-1])
-            votes += np.float32(_LINEAR_SHARE) * (linear - votes)
+            votes += np.float32(1e-3 / votes.shape[1])  # no type's trees may have claimed the cell
+            votes *= np.float32(1 - sum(_LINEAR_SHARES)) / votes.sum(axis=1, keepdims=True)
+            for share, linear in zip(_LINEAR_SHARES, self.coefficients, strict=True):
+                votes += np.float32(share) * softmax(features @ linear[:-1] + linear[-1])
         return votes
 
 
@@ -42,7 +45,6 @@ class Method:
 
     classifier: ClassifierName = "guided_forest"
     balance: Balance = None
-    n_trees: int = N_TREES
 
     def __post_init__(self) -> None:
         check_choice("classifier", self.classifier, _FITTERS)
@@ -53,39 +55,30 @@ class Method:
         # Resampling belongs here, inside every fold: outside, synthetic copies of test cells leak into training.
         if self.balance is not None and codes.min() < codes.max():
             features, codes = BALANCERS[self.balance](features, codes, rng)
-        return _FITTERS[self.classifier](features, codes, n_types, self.n_trees, rng)
+        return _FITTERS[self.classifier](features, codes, n_types, rng)
 
 
-def _guided_forest(
-    features: np.ndarray, codes: np.ndarray, n_types: int, n_trees: int, rng: np.random.Generator
-) -> Classifier:
-    """Extra trees that mostly try the markers on which a sparse linear model relies."""
-    weights = 1 / np.maximum(np.bincount(codes, minlength=n_types), 1)
-    weights /= weights[codes].mean()
-    coefficients = fit_linear(features, codes, weights)
-    odds = marker_strength(coefficients) ** 2 + 1e-6
-    n_tries = max(2, features.shape[1] // 3)
-    return Classifier(grow_forest(features, codes, weights, odds, n_trees, n_tries, 1.0, rng), coefficients)
+def _guided_forest(features: np.ndarray, codes: np.ndarray, n_types: int, rng: np.random.Generator) -> Classifier:
+    """Extra trees for each type, half of whose tries go to the markers on which a sparse linear model relies."""
+    linear = np.array([fit(features, codes, n_types) for fit in (fit_logistic, fit_discriminant)], dtype=np.float32)
+    reliance = marker_strength(linear[0]) ** 2 + 1e-12
+    return Classifier(grow_forest(features, codes, n_types, reliance + reliance.mean(), _TREES_PER_TYPE, rng), linear)
 
 
-def _random_forest(
-    features: np.ndarray, codes: np.ndarray, n_types: int, n_trees: int, rng: np.random.Generator
-) -> Classifier:
+def _random_forest(features: np.ndarray, codes: np.ndarray, n_types: int, rng: np.random.Generator) -> Classifier:
     from sklearn.ensemble import RandomForestClassifier
 
-    return _fitted(RandomForestClassifier(n_trees), features, codes, n_types, rng)
+    return _fitted(RandomForestClassifier(_N_TREES), features, codes, n_types, rng)
 
 
-def _balanced_forest(
-    features: np.ndarray, codes: np.ndarray, n_types: int, n_trees: int, rng: np.random.Generator
-) -> Classifier:
+def _balanced_forest(features: np.ndarray, codes: np.ndarray, n_types: int, rng: np.random.Generator) -> Classifier:
     from imblearn.ensemble import BalancedRandomForestClassifier
 
     if codes.min() == codes.max():
-        return _random_forest(features, codes, n_types, n_trees, rng)
+        return _random_forest(features, codes, n_types, rng)
     # Every tree sees as many cells of each type as the rarest has, so a single label would starve them all.
     features, codes = repeat_rare(features, codes, median_type_size(codes))
-    return _fitted(BalancedRandomForestClassifier(n_trees), features, codes, n_types, rng)
+    return _fitted(BalancedRandomForestClassifier(_N_TREES), features, codes, n_types, rng)
 
 
 def _fitted(forest: Any, features: np.ndarray, codes: np.ndarray, n_types: int, rng: np.random.Generator) -> Classifier:

@@ -24,15 +24,15 @@ class Nodes(NamedTuple):
     """(nodes, 2): positions in these arrays, or -1 at a leaf."""
     size: np.ndarray
     """How many training cells reach the node."""
-    shares: np.ndarray
-    """(leaves, types), in the order of the leaves."""
+    answer: np.ndarray
+    """What a leaf says: a row of the forest's shares, or in a type's own tree 1 for yes and 0 for no."""
 
 
 @dataclass(frozen=True)
 class Forest:
     """The splits of every tree, the busiest first.
 
-    A child is another split of its tree, counted from ``starts[tree]``, or if negative the leaf ``shares[~child]``.
+    A child is another split of its tree, counted from ``starts[tree]``, or if negative a leaf that says ``~child``.
     """
 
     starts: np.ndarray
@@ -42,49 +42,49 @@ class Forest:
     children: np.ndarray
     shares: np.ndarray
     """Each type's share in each kind of leaf. It begins with the pure leaves, one per type."""
+    subject: np.ndarray
+    """The one type that each tree votes on, or -1 if it chooses among all."""
 
     @classmethod
-    def pack(cls, nodes: Nodes) -> "Forest":
+    def pack(cls, nodes: Nodes, shares: np.ndarray, subject: np.ndarray) -> "Forest":
         """Lay trees out for voting."""
-        is_leaf, n_types = nodes.children[:, 0] < 0, nodes.shares.shape[1]
-        leaves = nodes.shares.argmax(axis=1)
-        mixed = np.flatnonzero(nodes.shares[np.arange(len(leaves)), leaves] < 1)
-        kinds, kind_of_leaf = np.unique(nodes.shares[mixed], axis=0, return_inverse=True)
-        leaves[mixed] = n_types + kind_of_leaf.ravel()
-
+        is_leaf = nodes.children[:, 0] < 0
         splits = np.flatnonzero(~is_leaf)
         splits = splits[np.lexsort((-nodes.size[splits], nodes.tree[splits]))]
         trees = np.arange(nodes.tree[-1] + 2)
         starts = np.searchsorted(nodes.tree[splits], trees)
         address = np.empty(len(is_leaf), dtype=np.int32)
         address[splits] = np.arange(len(splits)) - starts[nodes.tree[splits]]
-        address[is_leaf] = ~leaves
+        address[is_leaf] = ~nodes.answer[is_leaf]
         return cls(
             starts=starts.astype(np.int64),
             roots=address[np.searchsorted(nodes.tree, trees[:-1])],
             marker=nodes.marker[splits].astype(np.uint16),
             threshold=nodes.threshold[splits].astype(np.float32),
             children=address[nodes.children[splits]],
-            shares=np.vstack([np.eye(n_types), kinds]).astype(np.float32),
+            shares=shares.astype(np.float32),
+            subject=subject.astype(np.int32),
         )
 
     @classmethod
     def from_sklearn(cls, fitted: Any, n_types: int) -> "Forest":
         """The same trees as a scikit-learn forest that was fitted on type codes."""
-        parts = []
+        parts, shares = [], [np.eye(n_types)]
         for estimator in fitted.estimators_:
             tree = estimator.tree_
-            values = tree.value[tree.children_left < 0, 0]
-            shares = np.zeros((len(values), n_types), dtype=np.float32)
-            shares[:, fitted.classes_[estimator.classes_.astype(int)]] = values / values.sum(axis=1, keepdims=True)
+            types, values = fitted.classes_[estimator.classes_.astype(int)], tree.value[:, 0]
+            answer = types[values.argmax(axis=1)]
+            mixed = np.flatnonzero((tree.children_left < 0) & (np.count_nonzero(values, axis=1) > 1))
+            answer[mixed] = sum(map(len, shares)) + np.arange(len(mixed))
+            shares.append(values[mixed] / values[mixed].sum(axis=1, keepdims=True) @ shares[0][types])
             # scikit-learn compares float32 values with float64 thresholds; rounding down keeps every outcome.
             threshold = tree.threshold.astype(np.float32)
             threshold = np.where(threshold > tree.threshold, np.nextafter(threshold, np.float32(-np.inf)), threshold)
             children = np.c_[tree.children_left, tree.children_right]
             parts.append(
-                Nodes(np.zeros(len(children), int), tree.feature, threshold, children, tree.n_node_samples, shares)
+                Nodes(np.zeros(len(children), int), tree.feature, threshold, children, tree.n_node_samples, answer)
             )
-        return cls.pack(join(parts))
+        return cls.pack(join(parts), np.vstack(shares), np.full(len(parts), -1))
 
     def check(self, n_markers: int, n_types: int) -> None:
         """Refuse arrays that would send the kernel out of bounds or round in circles."""
@@ -95,6 +95,7 @@ class Forest:
             [array.dtype for array in arrays] == [np.int64, np.int32, np.uint16, np.float32, np.int32, np.float32]
             and [array.shape for array in arrays[1:5]] == [sizes.shape, (n_splits,), (n_splits,), (n_splits, 2)]
             and self.shares.shape[1:] == (n_types,)
+            and (self.subject.dtype == np.int32 and self.subject.shape == sizes.shape and all(self.subject < n_types))
             and (len(sizes) > 0 and self.starts[0] == 0 and self.starts[-1] == n_splits and (sizes >= 0).all())
             and (self.marker < n_markers).all()
             and (self.roots < np.minimum(sizes, 1)).all()
@@ -111,7 +112,7 @@ class Forest:
         """The mean vote of the trees, cells × types, for finite features."""
         votes = np.empty((len(features), self.shares.shape[1]), dtype=np.float32)
         features = np.ascontiguousarray(features, dtype=np.float32)
-        _vote(features, self.starts, self.roots, self.marker, self.threshold, self.children, self.shares, votes)
+        _vote(features, *vars(self).values(), votes)
         return votes
 
 
@@ -136,6 +137,7 @@ def _vote(
     threshold: np.ndarray,
     children: np.ndarray,
     shares: np.ndarray,
+    subject: np.ndarray,
     out: np.ndarray,
 ) -> None:
     n_types = shares.shape[1]
@@ -174,6 +176,11 @@ def _vote(
                         walking[np.uint32(n_left)] = cell
                         n_left += child >= 0
                     n_walking = n_left
+            if subject[tree] >= 0:
+                own = np.uint32(subject[tree])
+                for i in range(_BLOCK):
+                    votes[own, i] += np.float32(at[i] == ~1)
+                continue
             for i in range(n):
                 leaf = np.uint32(~at[i])
                 if leaf < n_types:

@@ -1,10 +1,11 @@
-"""Sparse multinomial logistic regression: the smooth partner of the forest, and its guide to the markers."""
+"""Linear models, the smooth partners of the forest. Coefficients are (markers + 1) × types, the intercepts last."""
 
 import numpy as np
 from scipy.optimize import minimize
 
 _REWEIGHTINGS = 2
-_INTERCEPT_PENALTY = 0.01
+_PENALTY, _INTERCEPT_PENALTY = 1.5, 0.01
+_SHRINKAGE = 0.3
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -15,21 +16,34 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return scores
 
 
-def fit_linear(features: np.ndarray, codes: np.ndarray, type_weights: np.ndarray) -> np.ndarray:
-    """Coefficients, (markers + 1) × types, with the intercepts last.
+def fit_logistic(features: np.ndarray, codes: np.ndarray, n_types: int) -> np.ndarray:
+    """A sparse logistic regression, in which the cells of rare types count for more.
 
     A type is defined by a few markers, so each refit penalises most the coefficients that were small before.
     """
     design = np.c_[features, np.ones(len(features))]
-    penalty = np.ones((design.shape[1], len(type_weights)))
+    weights = np.bincount(codes)[codes] ** -0.5
+    weights /= weights.mean()
+    penalty = np.full((design.shape[1], n_types), _PENALTY)
     penalty[-1] = _INTERCEPT_PENALTY
-    coefficients = _ridge(design, codes, type_weights[codes], penalty)
+    coefficients = _ridge(design, codes, weights, penalty)
     for _ in range(_REWEIGHTINGS):
         sizes = np.abs(coefficients[:-1])
         room = marker_strength(coefficients)[:, None] * (sizes + 0.3 * sizes.mean()) + 1e-4
-        penalty[:-1] = room.mean() / room
-        coefficients = _ridge(design, codes, type_weights[codes], penalty)
-    return coefficients.astype(np.float32)
+        penalty[:-1] = _PENALTY * room.mean() / room
+        coefficients = _ridge(design, codes, weights, penalty)
+    return coefficients
+
+
+def fit_discriminant(features: np.ndarray, codes: np.ndarray, n_types: int) -> np.ndarray:
+    """A linear discriminant with a shrunken covariance. It goes by each type's centre, which a slip hardly moves."""
+    sizes = np.bincount(codes, minlength=n_types)
+    means = np.array([np.bincount(codes, column, n_types) for column in features.T]) / np.maximum(sizes, 1)
+    residuals = features - means.T[codes]
+    covariance = residuals.T @ residuals / max(len(codes) - n_types, 1)
+    sphere = np.eye(len(covariance)) * (np.diag(covariance).mean() + 1e-3)
+    slopes = np.linalg.solve((1 - _SHRINKAGE) * covariance + _SHRINKAGE * sphere, means)
+    return np.vstack([slopes, np.where(sizes > 0, -(means * slopes).sum(axis=0) / 2, -1e9)])
 
 
 def marker_strength(coefficients: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ _EXTREME = 1e4
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
-    """Everything needed to type cells: the markers, how to scale them, the trees and their calibration.
+    """The markers, their scaling, the trees and their calibration, which is all that it takes to type cells.
 
     Made by :func:`fluoroforest.tl.train` and used by :func:`fluoroforest.tl.predict`.
 
@@ -41,7 +41,7 @@ class Model:
     cell_types: list[str]
     """The types that it tells apart."""
     importance: np.ndarray
-    """Types × markers: how much the call of each type rests on each marker. Rows sum to one."""
+    """How much the call of each type rests on each marker, as types × markers. Rows sum to one."""
     params: dict[str, Any]
     """The arguments that it was trained with."""
     measurement: dict[str, Any]
@@ -51,7 +51,7 @@ class Model:
     """The layer that the recipe starts from, in a table that has it; otherwise ``X``."""
     classifier: Classifier
     power: float
-    """The calibration: votes are raised to this power."""
+    """The power that votes are raised to, which calibrates them."""
     examples: np.ndarray
     """The features of some labelled cells, against which new data is checked."""
     fingerprints: np.ndarray

@@ -9,7 +9,6 @@ from .. import _keys, _results
 from .._calls import call_cells, check_min_confidence
 from .._data import Data, copy_if, get_table
 from .._docs import shared_arguments
-from .._drift import warn_of_drift
 from .._learning.classifier import Balance, ClassifierName, Method
 from .._parallel import serial_blas
 from .._scores import cross_validated, store_cv
@@ -84,7 +83,6 @@ def classify(
     folds, votes = cross_validated(labelled, method, None, None, generator, n_jobs)
     model = fit_model(labelled, method, votes, generator)
 
-    warn_of_drift(labelled.space, model, library_key)
-    call_cells(labelled.space, model, min_confidence, label_key, key_added, n_jobs)
+    call_cells(labelled.space, model, min_confidence, label_key, library_key, key_added, n_jobs)
     store_cv(labelled, method, *(scored or (folds, votes)), groupby, key_added)
     return data if copy else None

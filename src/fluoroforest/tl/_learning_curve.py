@@ -8,12 +8,11 @@ import pandas as pd
 from .. import _keys, _results
 from .._data import Data, copy_if, get_table
 from .._docs import shared_arguments
-from .._features import survey
 from .._learning import curve
 from .._learning.classifier import Balance, ClassifierName, Method
 from .._messages import listed, log
 from .._parallel import serial_blas
-from .._training import Labelled, labelled_cells
+from .._training import labelled_cells
 
 
 @shared_arguments
@@ -73,7 +72,8 @@ def learning_curve(
         )
 
     generator = np.random.default_rng(rng)
-    found = curve.learning_curve(method, labelled.features, labelled.codes, _tissue(labelled), generator, n_jobs)
+    tissue = max(labelled.tissue(), labelled.features, key=len)
+    found = curve.learning_curve(method, labelled.features, labelled.codes, tissue, generator, n_jobs)
     gains = pd.Series(found.types["gain"], labelled.cell_types)
     go_on = bool(gains.mean() >= curve.WORTHWHILE_GAIN)
     advice = _advice(gains, len(labelled.rows), go_on)
@@ -92,16 +92,9 @@ def learning_curve(
     return data if copy else None
 
 
-def _tissue(labelled: Labelled) -> np.ndarray:
-    """The features of random cells: unlabelled ones, unless they are the minority."""
-    rows = survey(labelled.space.table)
-    unlabelled = np.setdiff1d(rows, labelled.rows)
-    return labelled.space.of(unlabelled if 2 * len(unlabelled) >= len(rows) else rows)[1]
-
-
 def _advice(gains: pd.Series, n_labels: int, go_on: bool) -> str:
     wanting = gains[gains >= curve.WORTHWHILE_GAIN].sort_values(ascending=False).index
-    prospect = f"another {n_labels:,} labels should raise the mean F1 by about {gains.mean():.2f}."
+    prospect = f"another {n_labels:,} labels should raise the mean F1 by about {gains.mean():.3f}."
     if go_on:
         return f"Go on: {prospect} Most of all, label {listed(wanting[:5])}."
     return f"You can stop: {prospect}" + (f" More would still help {listed(wanting, 5)}." if len(wanting) else "")

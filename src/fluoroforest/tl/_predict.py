@@ -4,7 +4,6 @@ from .. import _keys
 from .._calls import call_cells, check_min_confidence, check_model
 from .._data import Data, copy_if, get_table
 from .._docs import shared_arguments
-from .._drift import warn_of_drift
 from .._features import Features
 from .._learning.model import Model
 from .._parallel import serial_blas
@@ -65,6 +64,5 @@ def predict(
     check_min_confidence(min_confidence)
     data = copy_if(copy, data)
     space = Features.of_model(get_table(data, table_key), model, layer, library_key, batch_key)
-    warn_of_drift(space, model, library_key)
-    call_cells(space, model, min_confidence, label_key, key_added, n_jobs)
+    call_cells(space, model, min_confidence, label_key, library_key, key_added, n_jobs)
     return data if copy else None
