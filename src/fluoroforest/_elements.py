@@ -160,8 +160,13 @@ def _pixel_size(sdata: SpatialData, image: str) -> float | None:
     return None
 
 
+def scales_of(element: Any) -> list[Any]:
+    """The arrays of an image or of labels, the largest first."""
+    return [next(iter(element[key].values())) for key in element] if isinstance(element, DataTree) else [element]
+
+
 def _scales(element: Any, name: str) -> list[Any]:
-    scales = [next(iter(element[key].values())) for key in element] if isinstance(element, DataTree) else [element]
+    scales = scales_of(element)
     if "z" in get_axes_names(scales[0]):
         raise ValueError(f"{name!r} is a Z-stack. Choose one plane or project it, since cells are typed in 2D.")
     return scales

@@ -18,9 +18,16 @@ from anndata import AnnData
 from . import _image_record, _keys, _obs
 from ._data import Data, get_table, is_spatialdata
 from ._imaging.slide import Slide
+from ._tables.places import image_column, in_microns
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
+
+
+def check_has_pixels(data: object) -> None:
+    """Refuse anything but a SpatialData."""
+    if not is_spatialdata(data):
+        raise TypeError(f"Expected a SpatialData, as from ff.io.read_images, but got {type(data).__name__}.")
 
 
 def open_slides(data: Data, table_key: str | None = None, *, newest: bool = False) -> dict[str, Slide]:
@@ -47,7 +54,7 @@ def locate_cells(data: Data, table_key: str | None = None, slides: dict[str, Sli
     xy = _obs.positions(table).copy() if known else np.full((table.n_obs, 2), np.nan)
     # Other tools do not say in which coordinate system their positions are, so there the mask is asked.
     trusted = known and _keys.SPATIAL_UNIT in table.obs
-    microns = table.obs[_keys.SPATIAL_UNIT].isin([_keys.MICRONS]).to_numpy() if trusted else None
+    microns = in_microns(table) if trusted else None
     shapes = json.loads(table.uns.get(_keys.IMAGE_SHAPES, "{}"))
     objects, mask_id = _objects(table), np.zeros(table.n_obs, np.int64)
     for code, rows in pd.Series(image.codes).groupby(image.codes).indices.items():
@@ -167,7 +174,7 @@ def _images(data: Data, table: AnnData, names: list[str]) -> pd.Categorical:
         slide_of = {element: name for name, element in _mask_elements(data, table).items()}
         slide_of |= {name: name for name in names}
     else:
-        column = next((name for name in (_keys.SLIDE, _keys.IMAGE, _keys.SAMPLE) if name in table.obs), None)
+        column = image_column(table)
         if column in (None, _keys.SAMPLE) and len(names) == 1:
             return pd.Categorical.from_codes(np.zeros(table.n_obs, np.int8), categories)
         given = pd.Categorical(table.obs[column] if column else np.full(table.n_obs, np.nan))

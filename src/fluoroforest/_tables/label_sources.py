@@ -125,7 +125,7 @@ def _from_table(table: AnnData, column: str | None) -> pd.DataFrame:
     if _keys.SPATIAL in table.obsm:
         found[["x", "y"]] = _obs.positions(table)
         if _keys.SPATIAL_UNIT in table.obs:
-            found["unit"] = np.where(places.units(table), _keys.MICRONS, _keys.PIXELS)
+            found["unit"] = np.where(places.in_microns(table), _keys.MICRONS, _keys.PIXELS)
     found["audit"] = _obs.flag(table, _keys.AUDIT)
     return found[found["label"].notna()]
 

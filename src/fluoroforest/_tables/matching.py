@@ -33,7 +33,8 @@ class Cells:
     def by_id(self, entries: pd.DataFrame) -> np.ndarray:
         """Rows by ``obs_names``, then by image and id, then by a bare id that only one cell has."""
         ids = pd.Index(entries["id"], dtype=object)
-        rows = self.table.obs_names.astype(object).get_indexer(ids)
+        named = np.flatnonzero(self.table.obs_names.isin(ids.dropna()))  # spares a hash table of millions of names
+        rows = np.append(named, -1)[self.table.obs_names[named].astype(object).get_indexer(ids)]
         counts = np.asarray(ids.astype(str).str.fullmatch(r"\d+"))  # mere numbers repeat from image to image
         for at, within in self._groups(entries):
             if within is not None:
@@ -115,7 +116,7 @@ class Cells:
             from .._imaging.objects import ids_at
 
             mask_ids = self._located["mask_id"].to_numpy()[within]
-            scale = self._pixel_size(within) if places.units(self.table)[within[0]] else 1
+            scale = self._pixel_size(within) if places.in_microns(self.table)[within[0]] else 1
             if scale and mask_ids.any():
                 under = ids_at(slide.mask, *(points / scale).T)
                 owner = pd.Series(within, index=mask_ids)[~pd.Index(mask_ids).duplicated()]
@@ -123,7 +124,7 @@ class Cells:
         return rows, np.resize(rank, len(points))
 
     def _in_table_unit(self, entries: pd.DataFrame, within: np.ndarray, source: str) -> np.ndarray:
-        points, microns = entries[["x", "y"]].to_numpy(float, copy=True), places.units(self.table)[within[0]]
+        points, microns = entries[["x", "y"]].to_numpy(float, copy=True), places.in_microns(self.table)[within[0]]
         other = entries["unit"].isin([_keys.PIXELS if microns else _keys.MICRONS]).to_numpy()
         if other.any():
             if size := self._pixel_size(within):

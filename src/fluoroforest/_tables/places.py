@@ -16,7 +16,12 @@ def frames(table: AnnData, located: pd.DataFrame | None = None) -> pd.Categorica
     return _obs.samples(table, name)
 
 
-def units(table: AnnData) -> np.ndarray:
+def image_column(table: AnnData) -> str | None:
+    """The ``obs`` column that best names each cell's image."""
+    return next((name for name in (_keys.SLIDE, _keys.IMAGE, _keys.SAMPLE) if name in table.obs), None)
+
+
+def in_microns(table: AnnData) -> np.ndarray:
     """Which cells have their position in µm."""
     if _keys.SPATIAL_UNIT not in table.obs:
         return np.zeros(table.n_obs, dtype=bool)

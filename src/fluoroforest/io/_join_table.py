@@ -15,6 +15,7 @@ from .._markers import dense
 from .._messages import listed, log, warn
 from .._pairing import pair_by_name
 from .._slides import mask_ids
+from .._tables import places
 
 _ID_COLUMNS = (_keys.CELL_ID, _keys.OBJECT, "object_id", "instance_id", "label")
 _PROBED_CELLS, _PROBED_MARKERS = 100, 6
@@ -25,8 +26,7 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
     _obs.check_unique_cells(table)
     table, images = _rows_with_images(table, list(slides))
     given = _obs.positions(table) if _keys.SPATIAL in table.obsm else np.full((table.n_obs, 2), np.nan)
-    unit = table.obs.get(_keys.SPATIAL_UNIT, pd.Series(index=table.obs_names, dtype=object))
-    microns = unit.isin([_keys.MICRONS]).to_numpy()
+    microns = places.in_microns(table)
     columns = dict.fromkeys([table.uns.get(_keys.LINK, {}).get("instance_key"), *_ID_COLUMNS])
     ids = table.obs[[name for name in columns if name in table.obs]].assign(obs_names=table.obs_names)
     xy, scale, found = given.copy(), np.ones(table.n_obs), np.zeros(table.n_obs, np.int64)
@@ -59,7 +59,7 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
 
 
 def _rows_with_images(table: AnnData, names: list[str]) -> tuple[AnnData, pd.Categorical]:
-    column = next((name for name in (_keys.SLIDE, _keys.IMAGE, _keys.SAMPLE) if name in table.obs), None)
+    column = places.image_column(table)
     given = _obs.groups(table, column, "table") if column else _obs.samples(table)
     pairs = pair_by_name(names, list(given.categories))
     # The samples of one image may be the cores of a microarray.

@@ -21,7 +21,7 @@ from .._imaging.slide import Slide
 from .._messages import listed, log, warn
 from .._slides import locate_cells, open_slides
 from .._tables.columns import CLASS_CODE, class_code, exported_id
-from .._tables.places import frames, units
+from .._tables.places import frames, in_microns
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
@@ -83,7 +83,7 @@ def _shapes(
 
 
 def _pixels(table: AnnData, rows: np.ndarray, pixel_size: float | None) -> np.ndarray:
-    xy, microns = _obs.positions(table)[rows], units(table)[rows]
+    xy, microns = _obs.positions(table)[rows], in_microns(table)[rows]
     if microns.any():
         if not pixel_size:
             raise ValueError("The positions are in µm, and QuPath needs pixels. Give pixel_size=, in µm per pixel.")

@@ -111,9 +111,9 @@ def _carry_over(old: Path, new: Path, written: set[str]) -> None:
 
 
 def _scales(element: Any) -> list[Any]:
-    from xarray import DataTree
+    from .._elements import scales_of  # which imports spatialdata
 
-    return [next(iter(element[key].values())) for key in element] if isinstance(element, DataTree) else [element]
+    return scales_of(element)
 
 
 def _element_reads_from(element: Any, store: Path) -> bool:

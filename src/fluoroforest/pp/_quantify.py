@@ -13,13 +13,13 @@ from anndata import AnnData
 from .. import _keys
 from .._carrying import carry_over
 from .._controls import mark_features
-from .._data import copy_if, is_spatialdata
+from .._data import copy_if
 from .._docs import shared_arguments
 from .._imaging.slide import Slide
 from .._measuring import make_recipe, measure_slides
 from .._messages import listed, log, warn
 from .._results import store_params
-from .._slides import attach_table, locate_cells, mask_ids, open_slides
+from .._slides import attach_table, check_has_pixels, locate_cells, mask_ids, open_slides
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -82,8 +82,7 @@ def quantify(
     >>> "FOXP3 (nucleus)" in sdata["table"].var_names
     True
     """
-    if not is_spatialdata(data):
-        raise TypeError(f"Expected a SpatialData, as from ff.io.read_images, but got {type(data).__name__}.")
+    check_has_pixels(data)
     options = asdict(make_recipe(extras, band_width, normalize_image))
     ours = [name for name, table in data.tables.items() if _keys.QUANTIFY in table.uns]
     key = table_key or (ours[0] if len(ours) == len(data.tables) == 1 else "table")

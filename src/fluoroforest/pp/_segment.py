@@ -11,14 +11,14 @@ from anndata import AnnData
 
 from .. import _keys
 from .._carrying import MEASURED_COLUMNS, decided_cells
-from .._data import copy_if, is_spatialdata
+from .._data import copy_if
 from .._docs import shared_arguments
 from .._imaging.networks import release_models
 from .._imaging.segmenting import METHODS, Method, Segmenter
 from .._imaging.slide import Slide
 from .._imaging.stains import guess_nuclear
 from .._messages import check_choice, listed, log
-from .._slides import attach_table, locate_cells, open_slides, set_masks
+from .._slides import attach_table, check_has_pixels, locate_cells, open_slides, set_masks
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -98,8 +98,7 @@ def segment(
     >>> ff.pp.segment(sdata, nuclear="DAPI", overwrite=True)
     >>> ff.pp.quantify(sdata)
     """
-    if not is_spatialdata(data):
-        raise TypeError(f"Expected a SpatialData, as from ff.io.read_images, but got {type(data).__name__}.")
+    check_has_pixels(data)
     _check_settings(method, model, options, diameter, expand, tile_size, overlap)
     segmenter = Segmenter(method, diameter, expand, model, options or {}, tile_size, overlap, n_jobs)
     data = copy_if(copy, data)
