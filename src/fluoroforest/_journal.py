@@ -113,7 +113,7 @@ class Journal:
     def refresh(self) -> bool:
         """Read what other writers have added. True if there was any."""
         before = len(self._seen)
-        if self.path.exists() and self.path.stat().st_size != before:
+        if self.path.exists() and self.path.stat().st_size > before:
             self._take(self.path.read_bytes())
         return len(self._seen) != before
 

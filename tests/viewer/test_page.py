@@ -211,6 +211,24 @@ def test_a_full_disk_shows_at_once_and_the_cell_comes_back(annotate, visit, monk
     assert labels_of(table) == {name: "Fibroblast"}
 
 
+def test_a_label_lost_with_the_connection_is_asked_for_again(tissue, annotate, visit):
+    page = visit("about:blank")
+    page.add_init_script("""const { send } = WebSocket.prototype;
+        WebSocket.prototype.send = function (text) {
+            if (window.dropped || !text.includes('"op":"label"')) return send.call(this, text);
+            window.dropped = true;
+            this.close();
+        };""")
+    page.goto(annotate(tissue, TYPES).url)
+    name = cell(page)
+    page.keyboard.press("1")
+    expect(page.get_by_role("alert")).to_have_text("Not saved: The connection to Python was lost.")
+    showing(page, name)
+    expect(page.locator(".ff-tile").first).to_be_visible()
+    press(page, "2")
+    assert labels_of(tissue["table"]) == {name: "Fibroblast"}
+
+
 @pytest.fixture
 def script(tmp_path):
     """Starts a script that annotates, and returns its process and URL."""

@@ -128,6 +128,14 @@ def test_a_slip_is_queued_for_a_second_look(taught, annotate):
     assert slip not in [card["row"] for card in client.state["queue"]]
 
 
+def test_the_gallery_of_a_pair_shows_the_markers_that_part_it(taught, annotate):
+    client = Client(annotate(taught))
+    client.until(lambda state: state["model"]["source"] == "model")
+    markers = client("hello")["markers"]
+    found = client("gallery", types=["Tumour", "CD8 T"], order="random", start=0, n=9)["key_markers"]
+    assert [markers[i] for i in found] in (["PanCK", "CD8"], ["E-cadherin", "CD8"])
+
+
 def test_more_like_this_finds_cells_of_the_same_type(table, annotate):
     client = Client(annotate(table, ["A"]))
     is_b = (table.obs["cell_type"] == "B").to_numpy()
@@ -188,8 +196,10 @@ def test_an_older_table_is_brought_up_to_date_but_a_label_made_elsewhere_is_kept
     assert labels_of(older) == {table.obs_names[0]: "B", table.obs_names[2]: "Mine"}
 
 
-def test_a_new_segmentation_gets_no_labels_but_is_told_how(table, annotate):
+@pytest.mark.parametrize("prefix", ["", "new_"])
+def test_a_new_segmentation_gets_no_labels_but_is_told_how(table, annotate, prefix):
     again = table.copy()
+    again.obs_names = prefix + again.obs_names
     with annotate(table, ["A"]) as viewer:
         Client(viewer).label([5], "A")
     again.obsm["spatial"] = again.obsm["spatial"] + 0.4
@@ -197,7 +207,7 @@ def test_a_new_segmentation_gets_no_labels_but_is_told_how(table, annotate):
         viewer = annotate(again)
     assert labels_of(again) == {}
     ff.pp.add_labels(again, viewer.journal, by="position")
-    assert labels_of(again) == labels_of(table)
+    assert labels_of(again) == {again.obs_names[5]: "A"}
 
 
 def test_a_table_that_is_subset_under_the_viewer_gets_no_more_labels(table, annotate):

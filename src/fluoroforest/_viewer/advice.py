@@ -10,6 +10,7 @@ from .tissue import Tissue
 
 _LEADS = 8
 _LEAST_PROBABILITY = 0.02
+_LEAST_DOUBT = 0.1
 
 
 class Advice:
@@ -70,6 +71,15 @@ class Advice:
         markers = map(str.casefold, self.tissue.markers)
         return [i for i, marker in enumerate(markers) if words & {marker, *re.findall(r"cd\d+", marker)}]
 
+    def key_markers(self, names: list[str]) -> list[int]:
+        """For one type the marker that defines it, and for two the marker that speaks most for each."""
+        if not set(names) <= set(self.cell_types):
+            return []
+        own = [self.cell_types.index(name) for name in names]
+        profiles = self._profiles[own] - (self._profiles[own[::-1]] if len(own) == 2 else 0)
+        best = (profiles * np.sqrt(self._importance[own].sum(axis=0))).argmax(axis=1).tolist()
+        return [[*self._named(name), marker][0] for name, marker in zip(names, best, strict=True)]
+
     def profile(self, name: str) -> list[int]:
         """The usual level of each marker in a type."""
         return self.tissue.levels(self._profiles[self.cell_types.index(name)]).tolist()
@@ -90,8 +100,8 @@ class Advice:
             return np.empty(0, dtype=np.intp)
         columns = [self.cell_types.index(name) for name in names]
         top = np.argsort(-self.pooled, axis=1)[:, : len(names)]
-        own = self.pooled[:, columns]
-        fits = np.flatnonzero(np.isin(top, columns).all(axis=1) & (own > 0).all(axis=1) & allowed[self.pool])
+        own, least = self.pooled[:, columns], 0 if len(names) == 1 else _LEAST_DOUBT
+        fits = np.flatnonzero(np.isin(top, columns).all(axis=1) & (own > least).all(axis=1) & allowed[self.pool])
         sure = own[fits, 0] if len(names) == 1 else -own[fits].min(axis=1)
         by = {"unsure": sure, "sure": -sure, "random": np.random.default_rng(0).random(len(self.pool))[fits]}[order]
         return self.pool[fits[np.argsort(by, kind="stable")]]

@@ -28,6 +28,7 @@ _SURVEYED_WINDOWS = 8
 _SIDE = 96
 _LEAST_SIGNAL_TO_NOISE = 12
 _RARE_SHARE = 0.08
+_ON_EVERY_T_CELL = re.compile(r"cd(3|45)(?!\d)", re.IGNORECASE)
 
 
 def default_display(tissue: Tissue, pixels: Pixels) -> dict[str, Any]:
@@ -56,7 +57,7 @@ def default_display(tissue: Tissue, pixels: Pixels) -> dict[str, Any]:
             ranked = rows[np.argsort(-scores[:, tissue.markers.index(name)])]
             bright = [
                 row
-                for row in ranked[(len(rows) * np.array([0.002, 0.005, 0.01])).astype(int)]
+                for row in ranked[(len(rows) * np.array([0.001, 0.003, 0.006])).astype(int)]
                 if name in _slide(tissue, row).channels
             ]
             peaks = [
@@ -68,7 +69,7 @@ def default_display(tissue: Tissue, pixels: Pixels) -> dict[str, Any]:
         high = high if high > low else low + 1
         low += 0.04 * (high - low)
         shown = {"on": name in colors, "color": colors.get(name), "counterstain": colors.get(name) == _NUCLEAR_COLOR}
-        is_rare = bool((seen > low + (high - low) / 4).mean() < _RARE_SHARE)
+        is_rare = bool((seen > low + (high - low) / 4).mean() < _RARE_SHARE) and not _ON_EVERY_T_CELL.search(name)
         channels.append({"name": name, "low": low, "high": high, "rare": is_rare, **shown})
     return {"channels": channels, "diameter": diameter, "blur": blur}
 

@@ -71,10 +71,12 @@ def restore_labels(table: AnnData, journal: _journal.Journal, cells: pd.DataFram
             f"The table and the journal disagree on {(~known).sum():,} cells ({listed(here['name'][~known], 3)}), and "
             "the table's labels were kept. To take the journal's, run ff.pp.add_labels(data, journal, overwrite=True)."
         )
-    if moved := int((cells["moved"] & cells["label"].notna()).sum()):
+    labelled = cells[cells["label"].notna()]
+    # A subset lacks some of the cells. If it lacks all, they may have new names, as QuPath gives at each detection.
+    if strays := int(labelled["moved"].sum()) if (labelled["row"] >= 0).any() else len(labelled):
         notices.append(
-            f"{moved:,} labels in {journal.path.name} were not restored: the cells that have those names now are not "
-            "the ones that were labelled, as after a new segmentation or in other data. They stay in the journal. "
+            f"{strays:,} of the labels in {journal.path.name} could not be restored: this table has other cells, as "
+            "after a new segmentation or in other data. They stay in the journal. "
             'To match them by position, run ff.pp.add_labels(data, journal, by="position").'
         )
     return notices

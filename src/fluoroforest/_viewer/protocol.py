@@ -135,5 +135,6 @@ class Protocol:
         return {
             "cells": cards(self.session.tissue, now, fit, page, [None] * len(page)),
             "total": len(rows),
+            "key_markers": [] if fit.advice is None else fit.advice.key_markers(types),
             "pairs": [] if fit.advice is None else fit.advice.confused_pairs(_GALLERY_PAIRS),
         }, []

@@ -26,10 +26,9 @@ class App {
       const info = await this.link.request("hello");
       if (!this.info) this.build(info);
       this.update(info.state.serial > this.state.serial ? info.state : this.state);
-      if (!this.view) this.open("label");
-      // Code being typed in the notebook must not turn into labels.
-      const typedIn = document.activeElement;
-      if (!this.dialog && !(typedIn?.isContentEditable && typedIn.textContent)) this.focus();
+      // After a dropped connection, what is on screen may lack its pictures or its label.
+      if (this.view) this.view.undone(null);
+      else this.start();
     } catch (error) {
       this.complain(error);
     }
@@ -47,6 +46,14 @@ class App {
     const hint = !this.link.transport.isPage && h(".unfocused", {}, "Click here to use the keys");
     fill(this.root, this.header.element, this.alerts, body, this.toastBox, hint);
     this.showAlerts();
+  }
+
+  start() {
+    this.open("label");
+    // Code being typed in the notebook must not turn into labels, nor may a key reach a viewer that is out of sight.
+    if (document.activeElement?.isContentEditable && document.activeElement.textContent) return;
+    this.root.scrollIntoView({ block: "nearest" });
+    this.focus();
   }
 
   focus() {

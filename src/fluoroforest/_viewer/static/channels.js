@@ -26,7 +26,7 @@ class ChannelPanel {
       h(".heading", {}, h("span", {}, "Channels"), button(["Close", kbd("Esc")], () => this.toggle(false))),
       this.search,
       this.list,
-      option("guests", "A cell's rare marker in yellow"),
+      option("guests", "Add each cell's key marker"),
       app.info.blur > 0 && option("smooth", "Smooth sparse counts"),
     );
   }

@@ -22,15 +22,6 @@ function setCss(element, values) {
   for (const [name, value] of Object.entries(values)) element.style.setProperty(name, value);
 }
 
-function svg(viewBox, d) {
-  const [picture, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
-  picture.setAttribute("viewBox", viewBox);
-  picture.setAttribute("preserveAspectRatio", "none");
-  path.setAttribute("d", d);
-  picture.append(path);
-  return picture;
-}
-
 const button = (label, onclick, props = {}) => h("button.button", { type: "button", onclick, ...props }, label);
 const kbd = (key) => h("kbd.key", {}, key);
 const swatch = (color) => h("span.swatch", { css: { background: color } });

@@ -1,88 +1,130 @@
 // What is shown beside the cell: single markers, its profile, labelled examples and its place in the sample.
 
+const PROFILED_MARKERS = 100;
+const TISSUE_COLOR = "#3d4858";
+
 class Strip {
   constructor(app, onAlone) {
-    Object.assign(this, { app, onAlone, order: [], alone: null, element: h(".strip") });
+    Object.assign(this, { app, onAlone, order: [], alone: null, tiles: [], painted: 0, inView: 0, scrolled: 0, element: h(".strip") });
     const { channels } = app.images;
     this.channelOf = app.images.channelOf;
     const byName = new Intl.Collator("en", { numeric: true }).compare;
     const isMarker = (i) => this.channelOf.includes(i);
     this.usual = [...channels.keys()].sort((a, b) => isMarker(b) - isMarker(a) || byName(channels[a].name, channels[b].name));
-    this.element.onscroll = () => this.extend(Infinity);
+    this.element.onscroll = () => {
+      this.scrolled = this.element.scrollTop;
+      this.paint();
+    };
+    new ResizeObserver(() => this.measure()).observe(this.element);
   }
 
   show(cell, patch, isNew = true) {
     const markers = this.app.images.markersFor(cell).map((marker) => this.channelOf[marker]);
     const has = (channel) => patch?.ranges[channel];
     Object.assign(this, { cell, patch, order: [...new Set([...markers, ...this.usual])].filter(has) });
-    const shown = isNew ? 0 : this.element.children.length;
-    const scrolled = isNew ? 0 : this.element.scrollTop;
-    if (isNew) this.alone = null;
-    fill(this.element, !patch && h("p.hint", {}, "This cell has no image."));
-    // The rest are out of sight until the strip is scrolled.
-    this.extend(Math.max(shown, 27));
-    this.element.scrollTop = scrolled;
+    if (this.tiles.length !== this.order.length) {
+      this.tiles = this.order.map((_, slot) => this.tile(slot));
+      fill(this.element, this.tiles.map(({ element }) => element));
+      this.measure();
+    }
+    if (isNew) this.mark(null);
+    if (isNew && this.scrolled) this.element.scrollTop = this.scrolled = 0;
+    this.painted = 0;
+    this.paint();
   }
 
-  extend(n) {
-    if (this.patch) this.element.append(...this.order.slice(this.element.children.length, n).map((channel) => this.tile(channel)));
-  }
-
-  tile(index) {
-    const { name, on, color } = this.app.images.channels[index];
-    const level = this.cell.levels[this.channelOf.indexOf(index)] ?? 0;
+  // Tiles are kept from cell to cell: making them anew took most of the time after a key press.
+  tile(slot) {
+    const [thumb, caption, level] = [new Thumbnail(), h("span.caption"), h("i.level")];
     const props = {
-      "data-channel": name,
-      "aria-pressed": `${on}`,
-      title: `${name}: click to ${on ? "take it out of" : "add it to"} the composite`,
-      css: { "--color": on ? color : "transparent", "--level": `${level}%` },
-      onclick: () => (this.step(null), this.app.channels.change(index, { on: !on })),
+      onclick: () => {
+        const channel = this.order[slot];
+        this.step(null);
+        this.app.channels.change(channel, { on: !this.app.images.channels[channel].on });
+      },
       // Not on entering: a pointer left resting here would hide the composite of every later cell.
-      onpointermove: (event) => (event.movementX || event.movementY) && this.setAlone(index),
+      onpointermove: (event) => (event.movementX || event.movementY) && this.setAlone(this.order[slot]),
       onpointerleave: () => this.setAlone(null),
     };
-    return h("button.tile", props, thumbnail(this.patch, this.cell.row, this.app.images.mix(null, index)), h("span.caption", {}, name));
+    return { element: h("button.tile", props, thumb.element, caption, level), thumb, caption, level };
+  }
+
+  measure() {
+    this.inView = this.tiles.filter(({ element }) => element.offsetTop < this.element.clientHeight).length;
+    this.paint();
+  }
+
+  // Those out of sight wait until the strip is scrolled.
+  paint() {
+    const { app, cell, patch } = this;
+    for (const end = Math.min(this.scrolled ? Infinity : this.inView, this.order.length); this.painted < end; this.painted++) {
+      const [channel, { element, thumb, caption, level }] = [this.order[this.painted], this.tiles[this.painted]];
+      const { name, on, color } = app.images.channels[channel];
+      Object.assign(element, { ariaPressed: `${on}`, title: `${name}: click to ${on ? "take it out of" : "add it to"} the composite` });
+      element.dataset.channel = caption.textContent = name;
+      caption.style.borderColor = on ? color : "transparent";
+      level.style.width = `${cell.levels[this.channelOf.indexOf(channel)] ?? 0}%`;
+      thumb.show(patch, cell.row, app.images.mix(null, channel));
+    }
+  }
+
+  mark(channel) {
+    this.alone = channel;
+    this.tiles.forEach(({ element }, slot) => element.classList.toggle("ff-marked", this.order[slot] === channel));
   }
 
   setAlone(channel) {
     if (channel === this.alone) return;
-    this.alone = channel;
-    [...this.element.children].forEach((tile, i) => tile.classList.toggle("ff-marked", this.order[i] === channel));
+    this.mark(channel);
     this.onAlone(channel);
   }
 
   // Show the next or the last marker alone; null for the composite.
   step(by) {
     const at = by === null ? -1 : this.order.indexOf(this.alone) + by;
-    if (at >= 0) this.extend(Infinity);
     this.setAlone(this.order[at] ?? null);
     const tile = this.element.children[at];
     if (tile) this.element.scrollTop = tile.offsetTop - this.element.firstChild.offsetTop;
   }
 }
 
+// The bars are on a canvas: as hundreds of elements they took the browser longer to draw than all else.
 class Profile {
   constructor(app) {
-    this.app = app;
-    this.rows = app.info.markers.map((name, i) => {
-      const bins = app.info.histograms[i].map(Math.sqrt);
-      const heights = bins.map((bin, at) => `L${at + 0.5} ${1 - bin / Math.max(...bins)}`);
-      const tissue = svg(`0 0 ${bins.length} 1`, `M0 1${heights.join("")}L${bins.length} 1`);
-      return h(".marker", {}, h("span.name", { title: name }, name), h(".track", {}, tissue, h("i.first"), h("i.second"), h("i.own")));
-    });
-    [this.key, this.list] = [h(".profile-key"), h(".markers")];
-    this.element = h("section.profile", {}, h(".heading", {}, "Marker profile"), this.key, this.list);
+    Object.assign(this, { app, cell: null, width: 0, rowHeight: 0, key: h(".profile-key"), canvas: h("canvas") });
+    this.names = app.info.markers.slice(0, PROFILED_MARKERS).map(() => h(".marker.name"));
+    this.tissue = app.info.histograms.map((bins) => bins.map((bin) => Math.sqrt(bin / Math.max(...bins))));
+    const tracks = h(".tracks", {}, this.canvas);
+    this.element = h("section.profile", {}, h(".heading", {}, "Marker profile"), this.key, h(".markers", {}, h("div", {}, this.names), tracks));
+    new ResizeObserver(([{ contentRect: { width, height } }]) => {
+      Object.assign(this, { width, rowHeight: height / this.names.length });
+      Object.assign(this.canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+      if (this.cell) this.show(this.cell);
+    }).observe(tracks);
   }
 
   show(cell) {
-    const { levels, likely, profiles = [] } = cell;
-    const types = likely.slice(0, profiles.length).map(([name]) => name);
-    const [first, second] = [0, 1].map((i) => (types[i] === undefined ? "transparent" : this.app.colorOf(types[i])));
-    setCss(this.element, { "--first": first, "--second": second });
-    const entry = (kind, text) => h("span", {}, h(`i.${kind}`), text);
-    fill(this.key, entry("own", "This cell"), entry("all", "Tissue"), types.map((name, i) => entry(i ? "second" : "first", name)));
-    this.rows.forEach((row, i) => setCss(row, { "--own": levels[i], "--a": profiles[0]?.[i] ?? 0, "--b": profiles[1]?.[i] ?? 0 }));
-    fill(this.list, this.app.images.markersFor(cell).map((i) => this.rows[i]));
+    this.cell = cell;
+    const { app, width, rowHeight } = this;
+    const types = (cell.profiles ?? []).map((usual, i) => ({ usual, name: cell.likely[i][0], color: app.colorOf(cell.likely[i][0]) }));
+    const entry = (kind, background, text) => h("span", {}, h(`i.${kind}`, { css: { background } }), text);
+    fill(this.key, entry("own", "#fff", "This cell"), entry("all", TISSUE_COLOR, "Tissue"), types.map(({ name, color }) => entry("usual", color, name)));
+    const context = this.canvas.getContext("2d");
+    const box = (color, ...place) => Object.assign(context, { fillStyle: color }).fillRect(...place);
+    const along = (level) => ((width - 3) * level) / 100;
+    context.reset();
+    context.scale(devicePixelRatio, devicePixelRatio);
+    app.images.markersFor(cell).slice(0, PROFILED_MARKERS).forEach((marker, row) => {
+      const [top, height, bins] = [row * rowHeight + 2, rowHeight - 4, this.tissue[marker]];
+      this.names[row].textContent = this.names[row].title = app.info.markers[marker];
+      context.beginPath();
+      bins.forEach((share, bin) => context.lineTo((width * bin) / (bins.length - 1), top + (height - 1) * (1 - share)));
+      context.lineTo(width, top + height);
+      context.lineTo(0, top + height);
+      Object.assign(context, { fillStyle: TISSUE_COLOR }).fill();
+      box("#fff", 0, top + height / 2 - 2, along(cell.levels[marker]) + 1.5, 4);
+      for (const { usual, color } of types) box(color, along(usual[marker]), top + 1, 3, height - 2);
+    });
   }
 }
 
@@ -105,7 +147,7 @@ class Examples {
   picture(example, mix) {
     const { images, views } = this.app;
     const box = h("button.example", { title: example.name, onclick: () => views.label.visit(example.row) });
-    images.patch(example, [...images.channels.keys()]).then((patch) => patch && fill(box, thumbnail(patch, example.row, mix)), () => {});
+    images.patch(example, [...images.channels.keys()]).then((patch) => patch && fill(box, new Thumbnail().show(patch, example.row, mix)), () => {});
     return box;
   }
 }
@@ -124,13 +166,14 @@ class Minimap {
     const share = (at, axis) => 0.5 + (at - (box[axis] + box[axis + 2]) / 2) / side;
     if (!this.maps.has(place)) this.maps.set(place, this.map(place, share));
     setCss(this.dot, { left: `${100 * share(x, 0)}%`, top: `${100 * share(y, 1)}%` });
-    fill(this.element, h("div", {}, this.maps.get(place), this.dot));
+    if (!this.maps.get(place).isConnected) fill(this.element, h("div", {}, this.maps.get(place), this.dot));
   }
 
   map(place, share) {
     const canvas = h("canvas", { width: 160, height: 160 });
     const context = Object.assign(canvas.getContext("2d"), { fillStyle: "#9fb0c466" });
-    const draw = ({ x, y }) => x.forEach((_, i) => context.fillRect(160 * share(x[i], 0) - 1, 160 * share(y[i], 1) - 1, 2, 2));
+    const size = clamp(160 / Math.sqrt(this.app.info.places[place].cells), 2, 6);
+    const draw = ({ x, y }) => x.forEach((_, i) => context.fillRect(160 * share(x[i], 0) - size / 2, 160 * share(y[i], 1) - size / 2, size, size));
     fetchPoints(this.app, { place, box: null, calls: false, most: 6000 }).then(draw, () => this.maps.delete(place));
     return canvas;
   }
@@ -145,6 +188,7 @@ class Legend {
   render(mix) {
     const { images, channels } = this.app;
     const chip = ([i, color]) => h("button.chip", { title: "Colour and contrast", onclick: () => channels.toggle(true, i) }, swatch(color), images.channels[i].name);
-    fill(this.element, mix.map(chip));
+    if (`${mix}` !== this.shown) fill(this.element, mix.map(chip));
+    this.shown = `${mix}`;
   }
 }

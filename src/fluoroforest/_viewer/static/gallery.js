@@ -5,7 +5,7 @@ const TILE_SIZE = 128;
 
 class GalleryView {
   constructor(app) {
-    Object.assign(this, { app, cells: [], selected: new Set(), pairs: [], names: null, start: 0, total: 0, alone: null, ready: false });
+    Object.assign(this, { app, cells: [], selected: new Set(), keyMarkers: [], names: null, start: 0, total: 0, alone: null, ready: false });
     const restart = () => {
       this.names = JSON.parse(this.subject.value || "null");
       this.start = 0;
@@ -67,10 +67,10 @@ class GalleryView {
     this.ready = false;
     const request = (this.request = app.link.request("gallery", { types: this.names, order: this.order.value, start: this.start, n: this.pageSize }));
     try {
-      const { cells, total, pairs } = await request;
+      const { cells, total, pairs, key_markers: keyMarkers } = await request;
       if (request !== this.request) return;
       if (!cells.length && this.start) return this.turn(-Infinity);
-      Object.assign(this, { cells, total, selected: new Set() });
+      Object.assign(this, { cells, total, keyMarkers, selected: new Set() });
       const subjects = new Map([...known.map((name) => [name]), ...pairs, this.names].map((names) => [JSON.stringify(names), names.join("  or  ")]));
       setOptions(this.subject, [...subjects], JSON.stringify(this.names));
       await this.repaint();
@@ -83,9 +83,7 @@ class GalleryView {
     const { app, cells, alone } = this;
     const { images } = app;
     setOptions(this.channel, [["", "Composite"], ...app.views.label.strip.usual.map((i) => [i, images.channels[i].name])], alone ?? "");
-    // The surest cell shows best which markers the type needs.
-    const [surest] = cells.toSorted((a, b) => (b.likely[0]?.[1] ?? 0) - (a.likely[0]?.[1] ?? 0));
-    const mix = images.mix(surest && { lead: surest.lead, levels: surest.profiles?.[0] ?? surest.levels }, alone);
+    const mix = alone === null ? images.withGuests(this.keyMarkers) : images.mix(null, alone);
     this.legend.render(mix);
     const painting = (this.painting = Promise.all(cells.map((cell) => images.patch(cell, channelsOf(mix)).catch((error) => app.complain(error)))));
     const patches = await painting;
@@ -110,7 +108,7 @@ class GalleryView {
       ondblclick: () => (app.open("label"), app.views.label.visit(cell.row)),
     };
     const caption = h("span.caption", {}, swatch(app.colorOf(name)), h("span.name", {}, name), h("span.tally", {}, cell.label ? "✓" : cell.source === "model" && percent(share)));
-    const tile = h("button.card", props, patch ? thumbnail(patch, cell.row, mix) : h(".minis", {}, cell.lead.slice(0, 6).map(bright)), caption);
+    const tile = h("button.card", props, patch ? new Thumbnail().show(patch, cell.row, mix) : h(".minis", {}, cell.lead.slice(0, 6).map(bright)), caption);
     tile.classList.toggle("ff-done", Boolean(cell.label));
     return tile;
   }

@@ -2,6 +2,12 @@
 
 const VIEW_NAMES = { label: "Label", gallery: "Gallery", overview: "Overview" };
 
+function toggleFullScreen(app) {
+  if (document.fullscreenElement) document.exitFullscreen();
+  else app.root.requestFullscreen();
+  app.focus();
+}
+
 class Header {
   constructor(app) {
     this.app = app;
@@ -17,7 +23,7 @@ class Header {
       this.saved,
       app.info.channels.length > 0 && button(["Channels", kbd("/")], () => app.channels.toggle()),
       button(["Keys", kbd("?")], () => showKeys(app)),
-      app.link.transport.isPage && button("Finish", () => askToFinish(app)),
+      app.link.transport.isPage ? button("Finish", () => askToFinish(app)) : document.fullscreenEnabled && button("Full screen", () => toggleFullScreen(app)),
     );
     this.showSaving();
   }

@@ -1,7 +1,7 @@
 // Fetching windows of pixels, and turning them into pictures with the person's colours and contrast limits.
 
 const CACHED_BYTES = 128e6;
-const GUEST_COLOR = "#ffee00";
+const GUEST_COLORS = ["#ffee00", "#a070ff"];
 const BRIGHT_LEVEL = 50;
 
 class Images {
@@ -24,15 +24,20 @@ class Images {
   // What to draw, as [channel, colour] pairs: one channel `alone` in grey, or the composite with the `cell`'s guest.
   mix(cell = null, alone = null) {
     if (alone !== null) return [[alone, "#ffffff"]];
-    const guest = cell && this.guests ? this.guestOf(cell) : null;
-    return [...this.composite.map((i) => [i, this.channels[i].color]), ...(guest === null ? [] : [[guest, GUEST_COLOR]])];
+    return this.withGuests(cell ? this.guestsOf(cell) : []);
+  }
+
+  // The composite, and those of `markers` that it lacks.
+  withGuests(markers) {
+    const guests = this.guests ? markers.map((marker) => this.channelOf[marker]).filter((i) => i >= 0 && !this.channels[i].on) : [];
+    return [...this.composite.map((i) => [i, this.channels[i].color]), ...[...new Set(guests)].map((channel, i) => [channel, GUEST_COLORS[i]])];
   }
 
   // A cell of a type that the composite lacks would look blank, so its brightest leading marker joins in.
   // Only a rare one: CD3, say, would flood the picture and drown the difference between CD4 and CD8.
-  guestOf({ lead, levels }) {
+  guestsOf({ lead, levels }) {
     const [marker] = lead.slice(0, 3).filter((own) => this.channels[this.channelOf[own]]?.rare).sort((a, b) => levels[b] - levels[a]);
-    return levels[marker] > BRIGHT_LEVEL && !this.channels[this.channelOf[marker]].on ? this.channelOf[marker] : null;
+    return levels[marker] > BRIGHT_LEVEL ? [marker] : [];
   }
 
   // `box` is [left, top, width, height] in units of `step` pixels.
@@ -94,7 +99,7 @@ class PixelWindow {
     return this.painted.canvas;
   }
 
-  paint(mix) {
+  paint(mix, canvas = h("canvas")) {
     const size = this.width * this.height;
     const image = new ImageData(this.width, this.height);
     const out = image.data;
@@ -119,7 +124,7 @@ class PixelWindow {
         out[4 * i + 2] += shade * blue;
       }
     }
-    const canvas = h("canvas", { width: this.width, height: this.height });
+    if (canvas.width !== this.width || canvas.height !== this.height) Object.assign(canvas, { width: this.width, height: this.height });
     canvas.getContext("2d", { willReadFrequently: true }).putImageData(image, 0, 0);
     return canvas;
   }
@@ -148,9 +153,20 @@ function traceOutline(rows, width, row) {
 }
 
 // A small picture of one cell with its outline, or a ring where there is no mask.
-function thumbnail(patch, row, mix) {
-  const [middle, radius] = [patch.width / 2, patch.width / 4.5];
-  const ring = `M${middle - radius} ${middle}a${radius} ${radius} 0 1 0 0 -0.01`;
-  const outline = svg(`0 0 ${patch.width} ${patch.height}`, patch.outline(row) || ring);
-  return h(".thumb", {}, patch.paint(mix), outline);
+class Thumbnail {
+  constructor() {
+    [this.svg, this.path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+    this.svg.append(this.path);
+    this.canvas = h("canvas");
+    this.element = h(".thumb", {}, this.canvas, this.svg);
+  }
+
+  show(patch, row, mix) {
+    const [middle, radius] = [patch.width / 2, patch.width / 4.5];
+    const ring = `M${middle - radius} ${middle}a${radius} ${radius} 0 1 0 0 -0.01`;
+    this.svg.setAttribute("viewBox", `0 0 ${patch.width} ${patch.height}`);
+    this.path.setAttribute("d", patch.outline(row) || ring);
+    patch.paint(mix, this.canvas);
+    return this.element;
+  }
 }

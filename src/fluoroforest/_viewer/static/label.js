@@ -101,7 +101,7 @@ class LabelView {
     const { choosing, mode, skipped, model } = this.app.state;
     const done = {
       useful: model.problem ? `No more cells could be chosen: ${model.problem}` : "No cell is left to offer.",
-      suspects: model.source === "model" ? "The model doubts none of the other labels." : "There is no model yet to check the labels against.",
+      suspects: model.source === "model" ? "None of the most doubted labels is left to look at." : "There is no model yet to check the labels against.",
       audit: skipped ? "The only audit cells left are those that you skipped." : "The audit is labelled. ff.tl.classify and then ff.tl.audit give the result.",
     }[mode];
     fill(
@@ -149,7 +149,8 @@ class LabelView {
   async show(cell, inPlace = false) {
     this.setCell(null);
     this.wanted = cell;
-    this.scene.measure();
+    // Afterwards the scene follows its own size; asking for it here would lay out the page twice.
+    if (!this.scene.width) this.scene.measure();
     const [window, patch] = await this.pixelsOf(cell).catch((error) => (this.app.complain(error), []));
     if (this.wanted !== cell) return;
     if (this.latest(cell) !== cell) return this.show(this.latest(cell), inPlace);

@@ -80,9 +80,10 @@ class Overview {
   typeMarks() {
     const { points } = this.scene;
     const totals = new Map();
-    for (const code of points?.codes ?? []) totals.set(code, (totals.get(code) ?? 0) + 1);
-    const excluded = totals.get(EXCLUDED) ?? 0;
-    const shares = new Map(points?.types.map((name, code) => [name, (totals.get(code) ?? 0) / Math.max(1, points.codes.length - excluded)]));
+    const [left, top, right, bottom] = [...this.scene.toTissue(0, 0), ...this.scene.toTissue(this.scene.width, this.scene.height)];
+    const codes = points?.codes.filter((code, i) => code !== EXCLUDED && points.x[i] >= left && points.x[i] <= right && points.y[i] >= top && points.y[i] <= bottom);
+    for (const code of codes ?? []) totals.set(code, (totals.get(code) ?? 0) + 1);
+    const shares = new Map(points?.types.map((name, code) => [name, (totals.get(code) ?? 0) / Math.max(1, codes.length)]));
     const figures = new Map([...shares].map(([name, share]) => [name, `${(100 * share).toFixed(1)}%`]));
     return { shares, figures, marked: this.only, heading: "in view" };
   }
