@@ -1,5 +1,6 @@
 """All-or-nothing writing of a file or a folder."""
 
+import atexit
 import os
 import shutil
 import tempfile
@@ -22,6 +23,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if new.is_dir() and target.is_dir():
             target.rename(old)  # a folder cannot be renamed over another
         new.replace(target)
+    except BaseException:
+        atexit.register(shutil.rmtree, stage, ignore_errors=True)  # zarr's threads write on after Ctrl-C
+        raise
     finally:
         if old.exists() and not target.exists():
             old.rename(target)

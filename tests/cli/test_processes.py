@@ -94,6 +94,20 @@ raise SystemExit(main("predict cells.h5ad --model model.npz -o out/typed.h5ad".s
     assert [path.read_text() for path in Path("out").iterdir()] == ["older"]
 
 
+def test_chunks_that_a_thread_writes_after_the_interrupt_are_cleared_away(tmp_path):
+    script = """
+import threading
+from fluoroforest._atomic import replacing
+with replacing("typed.zarr") as staged:
+    threading.Timer(0.3, (staged / "chunk").mkdir, kwargs={"parents": True}).start()
+    raise KeyboardInterrupt
+"""
+    assert (
+        b"KeyboardInterrupt" in subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True).stderr
+    )
+    assert not list(tmp_path.iterdir())
+
+
 @posix
 def test_annotate_serves_its_page_and_prints_a_command_that_works(here, run):
     adata = anndata.read_h5ad("cells.h5ad")

@@ -59,6 +59,7 @@ def test_each_accuracy_has_its_own_place(page, typed):
     assert text(page, "cv").startswith(f"Cross-validation {stored['cv']['accuracy']:.1%}")
     assert f"about {100 * stored['audit']['accuracy']:.0f} calls in 100" in text(page, "verdict")
     assert not page.find(id="outdated")
+    assert "other cells" not in text(page, "cautions")
 
 
 def test_markers_methods_and_versions_are_given(page):
@@ -75,6 +76,7 @@ def test_predictions_on_a_bare_table_claim_no_measurement(typed, tmp_path):
     assert "has not been measured" in text(page, "verdict")
     assert "No audit" in text(page, "audit")
     assert not page.find(id="cv")
+    assert "learned on other cells" in text(page, "cautions")
     assert "cross-validated" not in text(page, "methods")
     assert f"{(bare.obs['ff_cell_type'] == 'Unknown').sum()} cells are Unknown" in text(page, "cautions")
 
@@ -112,6 +114,14 @@ def test_calls_that_are_all_labels_are_not_passed_off_as_the_models(typed, tmp_p
     page = written(typed, tmp_path)
     assert "the labels themselves" in text(page, "verdict")
     assert {row.select("td")[2].get_text() for row in page.select("#types tbody tr")} == {"–"}
+
+
+def test_a_sample_whose_staining_drifted_is_named(typed, tmp_path, undrawn):
+    new = AnnData(typed.layers["ff_raw"].copy(), obs=typed.obs[["sample"]], var=typed.var[[]])
+    new.X[new.obs["sample"] == "core2", new.var_names.get_loc("CD20")] *= 300
+    with pytest.warns(UserWarning, match="core2"):
+        ff.tl.predict(new, ff.get.model(typed))
+    assert "core2 (CD20)" in text(written(new, tmp_path), "cautions")
 
 
 def test_a_refusal_leaves_the_older_report_and_other_files_alone(typed, tmp_path):

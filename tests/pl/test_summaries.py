@@ -77,6 +77,11 @@ def test_held_out_confusion_matches_scikit_learn():
     assert ax.get_title().startswith("Held-out evaluation on 300 labelled cells")
 
 
+def test_the_title_says_when_whole_samples_were_held_out(typed):
+    ff.tl.cross_validate(typed, groupby="sample", n_folds=2)
+    assert ff.pl.confusion(typed).get_title().startswith("2-fold cross-validation by sample on")
+
+
 def test_cv_metrics_has_a_bar_for_each_score(typed):
     ax, metrics = ff.pl.cv_metrics(typed), ff.get.cv_metrics(typed)
     assert drawn.rows(ax) == list(metrics.index)

@@ -62,10 +62,11 @@ def run(args: Namespace) -> None:
     table = reading.table_of(sdata, session)
     table.obs[_keys.GIVEN_TYPE] = truth
     say(f"Labelling {_ROUNDS} rounds of {_CELLS_PER_ROUND} cells and an audit of {_AUDIT_CELLS}, by their true types")
-    for n, strategy in [(_CELLS_PER_ROUND, "auto")] * _ROUNDS + [(_AUDIT_CELLS, "audit")]:
-        ff.tl.sample(sdata, n, strategy=strategy)
-        newest = table.obs[_keys.ROUND] == table.obs[_keys.ROUND].max()
-        ff.pp.add_labels(sdata, table.obs.loc[newest, _keys.GIVEN_TYPE])
+    for _ in range(_ROUNDS):
+        ff.tl.sample(sdata, _CELLS_PER_ROUND)
+        ff.pp.add_labels(sdata, truth[table.obs[_keys.ROUND] == table.obs[_keys.ROUND].max()])
+    ff.tl.sample(sdata, _AUDIT_CELLS, strategy="audit")
+    ff.pp.add_labels(sdata, truth[table.obs[_keys.AUDIT]])
     say("Training, cross-validating and typing")
     ff.tl.classify(sdata, n_jobs=args.n_jobs)
     ff.tl.audit(sdata)

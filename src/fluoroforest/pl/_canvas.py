@@ -128,7 +128,8 @@ def dot(color: Any, label: str, marker: str = "o", **style: Any) -> Line2D:
 
 def dots(palette: Mapping[str, str], marker: str = "o") -> list[Line2D]:
     """A legend's entries for names with their colours."""
-    return [dot(color, plain(name), marker) for name, color in palette.items()]
+    edge = {"markeredgecolor": MUTED, "markeredgewidth": 0.3}  # or a white channel would not show
+    return [dot(color, plain(name), marker, **edge) for name, color in palette.items()]
 
 
 def legend_size(names: Sequence[object]) -> tuple[float, float]:

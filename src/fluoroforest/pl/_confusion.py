@@ -63,5 +63,5 @@ def confusion(
     diagonal = [Rectangle((i - 0.5, i - 0.5), 1, 1) for i in range(len(types))]
     ax.add_collection(PatchCollection(diagonal, facecolor="none", edgecolor=_canvas.MUTED, linewidth=0.6, zorder=3))
     _canvas.colorbar(ax, ax.images[-1], "Share of the row", format=PercentFormatter(1))
-    _canvas.describe(ax, _wording.scored(get.cv_metrics(table, key=key, scores=scores), scores), "Predicted", "Label")
+    _canvas.describe(ax, _wording.scored(table, key, scores), "Predicted", "Label")
     return ax

@@ -60,5 +60,5 @@ def cv_metrics(
     _canvas.note_rows(ax, [f"{count:,.0f}" for count in metrics["support"]], "Labels")
     _canvas.share_axis(ax)
     _canvas.foot_legend(ax, [_canvas.dot(color, label, "s") for label, color in _SCORES.values()])
-    _canvas.describe(ax, _wording.scored(metrics, scores), "Score")
+    _canvas.describe(ax, _wording.scored(table, key, scores), "Score")
     return ax

@@ -81,6 +81,7 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> F
         types=types.reset_index(names="name").to_dict("records"),
         outdated=[words for field, words in _SNAPSHOTS.items() if _results.is_stale(table, field, key)],
         cautions=[
+            *_other_tissue(table, unlabelled, stored),
             *_weak_types(types),
             *_confused_pairs(table, key),
             *_weak_samples(samples, sure),
@@ -102,6 +103,13 @@ def _means(groups: pd.Categorical, values: np.ndarray) -> pd.Series:
     counted = np.isfinite(values) & (groups.codes >= 0)
     sums, counts = (np.bincount(groups.codes[counted], w, len(groups.categories)) for w in (values[counted], None))
     return pd.Series(sums / np.where(counts > 0, counts, np.nan), groups.categories)
+
+
+def _other_tissue(table: AnnData, unlabelled: np.ndarray, stored: dict[str, Any]) -> Iterator[str]:
+    if (unlabelled | _obs.flag(table, _keys.AUDIT) | _obs.excluded(table)).all():
+        yield "The model learned on other cells. Where their staining or types differ, it is surer than it should be."
+    if len(drifted := stored.get(_keys.DRIFT, ())):
+        yield f"These samples are unlike the cells that the model learned on, in these markers: {listed(drifted, 30)}."
 
 
 def _weak_types(types: pd.DataFrame) -> Iterator[str]:

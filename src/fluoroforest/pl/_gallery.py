@@ -119,8 +119,11 @@ def gallery(
     ax.spines[:].set_visible(False)
     palette = _columns.palette(table, types.categories, key, column)
     _canvas.name_rows(ax, list(picked), [palette[name] for name in picked])
-    for row, name in enumerate(picked):
-        _name_markers(ax, (n - 0.5, row), colors[name])
+    if markers is None:
+        for row, name in enumerate(picked):
+            _name_markers(ax, (n - 0.5, row), colors[name])
+    else:
+        _canvas.side_legend(ax, _canvas.dots(next(iter(colors.values())), "s"))
     scales = {slide.pixel_size for slide in used}
     width = f"{size * scale:.0f} {_keys.MICRONS}" if len(scales) == 1 and (scale := scales.pop()) else f"{size} pixels"
     _canvas.describe(ax, "Random cells" if select == "random" else f"The most {select} cells", f"Each {width} wide")
@@ -194,7 +197,9 @@ def _name_markers(ax: Axes, place: tuple[float, float], colors: Mapping[str, Any
         swatch.add_artist(Rectangle((0, 0), 6, 6, facecolor=color, edgecolor=_canvas.MUTED, linewidth=0.3))
         text = TextArea(_canvas.plain(name), textprops={"size": _canvas.FONT - 1})
         lines.append(HPacker(children=[swatch, text], align="center", pad=0, sep=3))
-    box = VPacker(children=lines, pad=0, sep=1)
+    row_points = abs(np.diff(ax.transData.transform([(0, 0), (0, 1)])[:, 1])[0]) * 72 / ax.figure.dpi
+    stacked = row_points >= len(lines) * (_canvas.FONT + 1)
+    box = VPacker(children=lines, pad=0, sep=1) if stacked else HPacker(children=lines, pad=0, sep=5)
     ax.add_artist(
         AnnotationBbox(box, place, (4, 0), boxcoords="offset points", box_alignment=(0, 0.5), frameon=False, pad=0)
     )

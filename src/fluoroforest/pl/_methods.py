@@ -99,9 +99,8 @@ def _training(done: dict[str, dict[str, Any]], model: Model) -> Iterator[str]:
         before = f"{before.removesuffix(', ')} and "
     yield f"The values of {len(model.markers)} markers were {before}z-scored."
     trees = f" of {args['n_trees']} trees" if "n_trees" in args else ""
-    trees += " (a forest of extra trees for each type, voting with a sparse logistic regression)" * (
-        args["classifier"] == "guided_forest"
-    )
+    if args["classifier"] == "guided_forest":
+        trees += " (extra trees for each type, voting with a sparse logistic regression and a linear discriminant)"
     yield (
         f"A {args['classifier'].replace('_', ' ')}{trees} was trained on {model.n_labels:,} labelled cells of "
         f"{len(model.cell_types)} types{_BALANCES.get(args.get('balance') or '', '')}."

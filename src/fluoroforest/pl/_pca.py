@@ -83,7 +83,9 @@ def pca(
     if ringed.any():
         marked = ringed[rows]
         fills = coloring.colors[coloring.codes[marked]]
-        rings = ax.scatter(*xy[marked].T, s=16, c=fills, edgecolors=_canvas.INK, linewidths=0.6, zorder=3)
+        rings = ax.scatter(
+            xy[marked, 0], xy[marked, 1], s=16, c=fills, edgecolors=_canvas.INK, linewidths=0.6, zorder=3
+        )
         rings.set_path_effects([withStroke(linewidth=2.2, foreground="white")])  # or a dense cloud hides them
     _canvas.describe(ax, x="PC 1", y="PC 2")
     if coloring.scale is None:

@@ -157,7 +157,7 @@ def _frame(ax: Axes, xy: np.ndarray, margin: float, region: Region | None) -> fl
 
 def _dot_width(touching: float, codes: np.ndarray) -> float:
     """In points. Dots touch; those of a rare type grow until they show, but never to cover more than a tenth."""
-    coloured = max(np.count_nonzero(codes >= 0), 1) / len(codes)
+    coloured = max(int(np.count_nonzero(codes >= 0)), 1) / len(codes)
     return float(np.clip(max(touching, min(2, touching * math.sqrt(0.1 / coloured))), 0.4, 9))
 
 

@@ -1,9 +1,12 @@
 """The three figures of accuracy, each in words of its own, so that none is taken for another."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-import pandas as pd
+from anndata import AnnData
+
+from .. import _keys, _results, get
+from ._canvas import plain
 
 
 def expected(accuracy: float) -> str:
@@ -17,10 +20,13 @@ def audited(audit: Mapping[str, Any]) -> str:
     return f"Audited accuracy {audit['accuracy']:.1%} ({interval})"
 
 
-def scored(metrics: pd.DataFrame, scores: str) -> str:
+def scored(table: AnnData, key: str, scores: Literal["cv", "evaluation"]) -> str:
     """What held-out labels showed, on two lines."""
+    metrics = get.cv_metrics(table, key=key, scores=scores)
     cells, accuracy = f"{metrics['support'].sum():,.0f} labelled cells", f"{metrics.attrs['accuracy']:.1%}"
     if scores == "evaluation":
         return f"Held-out evaluation on {cells}\n{accuracy} agree with their label"
     folds, spread = metrics.attrs["n_folds"], metrics.attrs["accuracy_sd"]
-    return f"{folds}-fold cross-validation on {cells}\n{accuracy} ± {spread:.1%} (s.d.) agree with their label"
+    groupby = _results.record(table, key)[_keys.CV]["groupby"]
+    by = f" by {plain(groupby)}" if groupby else ""
+    return f"{folds}-fold cross-validation{by} on {cells}\n{accuracy} ± {spread:.1%} (s.d.) agree with their label"
