@@ -52,8 +52,11 @@ def task_rows(array: Any) -> list[slice]:
 
 
 def _computed(value: Any) -> Any:
-    # Each task has a thread already.
-    return value.compute(scheduler="synchronous") if is_dask(value) else value
+    if not is_dask(value):
+        return value
+    # As an array, even a single chunk would be copied.
+    whole = value.to_delayed().item() if value.npartitions == 1 else value
+    return whole.compute(scheduler="synchronous")  # each task has a thread already
 
 
 def _on_cluster(client: Any, work: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:

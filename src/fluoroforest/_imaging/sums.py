@@ -27,10 +27,10 @@ class Regions:
 
     def sums(self, plane: np.ndarray) -> np.ndarray:
         """The sum of one channel over each object."""
-        plane = as_native(plane)
-        narrow = plane.dtype in (np.uint8, np.uint16) and self._height < 1 << 16
+        pixels, stride = _as_rows(plane)
+        narrow = pixels.dtype in (np.uint8, np.uint16) and self._height < 1 << 16
         totals, out = np.zeros(self._width, np.uint32 if narrow else np.float64), np.zeros(len(self.ids))
-        _add_runs(plane, self._row_starts, self._columns, self._objects, totals, out)
+        _add_runs(pixels, stride, self._row_starts, self._columns, self._objects, totals, out)
         return out
 
 
@@ -58,6 +58,15 @@ def as_native(values: np.ndarray) -> np.ndarray:
     """Contiguous, and of a type that compiled code reads."""
     dtype = np.float32 if values.dtype.name in ("bool", "float16") else values.dtype.newbyteorder("=")
     return np.ascontiguousarray(values, dtype=dtype)
+
+
+def _as_rows(plane: np.ndarray) -> tuple[np.ndarray, int]:
+    """A plane as one flat array, and the step from row to row. A window of a larger image is not copied."""
+    stride, remainder = divmod(plane.strides[0], plane.itemsize)
+    if remainder or stride < plane.shape[1] or not np.shares_memory(as_native(plane[0]), plane[0]):
+        return as_native(plane).ravel(), plane.shape[1]
+    length = (len(plane) - 1) * stride + plane.shape[1]
+    return np.lib.stride_tricks.as_strided(plane[0], [length], [plane.itemsize]), stride
 
 
 @kernel
@@ -125,15 +134,16 @@ def _add_moments(
 
 @kernel
 def _add_runs(
-    plane: np.ndarray,
+    pixels: np.ndarray,
+    stride: int,
     row_starts: np.ndarray,
     columns: np.ndarray,
     objects: np.ndarray,
     totals: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for y in range(plane.shape[0]):
-        row = plane[y]
+    for y in range(len(row_starts) - 1):
+        row = pixels[y * stride : y * stride + len(totals)]
         for x in range(len(row)):
             totals[x] += row[x]
         # Unsigned indices spare the check for negative ones.
