@@ -116,8 +116,7 @@ def _predict_block(
     model: Model, columns: np.ndarray, gains: np.ndarray, values: np.ndarray, batches: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     result, measured = probabilities(model, model.recipe.apply(values.take(columns, axis=1), gains[batches]))
-    called = result.argmax(axis=1)
-    return np.where(measured, called, -1), result[np.arange(len(result)), called], np.ascontiguousarray(result.T)
+    return np.where(measured, result.argmax(axis=1), -1), result.max(axis=1), result.T
 
 
 def _recode(codes: np.ndarray, old: list[str], new: list[str], missing: int) -> np.ndarray:

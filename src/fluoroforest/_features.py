@@ -53,7 +53,7 @@ class Features:
         """By the model's recipe, if the table has its markers and is on its scale."""
         if layer is None and model.source is not None and model.source in table.layers:
             layer = model.source
-        marker_columns(table, model.markers, "The model")
+        marker_columns(table, model.markers, for_model=True)
         if problem := model.recipe.mismatch(marker_values(table, model.markers, layer, survey(table))):
             raise ValueError(
                 f"The values in {'X' if layer is None else f'the layer {layer}'} are on another scale than the "

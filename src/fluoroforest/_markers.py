@@ -25,7 +25,7 @@ def choose_markers(table: AnnData, markers: str | Sequence[str] | None = None) -
     return list(dict.fromkeys(names))
 
 
-def marker_columns(table: AnnData, markers: Sequence[str], needed_by: str = "This call") -> np.ndarray:
+def marker_columns(table: AnnData, markers: Sequence[str], for_model: bool = False) -> np.ndarray:
     """The column of each marker, found by name."""
     present = list(table.var_names)
     if repeated := sorted(set(table.var_names[table.var_names.duplicated()]) & set(markers)):
@@ -37,9 +37,9 @@ def marker_columns(table: AnnData, markers: Sequence[str], needed_by: str = "Thi
         others = {name.casefold(): name for name in present if name not in markers}
         close = [others[c] for name in missing for c in difflib.get_close_matches(str(name).casefold(), others, 1)]
         raise ValueError(
-            f"{needed_by} needs markers that this table lacks: {listed(missing)}. "
+            f"{'The model' if for_model else 'This call'} needs markers that this table lacks: {listed(missing)}. "
             f"The table has {listed(list(dict.fromkeys(close)) or present, 60)}. "
-            "Rename them in var_names, or choose others with markers=[...]."
+            f"Rename them in var_names, or {'train again' if for_model else 'choose others'} with markers=[...]."
         )
     return np.array([present.index(name) for name in markers], dtype=np.intp)
 
@@ -71,14 +71,12 @@ def marker_values(
     if rows is None:
         return np.ascontiguousarray(dense(matrix[:, columns]))
     unique, back = np.unique(rows, return_inverse=True)  # files read only in order
-    return _rows(matrix, unique)[np.ix_(back, columns)]
+    return _rows(matrix, unique).take(columns, axis=1).take(back, axis=0)
 
 
 def _rows(matrix: Any, rows: np.ndarray) -> np.ndarray:
     if not is_dask(matrix):
         return dense(matrix[rows])
-    runs = task_rows(matrix)
-    by_run = np.split(rows, np.searchsorted(rows, [run.stop for run in runs]))
-    tasks = [(matrix[run], own - run.start) for run, own in zip(runs, by_run, strict=False) if len(own)]
-    parts = progress(run_tasks(_rows, tasks), "Reading cells", len(tasks))
+    runs = [run for run in np.split(rows, np.searchsorted(rows, [run.stop for run in task_rows(matrix)])) if len(run)]
+    parts = progress(run_tasks(dense, ((matrix[run],) for run in runs)), "Reading cells", len(runs))
     return np.concatenate([np.empty((0, matrix.shape[1]), dtype=np.float32), *parts])

@@ -70,14 +70,13 @@ def draw(table: AnnData, batches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     The draw goes by the cells' names, so it does not depend on the order of rows or on the other batches.
     """
-    rows = np.flatnonzero(~_obs.excluded(table))
-    luck = _obs.name_hashes(table)[rows] / 2.0**64
-    sizes = np.bincount(batches[rows])
+    included, luck = ~_obs.excluded(table), _obs.name_hashes(table)
+    sizes = np.bincount(batches[included], minlength=int(batches.max(initial=0)) + 1)
     chance = np.maximum(
-        2 * _CELLS_PER_BATCH / np.maximum(sizes, 1), 2 * _CELLS_FOR_POOLED_STATISTICS / max(len(rows), 1)
+        2 * _CELLS_PER_BATCH / np.maximum(sizes, 1), 2 * _CELLS_FOR_POOLED_STATISTICS / max(sizes.sum(), 1)
     )
-    lucky = np.flatnonzero(luck < chance[batches[rows]])
-    rows = rows[lucky[np.argsort(luck[lucky])]]
+    rows = np.flatnonzero(included & (luck < (chance * 2.0**64)[batches]))
+    rows = rows[np.argsort(luck[rows])]
     return rows[:_CELLS_FOR_POOLED_STATISTICS], rows[turns(batches[rows], np.arange(len(rows))) < _CELLS_PER_BATCH]
 
 

@@ -29,8 +29,10 @@ def name_hashes(table: AnnData, rows: np.ndarray | None = None) -> np.ndarray:
     """A well-mixed 64-bit hash of the name of every cell, or of those in `rows`."""
     names = table.obs_names if rows is None else table.obs_names[rows]
     # In parts, since ten million Python strings at once would take more memory than their markers.
-    parts = (names[start : start + 100_000].to_numpy(dtype=object) for start in range(0, len(names) + 1, 100_000))
-    return np.concatenate([pd.util.hash_array(part, categorize=False) for part in parts])
+    hashes = np.empty(len(names), dtype=np.uint64)
+    for part in (slice(start, start + 10_000) for start in range(0, len(names), 10_000)):
+        hashes[part] = pd.util.hash_array(names[part].to_numpy(dtype=object), categorize=False)
+    return hashes
 
 
 def flag(table: AnnData, name: str) -> np.ndarray:
@@ -38,31 +40,42 @@ def flag(table: AnnData, name: str) -> np.ndarray:
     if name not in table.obs:
         return np.zeros(table.n_obs, dtype=bool)
     values = table.obs[name]
-    return np.array(values if values.dtype == bool else values.isin([True, "True"]), dtype=bool)
+    # Not np.array, whose search for attributes makes pandas build a hash table of every cell's name.
+    return (values if values.dtype == bool else values.isin([True, "True"])).to_numpy(dtype=bool, copy=True)
 
 
 def excluded(table: AnnData) -> np.ndarray:
     """Which cells a person ruled out."""
     if _keys.QC not in table.obs:
         return np.zeros(table.n_obs, dtype=bool)
-    return np.array(table.obs[_keys.QC].isin([_keys.EXCLUDED]))
+    return (table.obs[_keys.QC] == _keys.EXCLUDED).to_numpy(dtype=bool, na_value=False, copy=True)
 
 
 def failed_qc(table: AnnData) -> np.ndarray:
     """Which cells are not to be offered for labelling, the excluded ones among them."""
     if _keys.QC not in table.obs:
         return np.zeros(table.n_obs, dtype=bool)
-    return np.array(as_names(table.obs[_keys.QC]).notna())
+    return as_names(table.obs[_keys.QC]).codes >= 0
 
 
 def as_names(values: pd.Series) -> pd.Categorical:
     """Any column as trimmed text with no unused category. Blanks are missing, and ``1.0`` is ``"1"``."""
     given = pd.Categorical(values)
-    used = np.bincount(given.codes + 1, minlength=len(given.categories) + 1)[1:] > 0
+    used = _used(given)
     texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in given.categories]
     names = pd.Index(dict.fromkeys(t for t, is_used in zip(texts, used, strict=True) if t and is_used), dtype=object)
     recode = np.append(names.get_indexer(pd.Index(texts, dtype=object)), -1).astype(given.codes.dtype)
-    return pd.Categorical.from_codes(recode[given.codes], categories=names, validate=False)
+    codes = given.codes.copy() if len(names) == len(texts) else recode[given.codes]
+    return pd.Categorical.from_codes(codes, categories=names, validate=False)
+
+
+def _used(values: pd.Categorical) -> np.ndarray:
+    """Which categories occur. A few of the cells usually show that all do."""
+    for codes in (values.codes[:: len(values) // 10_000 + 1], values.codes):
+        used = np.bincount(codes[codes >= 0], minlength=len(values.categories)) > 0
+        if used.all():
+            break
+    return used
 
 
 def groups(table: AnnData, name: str, argument: str) -> pd.Categorical:

@@ -1,6 +1,5 @@
 """The record of a model's results in ``uns``: storing fields, and reading them back as snapshots."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -96,5 +95,5 @@ def _digest(table: AnnData, label_key: str, with_audit_cells: bool) -> str:
     """A fingerprint of which cell has which label, whatever the order of rows."""
     labels = _obs.labels(table, label_key if label_key in table.obs else _keys.LABEL)
     rows = np.flatnonzero((labels.codes >= 0) & (with_audit_cells | ~_obs.flag(table, _keys.AUDIT)))
-    pairs = sorted(zip(table.obs_names[rows].tolist(), labels[rows].tolist(), strict=True))
-    return hashlib.sha256(json.dumps(pairs).encode()).hexdigest()[:16]
+    types = pd.util.hash_array(labels.categories.to_numpy(dtype=object), categorize=False) | np.uint64(1)
+    return f"{_obs.name_hashes(table, rows) @ types[labels.codes[rows]]:016x}"

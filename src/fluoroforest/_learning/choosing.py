@@ -69,15 +69,35 @@ def representatives(features: np.ndarray, samples: np.ndarray, n: int, rng: np.r
     return np.array(chosen)
 
 
-def cluster_centres(features: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+def cluster_centres(features: np.ndarray, n: int, rng: np.random.Generator, steps: int = 10) -> np.ndarray:
     """The centres of up to `n` k-means clusters."""
     import warnings
 
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import threadpool_limits
 
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct cells than clusters
-        return KMeans(n, max_iter=10, random_state=int(rng.integers(2**31))).fit(features).cluster_centers_
+    means = KMeans(n, init=_seeds, n_init=1, max_iter=steps, random_state=int(rng.integers(2**31)))
+    # The warning is for fewer distinct cells than clusters.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1, "openmp"):
+        return means.fit(features).cluster_centers_
+
+
+def _seeds(features: np.ndarray, n: int, random_state: np.random.RandomState) -> np.ndarray:
+    """Greedy k-means++. scikit-learn's converts every cell to float64 for each seed, which is slow."""
+    lengths, ones = np.einsum("ij,ij->i", features, features), np.ones(len(features), features.dtype)
+    # With these, squared distances are a single product.
+    left, right = np.c_[-2 * features, lengths, ones], np.vstack([features.T, ones, lengths])
+    seeds = [int(random_state.uniform() * len(features))]
+    closest = left[seeds[0]] @ right
+    for _ in range(n - 1):
+        ladder = np.cumsum(np.maximum(closest, 0), dtype=float)
+        tried = np.searchsorted(ladder, random_state.uniform(size=2 + int(np.log(n))) * ladder[-1])
+        with_each = np.minimum(left[tried] @ right, closest)
+        winner = with_each.sum(axis=1).argmin()
+        seeds.append(tried[winner])
+        closest = with_each[winner]
+    return features[seeds]
 
 
 def margins(probabilities: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from .._messages import check_choice
 from .balancing import BALANCERS, median_type_size, repeat_rare
 from .forest import Forest
 from .growing import grow_forest
-from .linear import fit_discriminant, fit_logistic, marker_strength, softmax
+from .linear import fit_discriminant, fit_logistic, linear_votes, marker_strength
 
 ClassifierName = Literal["guided_forest", "random_forest", "balanced_forest"]
 Balance = Literal["smote", "downsample"] | None
@@ -35,7 +35,7 @@ class Classifier:
             votes += np.float32(1e-3 / votes.shape[1])  # no type's trees may have claimed the cell
             votes *= np.float32(1 - sum(_LINEAR_SHARES)) / votes.sum(axis=1, keepdims=True)
             for share, linear in zip(_LINEAR_SHARES, self.coefficients, strict=True):
-                votes += np.float32(share) * softmax(features @ linear[:-1] + linear[-1])
+                votes += np.float32(share) * linear_votes(features, linear)
         return votes
 
 

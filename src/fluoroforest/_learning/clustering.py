@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import NearestNeighbors
+
+from .choosing import cluster_centres
+from .novelty import nearest
 
 Assign = Callable[[np.ndarray], np.ndarray]
 """Gives the cluster of each of some points."""
@@ -18,7 +20,6 @@ Assign = Callable[[np.ndarray], np.ndarray]
 GRAPH_METHODS = ("leiden", "louvain")
 _CELLS_PER_PROTOTYPE = 30
 _MOST_PROTOTYPES = 2_000
-_BLOCK = 512  # its distances to the prototypes stay in the cache
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,17 @@ def extend(points: np.ndarray, clusters: np.ndarray, seed: int) -> Assign:
     """Cover each cluster with k-means prototypes, so that any point can take the cluster of the nearest."""
     cells_per_prototype = max(_CELLS_PER_PROTOTYPE, len(points) / _MOST_PROTOTYPES)
     members = [points[clusters == cluster] for cluster in range(clusters.max() + 1)]
-    centres = [_centres(own, int(np.ceil(len(own) / cells_per_prototype)), seed, steps=10) for own in members]
+    rng = np.random.default_rng(seed)
+    centres = [cluster_centres(own, int(np.ceil(len(own) / cells_per_prototype)), rng) for own in members]
     owner = np.repeat(np.arange(len(centres)), [len(own) for own in centres])
     prototypes = np.vstack(centres)
-    return lambda others: owner[_nearest(others, prototypes)]
+    return lambda others: owner[nearest(others, prototypes)]
 
 
 def kmeans(points: np.ndarray, settings: Settings) -> Assign:
     """Fit k-means."""
-    centres = _centres(points, settings.n_clusters, settings.seed, steps=300)
-    return lambda others: _nearest(others, centres)
+    centres = cluster_centres(points, settings.n_clusters, np.random.default_rng(settings.seed), steps=300)
+    return lambda others: nearest(others, centres)
 
 
 def gmm(points: np.ndarray, settings: Settings) -> Assign:
@@ -83,22 +85,10 @@ MODELS = {"kmeans": kmeans, "gmm": gmm}
 def _shared_neighbours(points: np.ndarray, k: int) -> sparse.coo_array:
     """Each pair of neighbours once, weighted by the Jaccard index of their neighbourhoods."""
     n = len(points)
-    nearest = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points).kneighbors(return_distance=False)
-    linked = sparse.csr_array((np.ones(n * k, np.float32), nearest.ravel(), np.arange(n + 1) * k), shape=(n, n))
+    found = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points).kneighbors(return_distance=False)
+    linked = sparse.csr_array((np.ones(n * k, np.float32), found.ravel(), np.arange(n + 1) * k), shape=(n, n))
     edges = sparse.triu(linked + linked.T, format="coo")
     around = linked + sparse.eye_array(n, dtype=np.float32, format="csr")
     shared = around[edges.row].multiply(around[edges.col]).sum(axis=1)
     edges.data = shared / (2 * (k + 1) - shared)
     return edges
-
-
-def _centres(points: np.ndarray, n: int, seed: int, steps: int) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct points than centres
-        return KMeans(n, n_init=1, max_iter=steps, random_state=seed).fit(points).cluster_centers_
-
-
-def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    # The nearest centre maximises p·c - |c|²/2, which a column of ones turns into a single product.
-    right = np.vstack([centres.T, -0.5 * np.square(centres).sum(axis=1)]).astype(np.float32)
-    left = np.column_stack([points, np.ones(len(points), np.float32)])
-    return np.concatenate([(left[i : i + _BLOCK] @ right).argmax(axis=1) for i in range(0, len(left), _BLOCK)])

@@ -110,10 +110,11 @@ class Forest:
 
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
         """The mean vote of the trees, cells × types, for finite features."""
-        votes = np.empty((len(features), self.shares.shape[1]), dtype=np.float32)
+        # Stored type by type: numpy's sums and maxima over a cell's few types are then several times faster.
+        votes = np.empty((self.shares.shape[1], len(features)), dtype=np.float32)
         features = np.ascontiguousarray(features, dtype=np.float32)
         _vote(features, *vars(self).values(), votes)
-        return votes
+        return votes.T
 
 
 def join(parts: Sequence[Nodes]) -> Nodes:
@@ -188,6 +189,6 @@ def _vote(
                 else:
                     for t in range(n_types):
                         votes[t, i] += shares[leaf, t]
-        for i in range(n):
-            for t in range(n_types):
-                out[first + i, t] = votes[t, i] / np.float32(len(roots))
+        for t in range(n_types):
+            for i in range(n):
+                out[t, first + i] = votes[t, i] / np.float32(len(roots))

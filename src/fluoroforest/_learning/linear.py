@@ -8,8 +8,10 @@ _PENALTY, _INTERCEPT_PENALTY = 1.5, 0.01
 _SHRINKAGE = 0.3
 
 
-def softmax(scores: np.ndarray) -> np.ndarray:
-    """Turn each row of scores into probabilities, in place."""
+def linear_votes(features: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """The softmax of each cell's scores, cells × types. Stored type by type, as a forest's votes are."""
+    scores = (coefficients[:-1].T @ features.T).T
+    scores += coefficients[-1]
     scores -= scores.max(axis=1, keepdims=True)
     np.exp(scores, out=scores)
     scores /= scores.sum(axis=1, keepdims=True)
@@ -59,7 +61,7 @@ def _ridge(design: np.ndarray, codes: np.ndarray, weights: np.ndarray, penalty: 
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         coefficients = flat.reshape(penalty.shape) * unit
-        error = softmax(design @ coefficients)
+        error = linear_votes(design[:, :-1], coefficients)
         value = -weights @ np.log(error[rows, codes] + 1e-30) + (penalty * coefficients**2).sum() / 2
         error[rows, codes] -= 1
         return value, ((design.T @ (error * weights[:, None]) + penalty * coefficients) * unit).ravel()

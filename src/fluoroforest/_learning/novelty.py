@@ -10,9 +10,11 @@ _SHARE, _LEAST = 0.15, 10
 
 def nearest(cells: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each cell, the row of the closest of `others`."""
-    lengths = np.einsum("ij,ij->i", others, others) / 2
-    blocks = np.array_split(cells, len(cells) // 2048 + 1)
-    return np.concatenate([(lengths - block @ others.T).argmin(axis=1) for block in blocks])
+    # The closest maximises c·o - |o|²/2, which a column of ones turns into a single product.
+    right = np.vstack([others.T, -np.einsum("ij,ij->i", others, others) / 2])
+    left = np.column_stack([cells, np.ones(len(cells), cells.dtype)])
+    blocks = np.array_split(left, len(cells) // 512 + 1)  # so that each product stays in the cache
+    return np.concatenate([(block @ right).argmax(axis=1) for block in blocks])
 
 
 def far_markers(cells: np.ndarray, labelled: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from .._markers import choose_markers, marker_columns, marker_values, stored_mat
 from .._messages import check_choice, log
 from .._parallel import serial_blas, thread_count
 
+_QUICK_CELLS = 20_000
+
 
 @shared_arguments
 @serial_blas
@@ -91,9 +93,11 @@ def cluster(
     settings = clustering.Settings(
         resolution, n_neighbors, n_clusters or min(20, len(values)), seed=int(generator.integers(2**31))
     )
+    if len(values) > _QUICK_CELLS:
+        log.info(f"Finding clusters among {len(values):,} cells.")
     included, columns = ~_obs.excluded(table), marker_columns(table, names)
 
-    with threadpool_limits(thread_count(n_jobs)):
+    with threadpool_limits(thread_count(n_jobs), "openmp"):
         project = _pca.Projection.fit(table, names, layer, values, n_pcs)
         points, assign = project(values), None
         if method in clustering.MODELS:
@@ -101,12 +105,11 @@ def cluster(
         else:
             communities = clustering.communities(points, method, settings)
     components, codes = np.empty((table.n_obs, points.shape[1]), np.float32), np.empty(table.n_obs, np.int32)
-    with threadpool_limits(1):  # small problems, and then threads of our own
-        if assign is None and len(rows) < included.sum():
-            assign = clustering.extend(points, communities, settings.seed)
-        work = partial(_place, columns, project, assign)
-        for block, placed in map_blocks(work, stored_matrix(table, layer), included, "Clustering", n_jobs):
-            components[block], codes[block] = placed
+    if assign is None and len(rows) < included.sum():
+        assign = clustering.extend(points, communities, settings.seed)
+    work = partial(_place, columns, project, assign)
+    for block, placed in map_blocks(work, stored_matrix(table, layer), included, "Clustering", n_jobs):
+        components[block], codes[block] = placed
     if assign is None:  # every cell was in the graph
         codes[codes >= 0] = communities
 

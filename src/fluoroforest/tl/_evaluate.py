@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from .. import _keys, _obs, _results
@@ -8,9 +10,11 @@ from .._data import Data, copy_if, get_table
 from .._docs import shared_arguments
 from .._features import Features
 from .._learning.model import Model, probabilities
-from .._messages import log
-from .._parallel import serial_blas
+from .._messages import log, progress
+from .._parallel import serial_blas, thread_map
 from .._scores import scores_record
+
+_CELLS_AT_ONCE = 50_000
 
 
 @shared_arguments
@@ -65,8 +69,9 @@ def evaluate(
     space = Features.of_model(table, model, layer, library_key, batch_key)
     labels = _obs.labels(table, label_key)
     labelled = np.flatnonzero((labels.codes >= 0) & (labels != _keys.UNKNOWN) & ~_obs.excluded(table))
-    seen = np.isin(space.fingerprints(labelled), model.fingerprints)
-    rows, features = space.of(labelled[~seen])
+    parts = np.array_split(labelled, len(labelled) // _CELLS_AT_ONCE + 1)
+    found = progress(thread_map(partial(_call_unseen, space, model), parts), "Evaluating", len(parts))
+    seen, rows, calls = map(np.concatenate, zip(*found, strict=True))
     if not len(rows):
         raise ValueError(
             f"There is nothing to evaluate on: obs[{label_key!r}] has {len(labelled):,} labels, and the model was "
@@ -76,7 +81,13 @@ def evaluate(
 
     truth = labels[rows].remove_unused_categories()
     names = [*model.cell_types, *sorted(set(truth.categories) - set(model.cell_types))]
-    calls = probabilities(model, features)[0].argmax(axis=1)
     scores = scores_record(names, truth.set_categories(names).codes, calls, np.zeros(len(rows), dtype=int))
     _results.store(table, key_added, {_keys.EVALUATION: {**scores, "model": model_digest(model)}}, label_key)
     return data if copy else None
+
+
+def _call_unseen(space: Features, model: Model, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which of `rows` the model was trained on; the others that have measurements; and its calls of those."""
+    seen = np.isin(space.fingerprints(rows), model.fingerprints)
+    rows, features = space.of(rows[~seen])
+    return seen, rows, probabilities(model, features)[0].argmax(axis=1)

@@ -141,4 +141,4 @@ def _check_n(n: int, available: int) -> None:
 def _rounds(table: AnnData) -> np.ndarray:
     if _keys.ROUND not in table.obs:
         return np.zeros(table.n_obs, dtype=np.int32)
-    return np.array(pd.to_numeric(table.obs[_keys.ROUND]).fillna(0), dtype=np.int32)
+    return pd.to_numeric(table.obs[_keys.ROUND]).fillna(0).to_numpy(dtype=np.int32, copy=True)
