@@ -50,7 +50,7 @@ def find(table: AnnData, cells: Sequence[Cell]) -> tuple[np.ndarray, np.ndarray]
     named, same = rows >= 0, np.zeros(len(cells), dtype=bool)
     same[named] = np.isclose(_positions(table, rows[named]), then[named], rtol=1e-6, atol=_TOLERANCE).all(axis=1)
     if len(unplaced := np.flatnonzero(named & np.isnan(then[:, 0]))):
-        same[unplaced] = _same_values(table, rows[unplaced], [cells[i] for i in unplaced])
+        same[unplaced] = _same_values(table, rows[unplaced], [cells[i] for i in unplaced.tolist()])
     return np.where(same, rows, -1), named & ~same
 
 

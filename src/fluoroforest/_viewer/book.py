@@ -129,7 +129,7 @@ class Book:
     def add_audit(self, rows: np.ndarray) -> None:
         """Make cells a new round of the blind audit."""
         self.labels()
-        in_round = np.full(len(rows), marks.rounds(self.table).max() + 1)
+        in_round = np.full(len(rows), _obs.rounds(self.table).max() + 1)
         self._append(self._audit_action(rows, in_round))
         marks.set_chosen(self.table, rows, in_round, audit=True)
         self._audit_saved[rows] = True
@@ -144,7 +144,7 @@ class Book:
 
     def _set_labels(self, rows: np.ndarray, names: Sequence[str | None], shown: Sequence[str | None], via: str) -> None:
         self._save_audit()
-        rounds = marks.rounds(self.table)
+        rounds = _obs.rounds(self.table)
         # The audit needs to know which labels came after it.
         last = rounds.max()
         latest = last if last and not (rounds[self._audit_saved] == last).any() else last + 1
@@ -180,7 +180,7 @@ class Book:
         """Journal the audit cells that were drawn elsewhere, or after a restart their labels would be trained on."""
         rows = np.flatnonzero(_obs.flag(self.table, _keys.AUDIT) & ~self._audit_saved)
         if len(rows):
-            self._append(self._audit_action(rows, marks.rounds(self.table)[rows]))
+            self._append(self._audit_action(rows, _obs.rounds(self.table)[rows]))
             self._audit_saved[rows] = True
 
     def _audit_action(self, rows: np.ndarray, in_round: np.ndarray) -> _journal.Action:

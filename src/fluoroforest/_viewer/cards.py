@@ -25,7 +25,7 @@ def cards(
     scores, advice, found = tissue.scores(at), fit.advice, []
     probabilities = None if advice is None else advice.probabilities(at)
     for i, (row, label, reason) in enumerate(zip(rows, names_of(now.labels[at]), reasons, strict=True)):
-        card = tissue.spot(row) | {
+        card: dict[str, Any] = tissue.spot(row) | {
             "label": label,
             "audit": bool(now.audit[row]),
             "excluded": bool(now.excluded[row]),

@@ -24,20 +24,13 @@ def default_journal(table: AnnData) -> _journal.Journal:
     return journal
 
 
-def rounds(table: AnnData) -> np.ndarray:
-    """The round in which each cell was chosen; 0 if it never was."""
-    if _keys.ROUND not in table.obs:
-        return np.zeros(table.n_obs, dtype=np.int32)
-    return np.array(table.obs[_keys.ROUND].fillna(0), dtype=np.int32)
-
-
 def set_chosen(table: AnnData, rows: np.ndarray, in_round: np.ndarray, audit: bool = False) -> None:
     """Flag cells as `tl.sample` does."""
     for name in (_keys.SAMPLED, _keys.AUDIT) if audit else (_keys.SAMPLED,):
         flags = _obs.flag(table, name)
         flags[rows] = True
         table.obs[name] = flags
-    known = rounds(table)
+    known = _obs.rounds(table)
     known[rows] = np.where(known[rows] > 0, known[rows], in_round)
     table.obs[_keys.ROUND] = known
 

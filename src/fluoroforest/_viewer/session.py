@@ -43,7 +43,7 @@ class Session:
         """The table's labels and flags, which the notebook too may have changed."""
         with self.lock:
             labels, table = self.book.labels(), self.book.table
-            audit, rounds = _obs.flag(table, _keys.AUDIT), marks.rounds(table)
+            audit, rounds = _obs.flag(table, _keys.AUDIT), _obs.rounds(table)
             self.queue.add_sampled(
                 np.flatnonzero((_obs.flag(table, _keys.SAMPLED) | audit) & (labels.codes < 0)), rounds
             )
