@@ -25,7 +25,7 @@ def set_labels(
     """
     rows = np.asarray(rows, dtype=np.intp)
     given = pd.Categorical([names] if names is None or isinstance(names, str) else pd.Series(names))
-    old = _obs.labels(table, label_key if label_key in table.obs else _keys.LABEL)
+    old = _obs.labels_or_default(table, label_key)
     if label_key not in table.obs:
         old = old.set_categories([])
     types = pd.Index(list(dict.fromkeys([*old.categories, *given.categories])), dtype=object)

@@ -44,6 +44,11 @@ def marker_columns(table: AnnData, markers: Sequence[str], for_model: bool = Fal
     return np.array([present.index(name) for name in markers], dtype=np.intp)
 
 
+def raw_layer(table: AnnData, layer: str | None = None) -> str | None:
+    """The layer that the user named, else the one in which `pp.normalize` left the raw values, if it has run."""
+    return _keys.RAW if layer is None and _keys.RAW in table.layers else layer
+
+
 def stored_matrix(table: AnnData, layer: str | None = None) -> Any:
     """``X`` or a layer, as it is stored: dense, sparse or dask."""
     layers = [name for name in table.layers if name is not None]

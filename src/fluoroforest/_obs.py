@@ -44,6 +44,13 @@ def flag(table: AnnData, name: str) -> np.ndarray:
     return (values if values.dtype == bool else values.isin([True, "True"])).to_numpy(dtype=bool, copy=True)
 
 
+def rounds(table: AnnData) -> np.ndarray:
+    """The round in which each cell was chosen, as a new array; 0 if it never was."""
+    if _keys.ROUND not in table.obs:
+        return np.zeros(table.n_obs, dtype=np.int32)
+    return pd.to_numeric(table.obs[_keys.ROUND]).fillna(0).to_numpy(dtype=np.int32, copy=True)
+
+
 def excluded(table: AnnData) -> np.ndarray:
     """Which cells a person ruled out."""
     if _keys.QC not in table.obs:
@@ -102,8 +109,18 @@ def labels(table: AnnData, label_key: str = _keys.LABEL) -> pd.Categorical:
     return as_names(pd.Series(found).map(lambda n: unknown.get(n, n), na_action="ignore")) if unknown else found
 
 
+def labels_or_default(table: AnnData, label_key: str) -> pd.Categorical:
+    """The labels in `label_key`, or the default ones if the table has no such column."""
+    return labels(table, label_key if label_key in table.obs else _keys.LABEL)
+
+
 def positions(table: AnnData) -> np.ndarray:
     """The x and y of every cell, in the table's own unit."""
     if _keys.SPATIAL not in table.obsm:
         raise ValueError(f"This table has no positions. Put each cell's x and y in obsm[{_keys.SPATIAL!r}].")
     return np.asarray(table.obsm[_keys.SPATIAL], dtype=float)[:, :2]
+
+
+def positions_or_nan(table: AnnData) -> np.ndarray:
+    """The x and y of every cell; NaN in a table that has none."""
+    return positions(table) if _keys.SPATIAL in table.obsm else np.full((table.n_obs, 2), np.nan)

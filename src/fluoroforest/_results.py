@@ -93,7 +93,7 @@ def calls(table: AnnData, key: str = _keys.DEFAULT) -> pd.Categorical:
 
 def _digest(table: AnnData, label_key: str, with_audit_cells: bool) -> str:
     """A fingerprint of which cell has which label, whatever the order of rows."""
-    labels = _obs.labels(table, label_key if label_key in table.obs else _keys.LABEL)
+    labels = _obs.labels_or_default(table, label_key)
     rows = np.flatnonzero((labels.codes >= 0) & (with_audit_cells | ~_obs.flag(table, _keys.AUDIT)))
     types = pd.util.hash_array(labels.categories.to_numpy(dtype=object), categorize=False) | np.uint64(1)
     return f"{_obs.name_hashes(table, rows) @ types[labels.codes[rows]]:016x}"

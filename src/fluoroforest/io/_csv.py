@@ -24,7 +24,7 @@ def write_csv(table: AnnData, path: Path, markers: Sequence[str] | None, layer: 
     else:
         wanted = marker_columns(table, [markers] if isinstance(markers, str) else markers)
     matrix = stored_matrix(table, layer) if len(wanted) else None
-    xy = _obs.positions(table) if _keys.SPATIAL in table.obsm else np.full((table.n_obs, 2), np.nan)
+    xy = _obs.positions_or_nan(table)
     last = ["x", "y", *table.var_names[wanted]]
     described = {
         f"obs_{name}" if name in (OWN_INDEX, *last) else str(name): _column(values)

@@ -25,7 +25,7 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
     """`table`, which is changed, with each cell's image, its object in the mask, and positions in pixels."""
     _obs.check_unique_cells(table)
     table, images = _rows_with_images(table, list(slides))
-    given = _obs.positions(table) if _keys.SPATIAL in table.obsm else np.full((table.n_obs, 2), np.nan)
+    given = _obs.positions_or_nan(table)
     microns = places.in_microns(table)
     columns = dict.fromkeys([table.uns.get(_keys.LINK, {}).get("instance_key"), *_ID_COLUMNS])
     ids = table.obs[[name for name in columns if name in table.obs]].assign(obs_names=table.obs_names)

@@ -64,7 +64,7 @@ def counted_categories(table: AnnData, name: str, key: str, argument: str) -> pd
 def unlabelled(table: AnnData, key: str) -> np.ndarray:
     """Which cells owe their call to the model. It is too sure of the others, having been told their answers."""
     label_key = _results.load_params(table, key).get("predict", {}).get("label_key", _keys.LABEL)
-    labels = _obs.labels(table, label_key if label_key in table.obs else _keys.LABEL)
+    labels = _obs.labels_or_default(table, label_key)
     return np.asarray(labels.isna() | (labels == _keys.UNKNOWN)) & ~_obs.excluded(table)
 
 

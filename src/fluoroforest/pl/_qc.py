@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from .. import _keys, _obs
 from .._data import Data, get_table
 from .._docs import shared_arguments
-from .._markers import choose_markers
+from .._markers import choose_markers, raw_layer
 from .._pca import marker_chunks
 from . import _canvas, _columns
 
@@ -94,7 +94,7 @@ def _status(table: AnnData) -> pd.Categorical:
 
 def _mean_signal(table: AnnData, layer: str | None) -> np.ndarray:
     markers = choose_markers(table)
-    layer = _keys.RAW if layer is None and _keys.RAW in table.layers else layer
+    layer = raw_layer(table, layer)
     chunks = marker_chunks(table, markers, layer)
     return np.concatenate([chunk.sum(axis=1, where=np.isfinite(chunk)) for chunk in chunks]) / len(markers)
 

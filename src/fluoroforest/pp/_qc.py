@@ -12,7 +12,7 @@ from .._data import Data, copy_if, detach, get_table
 from .._docs import shared_arguments
 from .._imaging.measure import SHAPE
 from .._imaging.slide import Slide
-from .._markers import choose_markers, dense, marker_columns, stored_matrix
+from .._markers import choose_markers, dense, marker_columns, raw_layer, stored_matrix
 from .._measuring import too_large
 from .._messages import log, warn
 from .._results import store_params
@@ -68,7 +68,7 @@ def qc(
     table = get_table(data, table_key)
     small, large = _odd_sizes(table, min_area, max_area, library_key)
     flags = {
-        _keys.NO_SIGNAL: _no_signal(table, _keys.RAW if layer is None and _keys.RAW in table.layers else layer),
+        _keys.NO_SIGNAL: _no_signal(table, raw_layer(table, layer)),
         _keys.TOO_LARGE: large,
         _keys.BORDER: _on_border(data, table_key) if border else np.zeros(table.n_obs, dtype=bool),
         _keys.TOO_SMALL: small,

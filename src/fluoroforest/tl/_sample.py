@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from .. import _keys, _obs, _results, _sampling
 from .._data import Data, copy_if, detach, get_table
@@ -90,7 +89,7 @@ def sample(
     table = get_table(data, table_key)
     _obs.check_unique_cells(table)
     _results.record(table)
-    sampled, rounds = _obs.flag(table, _keys.SAMPLED), _rounds(table)
+    sampled, rounds = _obs.flag(table, _keys.SAMPLED), _obs.rounds(table)
 
     barred = _obs.excluded(table) if strategy == "audit" else _obs.failed_qc(table)
     barred |= sampled | _obs.flag(table, _keys.AUDIT)
@@ -136,9 +135,3 @@ def _check_n(n: int, available: int) -> None:
             f"n={n:,} is more than the {available:,} cells that are left: the others are labelled, "
             "already sampled, excluded or flagged by QC. Ask for fewer."
         )
-
-
-def _rounds(table: AnnData) -> np.ndarray:
-    if _keys.ROUND not in table.obs:
-        return np.zeros(table.n_obs, dtype=np.int32)
-    return pd.to_numeric(table.obs[_keys.ROUND]).fillna(0).to_numpy(dtype=np.int32, copy=True)
