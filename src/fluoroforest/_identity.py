@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from . import _keys, _obs
-from ._markers import choose_markers, marker_values
+from ._markers import choose_markers, marker_values, raw_layer
 
 Cell = dict[str, Any]
 """``name``, and either ``x`` and ``y`` or a few marker ``values``; also ``image``, ``sample`` and ``unit`` if known."""
@@ -74,4 +74,4 @@ def _positions(table: AnnData, rows: np.ndarray) -> np.ndarray:
 
 
 def _raw_values(table: AnnData, markers: list[str], rows: np.ndarray) -> np.ndarray:
-    return marker_values(table, markers, _keys.RAW if _keys.RAW in table.layers else None, rows)
+    return marker_values(table, markers, raw_layer(table), rows)
