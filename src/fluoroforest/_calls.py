@@ -103,7 +103,7 @@ def _predict(space: Features, model: Model, n_jobs: int | None) -> tuple[np.ndar
     table = space.table
     called, confidence = np.empty(table.n_obs, dtype=np.int16), np.empty(table.n_obs, dtype=np.float32)
     columns = [np.empty(table.n_obs, dtype=np.float32) for _ in model.cell_types]
-    work = partial(_predict_block, model, marker_columns(table, model.markers), space.gains)
+    work = partial(_predict_block, model, marker_columns(table, model.markers), space.staining)
     matrix = stored_matrix(table, space.layer)
     for rows, (codes, top, by_type) in map_blocks(work, matrix, space.batches.codes, "Typing cells", n_jobs):
         called[rows], confidence[rows] = codes, top
@@ -113,9 +113,9 @@ def _predict(space: Features, model: Model, n_jobs: int | None) -> tuple[np.ndar
 
 
 def _predict_block(
-    model: Model, columns: np.ndarray, gains: np.ndarray, values: np.ndarray, batches: np.ndarray
+    model: Model, columns: np.ndarray, staining: np.ndarray, values: np.ndarray, batches: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    result, measured = probabilities(model, model.recipe.apply(values.take(columns, axis=1), gains[batches]))
+    result, measured = probabilities(model, model.recipe.apply(values.take(columns, axis=1), staining[batches]))
     return np.where(measured, result.argmax(axis=1), -1), result.max(axis=1), result.T
 
 

@@ -22,7 +22,7 @@ def warn_of_drift(space: Features, model: Model, library_key: str | None) -> lis
     rows, features = space.of(rows[drawn])
     far = (
         far_markers(features, model.examples)
-        | (np.abs(np.log(space.gains)) > np.log(_LARGE_GAIN))[space.batches.codes[rows]]
+        | (np.abs(np.log(space.staining[:, 0])) > np.log(_LARGE_GAIN))[space.batches.codes[rows]]
     )
     found = [
         f"{sample} ({listed([model.markers[m] for m in np.flatnonzero(markers)], 6)})"

@@ -11,20 +11,20 @@ from . import _keys, _obs
 from ._learning.model import Model, fill_gaps
 from ._learning.scaling import Recipe, moments
 from ._markers import choose_markers, marker_columns, marker_values
-from ._normalization import gains_in, is_transformed, stored_normalization
+from ._normalization import is_transformed, staining_in, stored_normalization
 
 _CELLS_TO_SURVEY = 20_000
 
 
 @dataclass(frozen=True)
 class Features:
-    """A recipe bound to a table: where its input is, and the gains of the table's batches."""
+    """A recipe bound to a table: where its input is, and the staining of the table's batches."""
 
     table: AnnData
     recipe: Recipe
     layer: str | None
     batches: pd.Categorical
-    gains: np.ndarray
+    staining: np.ndarray
 
     @classmethod
     def to_train(cls, table: AnnData, markers: Sequence[str] | None, layer: str | None) -> "Features":
@@ -34,12 +34,12 @@ class Features:
         stored = stored_normalization(table)
         if stored is not None and set(markers) <= set(stored.recipe.markers):
             recipe = stored.recipe.select(markers)
-            normalised = cls(table, recipe, _keys.RAW, *gains_in(table, recipe, _keys.RAW))
+            normalised = cls(table, recipe, _keys.RAW, *staining_in(table, recipe, _keys.RAW))
             if np.allclose(normalised.scaled(rows), values, atol=1e-3, equal_nan=True):
                 return normalised
         recipe = Recipe.draft(markers, values, "none" if is_transformed(table, values, layer) else "asinh")
         recipe = recipe.standardised(moments(recipe.apply(values)))
-        return cls(table, recipe, layer, *gains_in(table, recipe, layer))
+        return cls(table, recipe, layer, *staining_in(table, recipe, layer))
 
     @classmethod
     def of_model(
@@ -59,7 +59,7 @@ class Features:
                 f"The values in {'X' if layer is None else f'the layer {layer}'} are on another scale than the "
                 f"model's: {problem}. Name a layer with the same kind of values, convert them, or train on this data."
             )
-        return cls(table, model.recipe, layer, *gains_in(table, model.recipe, layer, library_key, batch_key))
+        return cls(table, model.recipe, layer, *staining_in(table, model.recipe, layer, library_key, batch_key))
 
     @property
     def source(self) -> str | None:
@@ -69,7 +69,7 @@ class Features:
     def scaled(self, rows: np.ndarray) -> np.ndarray:
         """The features of some cells, NaN where they are missing."""
         values = marker_values(self.table, self.recipe.markers, self.layer, rows)
-        return self.recipe.apply(values, self.gains[self.batches.codes[rows]])
+        return self.recipe.apply(values, self.staining[self.batches.codes[rows]])
 
     def of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of `rows` that have any measurement, and their features with the gaps filled."""

@@ -11,6 +11,7 @@ from . import _keys, _obs
 from ._learning import archive
 from ._learning.choosing import turns
 from ._learning.scaling import Recipe, looks_centred
+from ._learning.staining import unchanged
 from ._markers import marker_values
 
 FORMAT_VERSION = 1
@@ -26,19 +27,19 @@ class Normalization:
     recipe: Recipe
     batch_key: str | None
     batches: list[str]
-    gains: np.ndarray
-    """Batches × markers."""
+    staining: np.ndarray
+    """Batches × (gain, stretch) × markers."""
     sketch: np.ndarray
-    """Raw values of some cells of each batch. With them any model finds the same gains in any subset."""
+    """Raw values of some cells of each batch. With them any model finds the same staining in any subset."""
     sketch_batch: np.ndarray
 
-    def gains_for(self, recipe: Recipe) -> np.ndarray:
-        """The gains that align these batches to the reference of `recipe`, which may be another table's."""
+    def staining_for(self, recipe: Recipe) -> np.ndarray:
+        """The staining that aligns these batches to the reference of `recipe`, which may be another table's."""
         own, other = self.recipe.reference, recipe.reference
         if own is not None and other is not None and np.array_equal(own.means, other.means):
-            return _by_name(self.gains, self.recipe.markers, recipe.markers, 1)
+            return _by_name(self.staining, self.recipe.markers, recipe.markers, 1)
         by_batch = split_batches(self.sketch, self.sketch_batch, len(self.batches))
-        return estimate_gains(recipe, by_batch, self.recipe.markers)
+        return estimate_staining(recipe, by_batch, self.recipe.markers)
 
     def to_uns(self) -> dict[str, Any]:
         """The form that is kept in ``uns``."""
@@ -86,43 +87,43 @@ def split_batches(cells: np.ndarray, batches: np.ndarray, n_batches: int) -> lis
     return np.split(cells[np.argsort(batches, kind="stable")], ends[:-1])
 
 
-def estimate_gains(recipe: Recipe, by_batch: list[np.ndarray], markers: list[str]) -> np.ndarray:
-    """Batches × the recipe's markers, from the raw values of `markers` in some cells of each batch."""
+def estimate_staining(recipe: Recipe, by_batch: list[np.ndarray], markers: list[str]) -> np.ndarray:
+    """The staining of the recipe's markers, from the raw values of `markers` in some cells of each batch."""
     if recipe.reference is None:
-        return np.ones((len(by_batch), len(recipe.markers)), dtype=np.float32)
+        return unchanged(len(by_batch), len(recipe.markers))
     wanted = recipe.reference.markers
-    gains = recipe.reference.gains([_by_name(cells, markers, wanted, np.nan) for cells in by_batch])
-    return _by_name(gains, wanted, recipe.markers, 1)
+    staining = recipe.reference.staining([_by_name(cells, markers, wanted, np.nan) for cells in by_batch])
+    return _by_name(staining, wanted, recipe.markers, 1)
 
 
-def gains_in(
+def staining_in(
     table: AnnData, recipe: Recipe, layer: str | None, library_key: str | None = None, batch_key: str | None = None
 ) -> tuple[pd.Categorical, np.ndarray]:
-    """The batch of every cell, and batches × markers gains that align the table to the recipe's reference."""
+    """The batch of every cell, and the staining of each that aligns the table to the recipe's reference."""
     stored = stored_normalization(table) if layer == _keys.RAW else None
     if batch_key is None and stored is not None and stored.batch_key in table.obs:
         batch_key = stored.batch_key
     batches = batches_of(table, library_key, batch_key)
-    gains = np.ones((len(batches.categories), len(recipe.markers)), dtype=np.float32)
+    staining = unchanged(len(batches.categories), len(recipe.markers))
     if recipe.reference is None:
-        return batches, gains
+        return batches, staining
 
-    known = np.full(len(gains), -1)
+    known = np.full(len(staining), -1)
     if (
         stored is not None
         and stored.batch_key == (batch_key or stored.batch_key)
         and set(recipe.markers) <= set(stored.recipe.markers)
     ):
         known = pd.Index(stored.batches).get_indexer(batches.categories)
-        gains[known >= 0] = stored.gains_for(recipe)[known[known >= 0]]
+        staining[known >= 0] = stored.staining_for(recipe)[known[known >= 0]]
     if (known < 0).any():
         markers = [name for name in recipe.reference.markers if name in table.var_names]
         _, rows = draw(table, batches.codes)
-        by_batch = split_batches(marker_values(table, markers, layer, rows), batches.codes[rows], len(gains))
-        gains[known < 0] = estimate_gains(recipe, by_batch, markers)[known < 0]
-    return batches, gains
+        by_batch = split_batches(marker_values(table, markers, layer, rows), batches.codes[rows], len(staining))
+        staining[known < 0] = estimate_staining(recipe, by_batch, markers)[known < 0]
+    return batches, staining
 
 
 def _by_name(values: np.ndarray, names: list[str], wanted: list[str], missing: float) -> np.ndarray:
-    padded = np.c_[values, np.full(len(values), missing, dtype=np.float32)]
-    return padded[:, pd.Index(names).get_indexer(pd.Index(wanted))]
+    padded = np.concatenate([values, np.full((*values.shape[:-1], 1), missing, dtype=np.float32)], axis=-1)
+    return padded[..., pd.Index(names).get_indexer(pd.Index(wanted))]

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.stats import zscore
 from sklearn.preprocessing import scale
 
 import fluoroforest as ff
@@ -126,6 +127,21 @@ def test_no_type_is_invented_in_small_samples_of_a_single_type():
         ff.tl.classify(adata)
         scores[align] = accuracy(adata, pure)
     assert scores[True] > scores[False] - 0.02
+
+
+def test_a_sample_that_lacks_some_types_is_not_given_them_as_by_scaling_it_alone():
+    adata = ff.datasets.cells(6000)
+    absent, lacking = ["Treg", "CD8 T", "Neutrophil"], adata.obs["sample"] == "core3"
+    assert set(absent) < set(adata.obs["cell_type"])
+    adata = adata[~(lacking & adata.obs["cell_type"].isin(absent))].copy()
+    adata.obs["ff_label"] = adata.obs["cell_type"].where(adata.obs["sample"] == "core1")
+    adata.layers["alone"] = np.log1p(adata.to_df()).groupby(adata.obs["sample"], observed=True).transform(zscore).values
+    ff.pp.normalize(adata)
+    invented = {}
+    for layer in (None, "alone"):
+        ff.tl.classify(adata, layer=layer)
+        invented[layer] = adata.obs.query("sample == 'core3'")["ff_predicted"].isin(absent).mean()
+    assert invented[None] < min(0.02, invented["alone"] / 2)
 
 
 def test_samples_that_each_hold_one_type_stay_apart():

@@ -5,18 +5,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .gains import Reference
+from .staining import Reference
 
 Transform = Literal["asinh", "log1p", "none"]
 
 # Staining differs severalfold between runs; a change of unit differs by more.
 _GROSS_RATIO = 15
 _CELLS_TO_JUDGE = 30
+# Where asinh puts a marker's median, which is its cofactor.
+_MEDIAN = np.float32(np.arcsinh(1))
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Per marker: divide by the batch's gain, clip, transform, then centre and scale."""
+    """Per marker: divide by the batch's gain, clip, transform, stretch by the batch's factor, then centre and scale."""
 
     markers: list[str]
     transform: Transform
@@ -57,17 +59,19 @@ class Recipe:
         constant = deviation <= 1e-5 * np.abs(mean)
         return replace(self, center=mean.astype(np.float32), scale=np.where(constant, 1, deviation).astype(np.float32))
 
-    def apply(self, values: np.ndarray, gains: np.ndarray | None = None) -> np.ndarray:
-        """New float32 features for cells × markers, given each cell's gains. What is not finite becomes NaN."""
+    def apply(self, values: np.ndarray, staining: np.ndarray | None = None) -> np.ndarray:
+        """New float32 features for cells × markers, given each cell's staining. What is not finite becomes NaN."""
         features = np.array(values, dtype=np.float32, order="C")
         features[np.isinf(features)] = np.nan
-        if gains is not None:
-            features /= gains
+        if staining is not None:
+            features /= staining[..., 0, :]
         if np.isfinite(self.high).any():
             np.clip(features, self.low, self.high, out=features)
         if self.transform == "asinh":
             features /= self.cofactor
             np.arcsinh(features, out=features)
+            if staining is not None:
+                features += (features - _MEDIAN) * (staining[..., 1, :] - 1)
         elif self.transform == "log1p":
             np.log1p(np.maximum(features, 0, out=features), out=features)
         features -= self.center

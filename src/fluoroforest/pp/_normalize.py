@@ -10,11 +10,11 @@ from .. import _keys, _obs, _results
 from .._blocks import map_blocks, transformed
 from .._data import Data, copy_if, detach, get_table
 from .._docs import shared_arguments
-from .._learning.gains import Reference
 from .._learning.scaling import Recipe, moments
+from .._learning.staining import Reference
 from .._markers import choose_markers, marker_columns, marker_values, stored_matrix
 from .._messages import check_choice, listed, log
-from .._normalization import Normalization, batches_of, draw, estimate_gains, is_transformed, split_batches
+from .._normalization import Normalization, batches_of, draw, estimate_staining, is_transformed, split_batches
 from .._parallel import serial_blas
 
 
@@ -48,8 +48,8 @@ def normalize(
     clip
         Percentiles at which each marker is cut off first: an upper one such as ``99.9``, or a lower and an upper.
     align
-        Whether to estimate each batch's staining strength per marker, allowing for its mix of cells, and divide by
-        it. By default yes for ``"asinh"``, and for ``"log1p"`` if `batch_key` is given.
+        Whether to estimate each batch's staining per marker, allowing for its mix of cells, and even it out.
+        By default yes for ``"asinh"``, and for ``"log1p"`` if `batch_key` is given.
     layer
         The raw values. By default ``layers["ff_raw"]`` if an earlier call made it, else ``X``.
     library_key
@@ -101,20 +101,22 @@ def normalize(
         features = choose_markers(table)
         columns = marker_columns(table, features)
         recipe = replace(recipe, reference=Reference.fit(features, [cells[:, columns] for cells in by_batch]))
-    gains = estimate_gains(recipe, by_batch, markers)
-    aligned = pooled / gains[batches.codes[pooled_rows]]
+    staining = estimate_staining(recipe, by_batch, markers)
+    aligned = pooled / staining[batches.codes[pooled_rows], 0]
     recipe = replace(Recipe.draft(markers, aligned, transform, percentiles), reference=recipe.reference)
 
     counted = np.where(_obs.excluded(table), -1, batches.codes)
-    blocks = map_blocks(partial(_moments, recipe, gains), raw, counted, "Measuring markers", n_jobs)
+    blocks = map_blocks(partial(_moments, recipe, staining), raw, counted, "Measuring markers", n_jobs)
     recipe = recipe.standardised(np.sum([part for _, part in blocks], axis=0))
-    values = transformed(partial(_features, recipe, gains), raw, batches.codes, "Normalising", n_jobs)
+    values = transformed(partial(_features, recipe, staining), raw, batches.codes, "Normalising", n_jobs)
 
     detach(table)
     table.layers[_keys.RAW] = stored_matrix(table, layer)
     table.X = None  # or anndata would write the new values into the old array, which is now the raw layer
     table.X = values
-    stored = Normalization(recipe, batch_key, list(batches.categories), gains, sketch.copy(), batches.codes[batch_rows])
+    stored = Normalization(
+        recipe, batch_key, list(batches.categories), staining, sketch.copy(), batches.codes[batch_rows]
+    )
     table.uns[_keys.NORMALIZE] = stored.to_uns()
     params = {"method": transform, "clip": percentiles, "align": recipe.reference is not None, "batch_key": batch_key}
     _results.store_params(table, "normalize", params)
@@ -130,9 +132,9 @@ def _percentiles(clip: float | tuple[float, float] | None) -> tuple[float, float
     return low, high
 
 
-def _features(recipe: Recipe, gains: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    return recipe.apply(values, gains[batches])
+def _features(recipe: Recipe, staining: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    return recipe.apply(values, staining[batches])
 
 
-def _moments(recipe: Recipe, gains: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    return moments(_features(recipe, gains, values, batches)[batches >= 0])
+def _moments(recipe: Recipe, staining: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    return moments(_features(recipe, staining, values, batches)[batches >= 0])

@@ -112,5 +112,5 @@ def _learned_audit_cells(table: AnnData, key: str) -> int:
     if model is None or not set(model.markers) <= set(table.var_names):
         return 0
     layer = model.source if model.source is not None and model.source in table.layers else None
-    unscaled = Features(table, model.recipe, layer, _obs.samples(table), gains=np.empty(0))
+    unscaled = Features(table, model.recipe, layer, _obs.samples(table), staining=np.empty(0))
     return int(np.isin(unscaled.fingerprints(np.flatnonzero(_obs.flag(table, _keys.AUDIT))), model.fingerprints).sum())

@@ -3,7 +3,7 @@
 A gain shifts a marker's logarithm and leaves the covariance of the logarithms as it is. So a batch's covariance says
 what it is made of: the usual mix of populations, mostly one of them, or something else. Each such guess predicts the
 batch's mean, and what is left over is its gain. The guesses are averaged by how well they fit, and the less usual
-the mix, the less of the remainder is believed.
+the mix, the less of the remainder is believed. A batch of the usual mix also has its contrast evened out, a little.
 
 Only markers with a background take part. Where most cells are at zero, as in MIBI, a weak stain cannot be told from
 a lack of positive cells.
@@ -28,6 +28,7 @@ _DOMINANCE = (0.5, 0.8, 1.0)
 _EFFECTIVE_CELLS = 8
 # The chance that one marker of a batch with the usual mix is far off by itself, as with a new lot of antibody.
 _ODD = 0.0005
+_MOST_LOG_STRETCH = 0.25
 # The priors on a batch's log gains: their standard deviation, and whether they share an exposure.
 _OWN, _EXPOSED = (grid.reshape(-1, 1, 1) for grid in np.meshgrid([0.03, 0.1, 0.2, 0.35, 0.5, 0.7], [0, 1]))
 
@@ -38,6 +39,8 @@ class _Guesses(NamedTuple):
     mean: np.ndarray
     doubt: np.ndarray
     """The variance of a batch's true mean around `mean`."""
+    variance: np.ndarray
+    """That of the usual mix alone."""
     precision: np.ndarray
     log_weight: np.ndarray
     """The prior, with the part of the likelihood that does not depend on the batch."""
@@ -77,16 +80,16 @@ class Reference:
         names = [name for name, is_usable in zip(markers, usable, strict=True) if is_usable]
         return cls(names, sizes / len(cells), means + level, covariances.astype(np.float32))
 
-    def gains(self, batches: Sequence[np.ndarray]) -> np.ndarray:
-        """Batches × markers, from the raw values of some cells of each. A batch of few cells keeps a gain of 1."""
-        result = np.ones((len(batches), len(self.markers)), dtype=np.float32)
+    def staining(self, batches: Sequence[np.ndarray]) -> np.ndarray:
+        """Batches × (gain, stretch) × markers, from the raw values of some cells of each; 1 where those are few."""
+        result = unchanged(len(batches), len(self.markers))
         guesses: dict[bytes, _Guesses] = {}
         for row, cells in zip(result, batches, strict=True):
             logs, present = _logarithms(cells)
             if len(logs) and present.any():
                 if present.tobytes() not in guesses:
                     guesses[present.tobytes()] = self._guesses(present)
-                row[present] = np.exp(_log_gains(logs, guesses[present.tobytes()]))
+                row[:, present] = np.exp(_log_staining(logs, guesses[present.tobytes()]))
         return result
 
     def _guesses(self, present: np.ndarray) -> _Guesses:
@@ -102,7 +105,13 @@ class Reference:
         # The last guess is one population that the reference lacks, which could lie anywhere.
         covariance = np.r_[covariance, [np.tensordot(self.shares, covariances, 1)]] + 0.01 * np.eye(len(variance))
         log_weight = np.log(prior) - _EFFECTIVE_CELLS / 2 * np.linalg.slogdet(covariance)[1]
-        return _Guesses(np.r_[mean, mean[:1]], np.r_[doubt, [2 * variance]], np.linalg.inv(covariance), log_weight)
+        mean, doubt = np.r_[mean, mean[:1]], np.r_[doubt, [2 * variance]]
+        return _Guesses(mean, doubt, variance, np.linalg.inv(covariance), log_weight)
+
+
+def unchanged(n_batches: int, n_markers: int) -> np.ndarray:
+    """The staining of batches that are left as they are."""
+    return np.ones((n_batches, 2, n_markers), dtype=np.float32)
 
 
 def _logarithms(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -116,11 +125,12 @@ def _logarithms(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.log(values + 0.15 * np.median(values, axis=0) + 1e-30), present
 
 
-def _log_gains(logs: np.ndarray, guesses: _Guesses) -> np.ndarray:
-    """The posterior mean, over every guess at the mix and every prior on the size of gains."""
+def _log_staining(logs: np.ndarray, guesses: _Guesses) -> np.ndarray:
+    """Gain and stretch as posterior means, over every guess at the mix and every prior on the size of gains."""
     centred = logs - logs.mean(axis=0)
     covariance = centred.T @ centred / len(logs)
     fit = guesses.log_weight - _EFFECTIVE_CELLS / 2 * np.tensordot(guesses.precision, covariance)
+    fit[0] += 2 * np.log(max(len(logs) / 100, 1))  # the more cells, the likelier the usual mix
 
     rest = logs.mean(axis=0) - guesses.mean
     noise = guesses.doubt + np.diag(covariance) / len(logs)
@@ -131,13 +141,18 @@ def _log_gains(logs: np.ndarray, guesses: _Guesses) -> np.ndarray:
     fit = fit + np.log(usual_fit + odd_fit).sum(axis=2) - (3 * _EXPOSED + exposure**2)[..., 0]
     believed = (usual_fit * _OWN**2 / (_OWN**2 + noise) + odd_fit / (1 + noise)) / (usual_fit + odd_fit)
     weights = np.exp(fit - fit.max())
-    estimate = np.tensordot(weights / weights.sum(), exposure + (rest - exposure) * believed)
+    weights /= weights.sum()
+    estimate = np.tensordot(weights, exposure + (rest - exposure) * believed)
+
+    # One stretch for all markers: a marker's own would make an absent type out of its noise.
+    shortfall = np.median(np.log((guesses.variance + 0.01) / (np.diag(covariance) + 0.01))) / 2
+    stretch = np.clip(shortfall * weights[:, 0].sum(), -_MOST_LOG_STRETCH, _MOST_LOG_STRETCH)
 
     # Staining moves one marker, or all of them. A few that move far while the rest stay are another type of cell,
     # which the guesses miss when no batch holds a mix.
     apart = np.abs(estimate - np.median(estimate))
     is_other_type = np.count_nonzero(apart > max(7 * np.median(apart), 1)) > 1
-    return np.full_like(estimate, np.median(estimate)) if is_other_type else estimate
+    return np.c_[[np.median(estimate), 0]] if is_other_type else np.array([estimate, np.full_like(estimate, stretch)])
 
 
 def _gaussian(value: np.ndarray, variance: np.ndarray) -> np.ndarray:
