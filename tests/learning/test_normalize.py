@@ -85,6 +85,15 @@ def test_excluded_cells_do_not_affect_the_others(labelled):
     np.testing.assert_allclose(normalised(labelled)[~fold], normalised(labelled[~fold]), atol=1e-4)
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_raw_cells_joined_to_normalised_ones_keep_their_values(labelled, form):
+    labelled.X = form(labelled.X)
+    joined = ad.concat([ff.pp.normalize(labelled[:600], copy=True), labelled[600:]], join="outer")
+    with pytest.raises(ValueError, match="Normalise each table before joining"):
+        ff.pp.normalize(joined)
+    np.testing.assert_array_equal(joined[600:].to_df(), labelled[600:].to_df())
+
+
 def test_a_view_leaves_its_parent_alone(labelled):
     raw, view = labelled.X.copy(), labelled[:600]
     ff.pp.normalize(view)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
+from anndata import AnnData
 
 from .. import _keys, _obs, _results
 from .._blocks import map_blocks, transformed
@@ -88,6 +89,9 @@ def normalize(
         raise ValueError("There are no cells to normalise: the table is empty, or every cell is excluded.")
     pooled, sketch = np.split(marker_values(table, markers, layer, np.r_[pooled_rows, batch_rows]), [len(pooled_rows)])
 
+    if layer == _keys.RAW:
+        _check_raw_is_whole(table, sketch, batch_rows)
+
     transform = "none" if is_transformed(table, pooled, layer) else method
     if transform == "none":
         log.info("These values are already transformed, so normalize only centres and scales them.")
@@ -121,6 +125,20 @@ def normalize(
     params = {"method": transform, "clip": percentiles, "align": recipe.reference is not None, "batch_key": batch_key}
     _results.store_params(table, "normalize", params)
     return data if copy else None
+
+
+def _check_raw_is_whole(table: AnnData, raw: np.ndarray, rows: np.ndarray) -> None:
+    """An outer `concat` leaves the raw layer empty for cells that were never normalised. X holds their only values."""
+    empty = ~np.nan_to_num(raw).any(axis=1)
+    if not empty.any() or table.X is None:
+        return
+    values = marker_values(table, list(table.var_names), None, rows[empty])
+    # A sparse layer is filled with zeros. A cell that really is all zeros lies below the mean once it is normalised.
+    if ((values > 0).any(axis=1) & (np.isnan(raw[empty]).all(axis=1) | (values >= 0).all(axis=1))).any():
+        raise ValueError(
+            f"Some cells have values in X but none in layers[{_keys.RAW!r}], as when a normalised table is joined to "
+            "a raw one. Normalise each table before joining them, and then the joined one."
+        )
 
 
 def _percentiles(clip: float | tuple[float, float] | None) -> tuple[float, float] | None:
