@@ -9,12 +9,13 @@ import pandas as pd
 from anndata import AnnData
 
 from . import _keys, _obs
+from ._blocks import map_blocks
 from ._calls import stored_model
-from ._features import Features
+from ._features import Features, survey
 from ._learning import choosing, novelty
 from ._learning.classifier import Method
 from ._learning.model import probabilities
-from ._markers import choose_markers, marker_values
+from ._markers import choose_markers, marker_columns, marker_values, stored_matrix
 from ._prior import Prior, prior_scores
 from ._training import Labelled, gather
 
@@ -102,11 +103,17 @@ def marker(this: Round) -> np.ndarray:
     """The cells whose least fitting marker fits best. Every cell is looked at, since the type may be very rare."""
     if not this.high and not this.low:
         raise ValueError("strategy='marker' needs markers to hunt by, such as high=['FOXP3'], low=['CD8'].")
-    fit = np.full(len(this.open_rows), np.inf, dtype=np.float32)
-    for name in choose_markers(this.table, [*this.high, *this.low]):
-        values = marker_values(this.table, [name], this.layer)[this.open_rows, 0]
-        fit = np.minimum(fit, choosing.marker_fit(values, name in this.high))
-    return this.open_rows[choosing.best(fit, this.samples[this.open_rows], this.n)]
+    names = choose_markers(this.table, [*this.high, *this.low])
+    columns, high = marker_columns(this.table, names), [name in this.high for name in names]
+    scales = list(map(choosing.middle_and_spread, marker_values(this.table, names, this.layer, survey(this.table)).T))
+
+    def least_fit(values: np.ndarray, _: np.ndarray) -> np.ndarray:
+        return np.min([choosing.marker_fit(values[:, c], high[i], *scales[i]) for i, c in enumerate(columns)], axis=0)
+
+    fit = np.empty(this.table.n_obs, dtype=np.float32)
+    for rows, part in map_blocks(least_fit, stored_matrix(this.table, this.layer), this.samples, "Hunting"):
+        fit[rows] = part
+    return this.open_rows[choosing.best(fit[this.open_rows], this.samples[this.open_rows], this.n)]
 
 
 def random(this: Round) -> np.ndarray:

@@ -46,8 +46,9 @@ def per_cluster(clusters: np.ndarray, samples: np.ndarray, n: int, rng: np.rando
 def best(scores: np.ndarray, samples: np.ndarray, n: int) -> np.ndarray:
     """`n` cells of high score, taken from the samples in turn among a shortlist of the highest."""
     length = min(len(scores), 3 * n)
-    shortlist = np.argpartition(-scores, length - 1)[:length]
-    return shortlist[take_turns(samples[shortlist], np.argsort(-scores[shortlist], kind="stable"))[:n]]
+    shortlist = np.flatnonzero(scores >= np.partition(scores, -length)[-length])
+    shortlist = shortlist[np.argsort(-scores[shortlist], kind="stable")[:length]]
+    return shortlist[take_turns(samples[shortlist], np.arange(length))[:n]]
 
 
 def representatives(features: np.ndarray, samples: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
@@ -113,13 +114,16 @@ def informative(probabilities: np.ndarray, n_labels: np.ndarray, n: int) -> np.n
     return order[np.argsort((turns(called, order) + 0.5 * n_labels[called])[order], kind="stable")[:n]]
 
 
-def marker_fit(values: np.ndarray, high: bool) -> np.ndarray:
+def middle_and_spread(values: np.ndarray) -> tuple[float, float]:
+    """The median and standard deviation of one marker."""
+    measured = values[np.isfinite(values)]
+    return (float(np.median(measured)), float(measured.std()) + 1e-30) if len(measured) else (0, 1)
+
+
+def marker_fit(values: np.ndarray, high: bool, middle: float, spread: float) -> np.ndarray:
     """From 0 to 1: how far towards the brightest cells each cell is, or if not `high`, away from them."""
     measured = np.isfinite(values)
-    if not measured.any():
-        return np.zeros(len(values), dtype=np.float32)
-    middle, deviation = np.median(values[measured]), values[measured].std() + 1e-30
-    excess = (np.where(measured, values, middle) - middle) / deviation
+    excess = (np.where(measured, values, middle) - middle) / spread
     # Saturating, so that an extreme in one marker cannot make up for a miss in another; never quite flat, for ties.
     bright = excess / (1 + np.abs(excess))
-    return np.where(measured, bright if high else 1 - np.maximum(bright, 0) - 1e-3 * bright, -1).astype(np.float32)
+    return np.where(measured, bright if high else 1 - np.maximum(bright, 0) - 1e-3 * bright, -1)

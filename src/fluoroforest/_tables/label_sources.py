@@ -59,7 +59,7 @@ def read_source(source: Any, table: AnnData, column: str | None) -> pd.DataFrame
     for key in ("label", "id", "image", "sample"):
         found[key] = pd.Series(_obs.as_names(found[key])).astype(object)
     types = found["label"].dropna().unique()
-    if len(types) > 1 and not any(map(str.isdigit, types)) and pd.Index(types).isin(table.obs_names).all():
+    if len(types) > 1 and not any(map(str.isdigit, types)) and table.obs_names.isin(types).sum() >= len(types):
         raise ValueError(f"The labels in {name} are names of cells. Give a column of cell ids, then one of labels.")
     tidied = {text: " ".join(unicodedata.normalize("NFC", _numbers.unguard(text)).split()) for text in types}
     found["label"] = found["label"].map(tidied).astype(object)

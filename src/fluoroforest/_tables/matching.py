@@ -140,6 +140,8 @@ class Cells:
     def _groups(self, entries: pd.DataFrame) -> list[tuple[np.ndarray, np.ndarray | None]]:
         """The entries of each image or sample, with the rows of its cells; None if the table has no such."""
         named = entries[["image", "sample"]].fillna("").astype(str)
+        if len(named) and (named == "").all(axis=None):  # spares grouping every cell
+            return [(np.arange(len(named)), None)]
         images = pair_by_name([image_name(name) for name in named["image"].unique() if name], list(self._places))
         found = []
         for (image, sample), at in named.groupby(["image", "sample"]).indices.items():
