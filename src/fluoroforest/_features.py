@@ -9,9 +9,9 @@ from anndata import AnnData
 
 from . import _keys, _obs
 from ._learning.model import Model, fill_gaps
-from ._learning.scaling import Recipe, moments
+from ._learning.scaling import Recipe
 from ._markers import choose_markers, marker_columns, marker_values
-from ._normalization import is_transformed, staining_in, stored_normalization
+from ._normalization import plain_recipe, staining_in, stored_normalization
 
 _CELLS_TO_SURVEY = 20_000
 
@@ -37,8 +37,7 @@ class Features:
             normalised = cls(table, recipe, _keys.RAW, *staining_in(table, recipe, _keys.RAW))
             if np.allclose(normalised.scaled(rows), values, atol=1e-3, equal_nan=True):
                 return normalised
-        recipe = Recipe.draft(markers, values, "none" if is_transformed(table, values, layer) else "asinh")
-        recipe = recipe.standardised(moments(recipe.apply(values)))
+        recipe = plain_recipe(table, markers, values, layer)
         return cls(table, recipe, layer, *staining_in(table, recipe, layer))
 
     @classmethod

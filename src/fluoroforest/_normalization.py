@@ -10,7 +10,7 @@ from anndata import AnnData
 from . import _keys, _obs
 from ._learning import archive
 from ._learning.choosing import turns
-from ._learning.scaling import Recipe, looks_centred
+from ._learning.scaling import Recipe, looks_centred, moments
 from ._learning.staining import unchanged
 from ._markers import marker_values
 
@@ -64,6 +64,12 @@ def batches_of(table: AnnData, library_key: str | None, batch_key: str | None) -
 def is_transformed(table: AnnData, cells: np.ndarray, layer: str | None) -> bool:
     """Whether the user has already put values on a log or standard scale."""
     return looks_centred(cells) or ("log1p" in table.uns and layer is None)
+
+
+def plain_recipe(table: AnnData, markers: list[str], values: np.ndarray, layer: str | None) -> Recipe:
+    """Z-scores fitted to the `values` of some cells: of their asinh, unless they are transformed already."""
+    recipe = Recipe.draft(markers, values, "none" if is_transformed(table, values, layer) else "asinh")
+    return recipe.standardised(moments(recipe.apply(values)))
 
 
 def draw(table: AnnData, batches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

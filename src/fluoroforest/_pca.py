@@ -10,9 +10,9 @@ from anndata import AnnData
 from . import _obs
 from ._blocks import map_blocks
 from ._learning.model import fill_gaps
-from ._learning.scaling import Recipe, moments
+from ._learning.scaling import Recipe
 from ._markers import choose_markers, marker_columns, marker_values, stored_matrix
-from ._normalization import is_transformed
+from ._normalization import plain_recipe
 
 FITTED_CELLS = 50_000
 _LARGEST_Z = 10
@@ -28,8 +28,7 @@ class Projection:
     @classmethod
     def fit(cls, table: AnnData, markers: list[str], layer: str | None, values: np.ndarray, n_pcs: int) -> Self:
         """Find at most `n_pcs` components from the `values` of some of the table's cells."""
-        recipe = Recipe.draft(markers, values, "none" if is_transformed(table, values, layer) else "asinh")
-        recipe = recipe.standardised(moments(recipe.apply(values)))
+        recipe = plain_recipe(table, markers, values, layer)
         scores = _z_scores(recipe, values).astype(np.float64)
         axes = np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :n_pcs]
         axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])  # the same on any machine
