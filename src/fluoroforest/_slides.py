@@ -18,7 +18,7 @@ from anndata import AnnData
 from . import _image_record, _keys, _obs
 from ._data import Data, get_table, is_spatialdata
 from ._imaging.slide import Slide
-from ._tables.places import image_column, in_microns
+from ._places import image_column, in_microns
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData

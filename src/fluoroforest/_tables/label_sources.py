@@ -13,10 +13,10 @@ import pandas as pd
 import shapely
 from anndata import AnnData
 
-from .. import _geojson, _journal, _keys, _numbers, _obs, _text
+from .. import _geojson, _journal, _keys, _numbers, _obs, _places, _text
 from .._data import get_table, is_spatialdata
 from .._messages import listed, log
-from . import columns, places
+from . import columns
 from .columns import CLASS_CODE, ROLES, find
 
 FIELDS = {"label": None, "id": None, "image": None, "sample": None, "x": np.nan, "y": np.nan, "unit": None}
@@ -125,7 +125,7 @@ def _from_table(table: AnnData, column: str | None) -> pd.DataFrame:
     if _keys.SPATIAL in table.obsm:
         found[["x", "y"]] = _obs.positions(table)
         if _keys.SPATIAL_UNIT in table.obs:
-            found["unit"] = np.where(places.in_microns(table), _keys.MICRONS, _keys.PIXELS)
+            found["unit"] = np.where(_places.in_microns(table), _keys.MICRONS, _keys.PIXELS)
     found["audit"] = _obs.flag(table, _keys.AUDIT)
     return found[found["label"].notna()]
 

@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys, _obs
+from .. import _keys, _obs, _places
 from .._data import Data
 from .._imaging.slide import Slide
 from .._messages import listed
 from .._pairing import pair_by_name
 from .._slides import locate_cells, open_slides
-from . import places
 from .columns import image_name
 
 
@@ -116,7 +115,7 @@ class Cells:
             from .._imaging.objects import ids_at
 
             mask_ids = self._located["mask_id"].to_numpy()[within]
-            scale = self._pixel_size(within) if places.in_microns(self.table)[within[0]] else 1
+            scale = self._pixel_size(within) if _places.in_microns(self.table)[within[0]] else 1
             if scale and mask_ids.any():
                 under = ids_at(slide.mask, *(points / scale).T)
                 owner = pd.Series(within, index=mask_ids)[~pd.Index(mask_ids).duplicated()]
@@ -124,7 +123,7 @@ class Cells:
         return rows, np.resize(rank, len(points))
 
     def _in_table_unit(self, entries: pd.DataFrame, within: np.ndarray, source: str) -> np.ndarray:
-        points, microns = entries[["x", "y"]].to_numpy(float, copy=True), places.in_microns(self.table)[within[0]]
+        points, microns = entries[["x", "y"]].to_numpy(float, copy=True), _places.in_microns(self.table)[within[0]]
         other = entries["unit"].isin([_keys.PIXELS if microns else _keys.MICRONS]).to_numpy()
         if other.any():
             if size := self._pixel_size(within):
@@ -205,7 +204,7 @@ class Cells:
 
     @cached_property
     def _frames(self) -> pd.Categorical:
-        return places.frames(self.table)
+        return _places.frames(self.table)
 
     @cached_property
     def _slides(self) -> dict[str, Slide]:

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.spatial import KDTree
 
-from .. import _keys, _obs
+from .. import _keys, _obs, _places
 from .._controls import mark_features
 from .._imaging.objects import find_objects
 from .._imaging.slide import Slide
@@ -15,7 +15,6 @@ from .._markers import dense
 from .._messages import listed, log, warn
 from .._pairing import pair_by_name
 from .._slides import mask_ids
-from .._tables import places
 
 _ID_COLUMNS = (_keys.CELL_ID, _keys.OBJECT, "object_id", "instance_id", "label")
 _PROBED_CELLS, _PROBED_MARKERS = 100, 6
@@ -26,7 +25,7 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
     _obs.check_unique_cells(table)
     table, images = _rows_with_images(table, list(slides))
     given = _obs.positions_or_nan(table)
-    microns = places.in_microns(table)
+    microns = _places.in_microns(table)
     columns = dict.fromkeys([table.uns.get(_keys.LINK, {}).get("instance_key"), *_ID_COLUMNS])
     ids = table.obs[[name for name in columns if name in table.obs]].assign(obs_names=table.obs_names)
     xy, scale, found = given.copy(), np.ones(table.n_obs), np.zeros(table.n_obs, np.int64)
@@ -59,7 +58,7 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
 
 
 def _rows_with_images(table: AnnData, names: list[str]) -> tuple[AnnData, pd.Categorical]:
-    column = places.image_column(table)
+    column = _places.image_column(table)
     given = _obs.groups(table, column, "table") if column else _obs.samples(table)
     pairs = pair_by_name(names, list(given.categories))
     # The samples of one image may be the cores of a microarray.

@@ -19,9 +19,9 @@ from .._colors import type_colors
 from .._data import Data, get_table
 from .._imaging.slide import Slide
 from .._messages import listed, log, warn
+from .._places import frames, in_microns
 from .._slides import locate_cells, open_slides
 from .._tables.columns import CLASS_CODE, class_code, exported_id
-from .._tables.places import frames, in_microns
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 

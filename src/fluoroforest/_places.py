@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys, _obs
+from . import _keys, _obs
 
 
 def frames(table: AnnData, located: pd.DataFrame | None = None) -> pd.Categorical:
