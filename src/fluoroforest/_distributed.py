@@ -12,7 +12,7 @@ from ._parallel import thread_map
 R = TypeVar("R")
 
 # Stores come in chunks as small as 1,000 rows, and each task costs milliseconds and carries its own copy of a model.
-_ROWS_PER_TASK = 100_000
+ROWS_PER_TASK = 100_000
 
 
 def run_tasks(work: Callable[..., R], tasks: Iterable[tuple[Any, ...]], n_jobs: int | None = None) -> Iterator[R]:
@@ -45,7 +45,7 @@ def task_rows(array: Any) -> list[slice]:
     """The rows of a dask array, in runs of whole chunks that are each worth a task."""
     runs, start = [], 0
     for stop in accumulate(array.chunks[0]):
-        if stop > start and (stop - start >= _ROWS_PER_TASK or stop == array.shape[0]):
+        if stop > start and (stop - start >= ROWS_PER_TASK or stop == array.shape[0]):
             runs.append(slice(start, stop))
             start = stop
     return runs

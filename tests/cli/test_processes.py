@@ -158,9 +158,13 @@ def test_a_scheduler_does_the_work_and_gives_the_same_result(here, run):
     ) as cluster:
         done = finished(f"{command} shared.h5ad --scheduler {cluster.scheduler_address}")
         assert done.returncode == 0, done.stderr
-        assert cluster.scheduler.n_tasks > 0
-    alone, shared = (anndata.read_h5ad(f"{name}.h5ad") for name in ("alone", "shared"))
-    np.testing.assert_array_equal(alone.X, shared.X)
-    pd.testing.assert_frame_equal(alone.obs, shared.obs)
+        assert (n_tasks := cluster.scheduler.n_tasks) > 0
+        done = finished(f"predict alone.h5ad --model model.npz -o saved.h5ad --scheduler {cluster.scheduler_address}")
+        assert done.returncode == 0, done.stderr
+        assert cluster.scheduler.n_tasks > n_tasks
+    alone, *others = (anndata.read_h5ad(f"{name}.h5ad") for name in ("alone", "shared", "saved"))
+    for other in others:
+        np.testing.assert_array_equal(alone.X, other.X)
+        pd.testing.assert_frame_equal(alone.obs, other.obs, check_like=True)
     refused = finished(f"{command} never.h5ad --scheduler no-protocol://")
     assert (refused.returncode, len(refused.stderr.splitlines())) == (1, 1)

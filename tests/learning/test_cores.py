@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,3 +38,20 @@ def test_blas_gets_its_threads_back_only_when_the_last_of_two_calls_ends():
         first_started.wait(10)
         assert hold(second_started, first_ended) == first.result() == {1}
         assert blas_threads() == {2}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("home", "hits"), [("home", ["0", "1"]), ("__pycache__", ["0", "0"])])
+def test_kernels_run_from_a_read_only_install_and_are_cached_in_a_writable_home(tmp_path, home, hits):
+    (tmp_path / "__pycache__").touch()  # unlike permissions, a file in the folder's place also stops root
+    (tmp_path / "module.py").write_text(
+        "from fluoroforest._parallel import kernel\n"
+        "@kernel\n"
+        "def double(x): return 2 * x\n"
+        "print(double(2), len(double.stats.cache_hits))\n"
+    )
+    environment = {**os.environ, "HOME": str(tmp_path / home), "XDG_CACHE_HOME": str(tmp_path / home / "cache")}
+    environment.pop("NUMBA_CACHE_DIR", None)
+    for expected in hits:
+        printed = subprocess.check_output([sys.executable, tmp_path / "module.py"], env=environment, text=True)
+        assert printed.split() == ["4", expected]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from scipy import sparse
 
 import fluoroforest as ff
 from fluoroforest import _distributed
@@ -15,7 +16,7 @@ from fluoroforest import _distributed
 
 @pytest.fixture(autouse=True)
 def several_tasks(monkeypatch):
-    monkeypatch.setattr(_distributed, "_ROWS_PER_TASK", 400)
+    monkeypatch.setattr(_distributed, "ROWS_PER_TASK", 400)
 
 
 def lazy(adata, values):
@@ -45,10 +46,24 @@ def test_a_file_opened_lazily_gives_the_same_results_for_a_subset(labelled, tmp_
     assert_same(run(found[100:]), run(expected[100:]))
 
 
+@pytest.mark.parametrize(
+    ("name", "store"), [("a.h5ad", np.asarray), ("a.h5ad", sparse.csr_matrix), ("a.zarr", np.asarray)]
+)
+def test_a_table_read_lazily_can_be_normalised_and_saved_over_its_own_file(labelled, tmp_path, name, store):
+    ff.io.write(lazy(labelled, store(labelled.X)), tmp_path / name)
+    found = ff.io.read_table(tmp_path / name, lazy=True)
+    ff.pp.normalize(found)
+    ff.io.write(found, tmp_path / name)
+    ff.pp.normalize(labelled)
+    for table in (found, ff.io.read_table(tmp_path / name, lazy=True)):
+        assert isinstance(table.layers["ff_raw"], da.Array)
+        np.testing.assert_allclose(ff.pp.normalize(table, copy=True).X.compute(), labelled.X, atol=1e-5)
+
+
 def test_normalize_leaves_the_file_of_a_backed_table_alone(labelled, tmp_path):
     labelled.write_h5ad(tmp_path / "cells.h5ad")
     backed = ad.read_h5ad(tmp_path / "cells.h5ad", backed="r+")
-    with pytest.raises(ValueError, match="read_lazy"):
+    with pytest.raises(ValueError, match="lazy=True"):
         ff.pp.normalize(backed)
     np.testing.assert_array_equal(backed.X[:], labelled.X)
 

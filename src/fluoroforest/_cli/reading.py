@@ -33,7 +33,7 @@ def read_cells(args: Namespace, measurement: Mapping[str, Any], segment_unasked:
     kind = input_kind(args)
     say(f"Reading {args.inputs[0]}{f' and {len(args.inputs) - 1} more' if len(args.inputs) > 1 else ''}")
     if kind == "saved tables":
-        return _joined({path: ff.io.read_table(path) for path in args.inputs})
+        return _joined({path: ff.io.read_table(path, lazy=args.scheduler is not None) for path in args.inputs})
     if kind == "cell tables":
         return ff.io.read_table(args.inputs, **given(args, arguments.TABLE_OPTIONS))
     if kind == "archives":

@@ -13,6 +13,7 @@ from .._tables.assembly import assemble
 from .._tables.folders import table_files
 from .._tables.layout import Request
 from .._tables.parts import read_part
+from ._lazy import read_lazily
 
 
 def read_table(
@@ -22,6 +23,7 @@ def read_table(
     compartment: str | Sequence[str] | None = None,
     statistic: str | Sequence[str] | None = None,
     columns: Mapping[str, str | None] | None = None,
+    lazy: bool = False,
 ) -> AnnData:
     """Read the cells that another program measured.
 
@@ -46,6 +48,8 @@ def read_table(
     columns
         The header of the column that holds ``"id"``, ``"x"``, ``"y"``, ``"image"``, ``"sample"`` or ``"area"``,
         where it is not recognised. None says that no column does.
+    lazy
+        Leave ``X`` and the layers of an ``.h5ad`` or ``.zarr`` on disk, as dask arrays.
 
     Returns
     -------
@@ -62,7 +66,9 @@ def read_table(
     if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in (".h5ad", ".zarr"):
         if any(option is not None for option in (markers, compartment, statistic, columns)):
             raise ValueError(f"{path} is read as it was saved, with no options. Subset the result instead.")
-        return _read_saved(Path(path).expanduser())
+        return _read_saved(Path(path).expanduser(), lazy)
+    if lazy:
+        raise ValueError("lazy=True needs one .h5ad or .zarr. Read this table once, and save it with ff.io.write.")
     for role in columns or {}:
         check_choice("columns", role, ("id", "x", "y", "image", "sample", "area"))
     request = Request(
@@ -76,13 +82,13 @@ def read_table(
     return table
 
 
-def _read_saved(path: Path) -> AnnData:
+def _read_saved(path: Path, lazy: bool) -> AnnData:
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
     if (path / "tables").is_dir() or (path / "images").is_dir():
         raise ValueError(f"{path} holds a SpatialData. Open it with spatialdata.read_zarr.")
     try:
-        table = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
+        table = (read_lazily if lazy else anndata.read_zarr if path.is_dir() else anndata.read_h5ad)(path)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged, or is not a saved AnnData: {error}") from error
     _slides.relink(table, path)
