@@ -9,7 +9,8 @@ import numpy as np
 from .._distributed import is_dask
 from .lazy import block_shape, windows
 
-_BYTES_PER_READ = 1 << 24
+# Larger windows come fresh from the system each time, at a page fault for every few thousand pixels.
+_BYTES_PER_READ = 1 << 21
 _BYTES_PER_TASK = 1 << 27
 
 
