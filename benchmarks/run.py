@@ -42,7 +42,7 @@ def main():
 
     args.folder.mkdir(parents=True, exist_ok=True)
     inputs = Inputs(args.folder.resolve(), args.cells, args.side, args.seed, args.keren)
-    results, failed = Results(args.folder / f"rows-{args.cells}-{args.side}-{args.seed}.jsonl"), []
+    results, failed = Results(args.folder / f"seed{args.seed}-rows.jsonl"), []
     for name in [] if args.print else args.parts or PARTS:
         start = time.perf_counter()
         try:

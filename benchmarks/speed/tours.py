@@ -96,6 +96,8 @@ def from_pixels(run, folder):
     run("pp.quantify", data)
     cells, types = data["table"], pd.read_parquet(folder / "types.parquet").set_index("cell_id")["cell_type"]
     cells.obs["cell_type"] = types[cells.obs["cell_id"]].array
+    # The slide repeats one core, and copies of a cell would be clustered once and barred from the audit.
+    cells.X *= np.random.default_rng(0).uniform(0.9, 1.1, cells.shape).astype(np.float32)
     model = learn(run, data, cells)
     look(run, data)
     run("get.crops", data, cells.obs["ff_audit"], detail="200 cells")
@@ -124,7 +126,10 @@ def _warm_up(inputs):
 
 
 def core(inputs, results):
-    run, folder = Tour(lambda row, usage: results.add(EVERY, row, {"Core": usage})), inputs.core()
+    run, folder = (
+        Tour(lambda row, usage: results.add(EVERY, row, {f"Core, {CORE_CELLS:,} cells": usage})),
+        inputs.core(),
+    )
     _warm_up(inputs)
     with _scratch(inputs):
         model = from_pixels(run, folder)
@@ -140,7 +145,7 @@ def core(inputs, results):
 
 
 def slide(inputs, results):
-    run = Tour(lambda row, usage: results.add(EVERY, row, {"Slide": usage}))
+    run = Tour(lambda row, usage: results.add(EVERY, row, {f"Slide, {inputs.side:,}² pixels": usage}))
     _warm_up(inputs)
     with _scratch(inputs):
         from_pixels(run, inputs.slide())
