@@ -77,7 +77,7 @@ def normalize(
     if table.isbacked:
         raise ValueError(
             f"This table is backed, so its X is the one in {table.filename}, which normalize would overwrite. "
-            "Open the file with anndata.experimental.read_lazy, or load it with .to_memory()."
+            "Open the file with ff.io.read_table(path, lazy=True), or load it with .to_memory()."
         )
     if layer is None and _keys.RAW in table.layers:
         layer = _keys.RAW
