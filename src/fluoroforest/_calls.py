@@ -55,6 +55,11 @@ def call_cells(
 ) -> None:
     """Predict every cell, and replace all of a model's outputs."""
     table = space.table
+    if label_key in (_keys.cell_type(key), _keys.predicted(key)):
+        raise ValueError(
+            f"The calls would overwrite the labels in obs[{label_key!r}]. "
+            "Choose another key_added=, or copy the labels to another column and name that."
+        )
     labels, excluded = _obs.labels(table, label_key), _obs.excluded(table)
     outdated = _scores_of_other_models(table, model, key)
     drift = np.array(warn_of_drift(space, model, library_key), dtype=object)
@@ -69,6 +74,8 @@ def call_cells(
     counted = ~excluded & (called >= 0)
     expected = float(confidence[counted].mean(dtype=np.float64)) if counted.any() else np.nan
     colors = type_colors(table, names, key)
+    if _keys.AUDIT_RESULT in _results.record(table, key) and not _same_calls(table, key, predicted, names):
+        outdated.append(_keys.AUDIT_RESULT)
 
     detach(table)
     for name in [name for name in table.obs if str(name).startswith(_keys.probability("", key))]:
@@ -87,15 +94,18 @@ def call_cells(
 
 def _scores_of_other_models(table: AnnData, model: Model, key: str) -> list[str]:
     """The stored fields that do not describe this model."""
-    found, previous = _results.record(table, key), stored_model(table, key)
-    outdated = []
-    if previous is None or model_digest(previous) != model_digest(model):
-        outdated.append(_keys.AUDIT_RESULT)
+    found, outdated = _results.record(table, key), []
     if found.get(_keys.EVALUATION, {}).get("model") != model_digest(model):
         outdated.append(_keys.EVALUATION)
     return outdated + [
         f for f in (_keys.CV, _keys.LEARNING_CURVE) if found.get(f, {}).get("training") != model.training
     ]
+
+
+def _same_calls(table: AnnData, key: str, codes: np.ndarray, names: list[str]) -> bool:
+    """An audit is of calls, which even the same model changes when it is given other values."""
+    before = table.obs.get(_keys.predicted(key))
+    return before is not None and np.array_equal(_obs.as_names(before).set_categories(names).codes, codes)
 
 
 def _predict(space: Features, model: Model, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:

@@ -18,7 +18,7 @@ class Cells:
         self._kept = kept = ~_obs.excluded(table)
         labels, calls = _obs.labels(table, label_key)[kept], _obs.as_names(table.obs[_keys.predicted(key)])[kept]
         found = [*calls.categories, *_listed_types(table, label_key)]
-        self.types = [name for name in dict.fromkeys(found) if name.title() != _keys.UNKNOWN]
+        self.types = [name for name in dict.fromkeys(found) if name != _keys.UNKNOWN]
         self.label, self.call = (names.set_categories(self.types).codes for names in (labels, calls))
         self.drawn = _obs.flag(table, _keys.AUDIT)[kept]
         self.known = self.label >= 0
@@ -31,6 +31,8 @@ class Cells:
         self.blank = ~self.known & (self.unknown | self.drawn | passed_over)
         """Without a type, and not among the cells that the audit stands for."""
         self.unseen = ~self.known & ~self.blank
+        self.drawable = self.unseen | self.drawn | (lateness > 0)
+        """Open when the audit was drawn."""
         self.right = self.known & (self.label == self.call)
         self.late = np.where(self.drawn, 0, lateness)[self.known]
 
@@ -76,6 +78,12 @@ class Cells:
         wrong = (self.drawn & self.known & ~self.right).sum()
         return Findings(drawn, wrong, blank, expected=wrong / max(drawn - blank, 1))
 
+    def unevenness(self, samples: pd.Categorical) -> float:
+        """The Kolmogorov distance between the audit's spread over the samples and that of the cells open to it."""
+        sample = pd.factorize(samples.codes[self._kept][self.drawable])[0]  # in order, so joined tables lie apart
+        drawn = np.bincount(sample, self.drawn[self.drawable])
+        return float(np.abs(np.cumsum(drawn / drawn.sum() - np.bincount(sample) / len(sample))).max())
+
     def _numbers(self, column: str) -> np.ndarray:
         return self._obs[column].to_numpy(dtype=np.float32, na_value=0)[self._kept]
 
@@ -91,4 +99,4 @@ def called_counts(table: AnnData, calls: pd.Categorical, groups: pd.Categorical 
 def _listed_types(table: AnnData, label_key: str) -> pd.Index:
     """The labels' categories, unused ones too: "under 1.3%" is worth saying of a type that was looked for."""
     categories = pd.Categorical(table.obs[label_key]).categories if label_key in table.obs else []
-    return _obs.as_names(pd.Series(categories)).categories
+    return _obs.as_labels(pd.Series(categories)).categories

@@ -101,12 +101,18 @@ def samples(table: AnnData, library_key: str | None = None) -> pd.Categorical:
 
 
 def labels(table: AnnData, label_key: str = _keys.LABEL) -> pd.Categorical:
-    """The label of every cell, missing where there is none. Unknown, in any case, is the reserved type."""
+    """The label of every cell, missing where there is none."""
     if label_key == _keys.LABEL and label_key not in table.obs:
         return pd.Categorical.from_codes(np.full(table.n_obs, -1, dtype=np.int8), categories=pd.Index([], dtype=object))
-    found = as_names(column(table, label_key, "label_key"))
-    unknown = {n: _keys.UNKNOWN for n in found.categories if n != _keys.UNKNOWN and n.title() == _keys.UNKNOWN}
-    return as_names(pd.Series(found).map(lambda n: unknown.get(n, n), na_action="ignore")) if unknown else found
+    return as_labels(column(table, label_key, "label_key"))
+
+
+def as_labels(values: pd.Series) -> pd.Categorical:
+    """Any column as names of types. Unknown, in any case, is the reserved type."""
+    found = as_names(values)
+    meant = {n: _keys.UNKNOWN for n in found.categories if n != _keys.UNKNOWN and n.title() == _keys.UNKNOWN}
+    meant |= {n: "" for n in ("nan", "<NA>") if n in found.categories}  # what astype(str) makes of a gap in pandas 2
+    return as_names(pd.Series(found).map(lambda n: meant.get(n, n), na_action="ignore")) if meant else found
 
 
 def labels_or_default(table: AnnData, label_key: str) -> pd.Categorical:

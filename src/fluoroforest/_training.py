@@ -67,7 +67,7 @@ def labelled_cells(
             f"Every label is of one type, {labelled.cell_types[0]!r}, and a model needs at least two. "
             "Label some cells of another type, if only as 'Other'."
         )
-    _check_distinct(labelled.cell_types, label_key)
+    check_distinct(labelled.cell_types, label_key)
     return labelled
 
 
@@ -112,7 +112,7 @@ def fit_model(labelled: Labelled, method: Method, votes: np.ndarray, rng: np.ran
     )
 
 
-def _check_distinct(cell_types: list[str], label_key: str) -> None:
+def check_distinct(cell_types: list[str], label_key: str) -> None:
     """Refuse names that would share a column of probabilities; they are nearly always one type typed two ways."""
     columns = pd.Index([_keys.escape(name).casefold() for name in cell_types])
     if alike := [repr(name) for name, twin in zip(cell_types, columns.duplicated(keep=False), strict=True) if twin]:

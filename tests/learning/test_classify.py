@@ -176,6 +176,11 @@ def _relabel(values):
         (lambda a: setattr(a, "var_names", ["y", "y", *a.var_names[2:]]), {}, "duplicates: y"),
         (id, {"markers": ["CD3", "cd8"]}, "lacks: cd8. The table has CD8"),
         (id, {"label_key": "typo"}, "not a column"),
+        (
+            lambda a: a.obs.insert(0, "my_cell_type", a.obs["ff_label"]),
+            {"label_key": "my_cell_type", "key_added": "my"},
+            "would overwrite the labels",
+        ),
         (id, {"layer": "counts"}, "no layer 'counts'"),
         (id, {"classifier": "svm"}, "Choose from"),
         (id, {"min_confidence": 80}, "from 0 to 1"),
@@ -190,3 +195,8 @@ def test_bad_input_names_the_cause_and_changes_nothing(labelled, spoil, options,
         ff.tl.classify(labelled, **options)
     pd.testing.assert_frame_equal(labelled.obs, obs)
     assert set(labelled.uns) == uns
+
+
+def test_gaps_that_were_turned_into_text_are_no_type(typed, model):
+    typed.obs["ff_label"] = [str(label) for label in typed.obs["ff_label"]]
+    assert ff.tl.train(typed).training == model.training

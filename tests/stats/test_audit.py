@@ -190,3 +190,32 @@ def test_a_listed_type_that_was_never_met_gets_an_upper_limit():
     cells.obs["ff_label"] = pd.Categorical(cells.obs["ff_label"], [*TYPES, "Mast"])
     mast = audited(cells).loc["Mast"]
     assert mast["estimate"] == mast["low"] == 0 and 0.01 < mast["high"] < 0.02
+
+
+def test_an_audit_of_some_samples_does_not_speak_for_those_joined_later():
+    later = typed(seed=1)
+    later.obs["sample"] = "later"
+    cells = ad.concat([draw(typed()), later], join="outer", index_unique="-")
+    with pytest.raises(ValueError, match="do not stand for this table"):
+        ff.tl.audit(cells)
+    ff.tl.audit(cells[cells.obs["sample"] != "later"])
+
+
+def test_audit_labels_in_another_spelling_are_not_counted_as_errors():
+    cells = draw(typed())
+    cells.obs["ff_label"] = cells.obs["ff_label"].replace("Tumour", "tumour")
+    with pytest.raises(ValueError, match="differ only in case"):
+        ff.tl.audit(cells)
+
+
+def test_an_audit_lasts_as_long_as_the_calls_that_it_measured():
+    cells = ff.datasets.cells(300)
+    ff.tl.sample(cells, 30, strategy="audit")
+    cells.obs["ff_label"] = cells.obs["cell_type"].where(cells.obs["ff_audit"] | (np.arange(300) % 10 == 0))
+    ff.tl.classify(cells)
+    ff.tl.audit(cells)
+    ff.tl.predict(cells, ff.get.model(cells), min_confidence=0.5)
+    assert "audit" in cells.uns["ff"]
+    cells.layers["other"] = cells.X[::-1].copy()
+    ff.tl.predict(cells, ff.get.model(cells), layer="other")
+    assert "audit" not in cells.uns["ff"]

@@ -11,6 +11,10 @@ from .._docs import shared_arguments
 from .._features import Features
 from .._learning import auditing
 from .._messages import log, warn
+from .._training import check_distinct
+
+# How often a truly uniform draw may be refused as uneven.
+_FALSE_ALARMS = 1e-6
 
 
 @shared_arguments
@@ -96,6 +100,14 @@ def _check(table: AnnData, cells: Cells, label_key: str, key: str) -> None:
         raise ValueError(
             f"None of the {cells.drawn.sum():,} audit cells has a type in obs[{label_key!r}]. "
             "Label them with ff.tl.annotate or ff.pp.add_labels, or name their column with label_key=."
+        )
+    check_distinct([cells.types[i] for i in np.union1d(cells.label, cells.call) if i >= 0], label_key)
+    # The Dvoretzky-Kiefer-Wolfowitz bound.
+    if 2 * np.exp(-2 * cells.drawn.sum() * cells.unevenness(_obs.samples(table)) ** 2) < _FALSE_ALARMS:
+        raise ValueError(
+            "The audit cells lie in some samples far more than in others, so they do not stand for this table. "
+            "Were samples added after they were drawn? Audit the subset that they were drawn from, or delete "
+            f"obs[{_keys.AUDIT!r}] and draw a new audit."
         )
     if n_learned := _learned_audit_cells(table, key):
         raise ValueError(
