@@ -30,7 +30,7 @@ def cross_validated(
     most = len(labelled.rows) if groups is None else len(np.unique(groups))
     n_folds = min(N_FOLDS, max(most, 2)) if n_folds is None else n_folds
     if not isinstance(n_folds, int | np.integer) or n_folds < 2:
-        raise ValueError(f"n_folds={n_folds!r} is too few. Give a whole number of 2 or more.")
+        raise ValueError(f"n_folds={n_folds!r} is not a number of folds. Give a whole number of 2 or more.")
     if n_folds > most:
         units = "labelled cells" if groups is None else f"groups of obs[{groupby!r}] with labels"
         raise ValueError(f"{n_folds} folds need as many {units}, but there are {most}. Label more, or lower n_folds.")

@@ -1,3 +1,5 @@
+import warnings
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -117,6 +119,7 @@ def test_a_strange_sample_is_named_and_then_asked_about(labelled, has_labels):
         (5, {"strategy": "uncertain"}, "two types"),
         (5, {"strategy": "marker"}, "high="),
         (5, {"strategy": "marker", "high": "FoxP3"}, "lacks: FoxP3. The table has FOXP3"),
+        (5, {"strategy": "marker", "high": "CD4", "low": ["CD8", "CD4"]}, "both high and low in CD4"),
         (5, {"high": "FOXP3"}, "strategy='marker'"),
         (5, {"library_key": "slide"}, "not a column"),
     ],
@@ -126,3 +129,16 @@ def test_bad_arguments_name_the_cause_and_change_nothing(unlabelled, n, options,
     with pytest.raises(ValueError, match=message):
         ff.tl.sample(unlabelled, n, **options)
     pd.testing.assert_frame_equal(unlabelled.obs, before)
+
+
+def test_a_sample_that_lacks_a_marker_is_named_and_asked_about_until_it_has_labels(labelled):
+    lacking = (labelled.obs["sample"] == "core3").to_numpy()
+    labelled.X[lacking, labelled.var_names.get_loc("CD3")] = np.nan
+    ff.pp.normalize(labelled)
+    with warnings.catch_warnings(action="error"):
+        ff.tl.classify(labelled)
+    labelled.obs.loc[lacking, "ff_label"] = None
+    with pytest.warns(UserWarning, match=r"core3 \(CD3\)"):
+        ff.tl.classify(labelled)
+    ff.tl.sample(labelled, 30)
+    assert labelled.obs["ff_sampled"][lacking].sum() >= 15

@@ -52,3 +52,5 @@ def test_slips_head_the_suspects(labelled):
     suspects = ff.get.suspect_labels(labelled, 10)
     assert set(slips) <= set(suspects.index)
     assert suspects.loc[slips, ["label", "suggested"]].to_numpy().tolist() == [[name, "Tumour"] for name in wrong]
+    with pytest.raises(ValueError, match="not a number of cells"):
+        ff.get.suspect_labels(labelled, -1)

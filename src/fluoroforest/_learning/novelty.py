@@ -18,10 +18,12 @@ def nearest(cells: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def far_markers(cells: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """Cells × markers: where a cell differs greatly from the labelled cell most like it."""
+    """Cells × markers: where a cell differs greatly from the labelled cell most like it, or has a gap and few do."""
     # Clipped, or one wild marker would pick the match and make the sound ones look far too.
     matches = nearest(np.clip(cells, *np.quantile(labelled, [0.02, 0.98], axis=0).astype(np.float32)), labelled)
-    return np.abs(cells - labelled[matches]) > _FAR
+    # A gap has been filled with exactly 0, the tissue's mean, which would otherwise look near to everything.
+    is_gap_new = np.count_nonzero(labelled == 0, axis=0) < min(_LEAST, len(labelled))
+    return (np.abs(cells - labelled[matches]) > _FAR) | ((cells == 0) & is_gap_new)
 
 
 def drifted(far: np.ndarray, samples: np.ndarray) -> np.ndarray:

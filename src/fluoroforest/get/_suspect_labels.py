@@ -3,7 +3,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from .. import _keys
+from .. import _keys, _obs
 from .._data import Data, get_table
 from .._docs import shared_arguments
 from .._scores import load_scores
@@ -35,11 +35,14 @@ def suspect_labels(
     >>> ff.tl.classify(adata, label_key="cell_type")
     >>> suspects = ff.get.suspect_labels(adata, 10)
     """
+    if n is not None and (not isinstance(n, int | np.integer) or n < 0):
+        raise ValueError(f"n={n!r} is not a number of cells. Give a whole number, or None for all.")
     table = get_table(data, table_key)
+    _obs.check_unique_cells(table)
     found = load_scores(table, "cv", key)
     names, suspects = np.asarray(found["cell_types"], dtype=object), found["suspects"]
     frame = pd.DataFrame(
         {"label": names[suspects["label"]], "suggested": names[suspects["suggested"]], "score": suspects["score"]},
         index=pd.Index(list(suspects["cell"]), name="cell"),
     )
-    return frame[table.obs_names.get_indexer_for(frame.index) >= 0][:n]
+    return frame[table.obs_names.get_indexer(frame.index) >= 0][:n]

@@ -10,7 +10,7 @@ import pandas as pd
 from .. import _keys, _obs, _results, _sampling
 from .._data import Data, copy_if, detach, get_table
 from .._docs import shared_arguments
-from .._messages import check_choice
+from .._messages import check_choice, listed
 from .._parallel import serial_blas
 from .._prior import Prior
 
@@ -85,6 +85,8 @@ def sample(
     check_choice("strategy", strategy, _sampling.STRATEGIES)
     high, low = ([names] if isinstance(names, str) else list(names) for names in (high, low))
     _check_options(strategy, groupby=groupby is not None, high=bool(high), low=bool(low), prior=prior is not None)
+    if both := sorted(set(high) & set(low)):
+        raise ValueError(f"No cell is both high and low in {listed(both)}. Name each marker once.")
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     _obs.check_unique_cells(table)
