@@ -95,10 +95,23 @@ def _signed(entry: Any, spelling: _Spelling, name: str) -> dict[str, str]:
     if not isinstance(entry, Collection) or not all(isinstance(item, str) for item in entry):
         raise ValueError(f"The markers of {name!r} must be a list of names, such as ['CD3', 'CD4-'].")
     rules = {}
-    for item in filter(_loosely, map(str.strip, entry)):
+    items = filter(_loosely, (item.lstrip("/").strip() for item in entry))
+    for item in (part for item in items for part in _run_together(item, spelling) or [item]):
         marker = item if item in spelling.panel else item.rstrip("+-−– ")
         rules[marker] = LACKS if marker != item and not item.endswith("+") else HAS
     return rules
+
+
+def _run_together(text: str, spelling: _Spelling) -> list[str]:
+    """The panel's markers that make up ``"CD4-CD8-"``, ``"CD4-/CD8-"`` or ``"CD3 CD4"``; none unless all are found."""
+    parts = []
+    while not spelling.find(text):
+        ends = [gap.end() for gap in re.finditer(r"[-−–/\s]+", text) if spelling.find(text[: gap.end()])]
+        if not ends:
+            return []
+        parts.append(text[: ends[-1]].rstrip("/ "))
+        text = text[ends[-1] :]
+    return [*parts, text]
 
 
 def _from_frame(frame: pd.DataFrame, spelling: _Spelling) -> Iterator[Definition]:

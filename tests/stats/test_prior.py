@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fluoroforest import _marker_table
 from fluoroforest._prior import prior_scores
 
 PANEL = ["PanCK", "CD45", "CD3", "CD4", "CD8", "FOXP3", "CD68", "CD163", "HLA-DR"]
@@ -144,3 +145,15 @@ def test_an_unmeasured_marker_that_no_type_depends_on_is_ignored_with_a_warning(
 def test_bad_priors_are_refused(cells, prior, error, message):
     with pytest.raises(error, match=message):
         prior_scores(cells, prior, np.arange(5))
+
+
+@pytest.mark.parametrize("text", ["CD3+HLA-DR-CD8-CD4+", "CD3+/HLA-DR-/CD8-/CD4+", "CD3 CD4 HLA-DR- CD8-"])
+def test_markers_may_be_run_together_as_immunologists_write_them(text):
+    (definition,) = _marker_table.read({"T": text}, ["CD3", "CD4", "CD8", "HLA-DR"])
+    assert definition.rules == {"CD3": "pos", "CD4": "pos", "CD8": "neg", "HLA-DR": "neg"}
+
+
+def test_an_absent_marker_is_not_cut_into_one_that_is_there():
+    with pytest.warns(UserWarning, match="ignored: CD45-RO"):
+        (definition,) = _marker_table.read({"T": "CD3+ CD45-RO-"}, ["CD3", "CD45"])
+    assert definition.rules == {"CD3": "pos"}
