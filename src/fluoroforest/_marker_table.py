@@ -95,8 +95,8 @@ def _signed(entry: Any, spelling: _Spelling, name: str) -> dict[str, str]:
     if not isinstance(entry, Collection) or not all(isinstance(item, str) for item in entry):
         raise ValueError(f"The markers of {name!r} must be a list of names, such as ['CD3', 'CD4-'].")
     rules = {}
-    items = filter(_loosely, (item.lstrip("/").strip() for item in entry))
-    for item in (part for item in items for part in _run_together(item, spelling) or [item]):
+    texts = filter(_loosely, (text.lstrip("/").strip() for text in entry))
+    for item in (part for text in texts for part in _run_together(text, spelling) or [text]):
         marker = item if item in spelling.panel else item.rstrip("+-−– ")
         rules[marker] = LACKS if marker != item and not item.endswith("+") else HAS
     return rules
