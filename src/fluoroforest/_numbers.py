@@ -1,6 +1,7 @@
 """The values in a saved table: blanks, numbers as each locale spells them, and text that looks like a formula."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -91,7 +92,9 @@ def tidy(values: pa.ChunkedArray, categorical: bool = False) -> pd.Series:
     if pa.types.is_string(values.type):
         values = pc.utf8_trim_whitespace(values)
         if not pc.all(pc.string_is_ascii(values)).as_py():  # spaces and accents that look the same, but differ
-            values = pc.replace_substring(pc.utf8_normalize(values, "NFC"), "\u00a0", " ")
+            distinct = pc.unique(values)  # Arrow's own NFC takes accents apart before version 26
+            mended = [t and unicodedata.normalize("NFC", t).replace("\u00a0", " ") for t in distinct.to_pylist()]
+            values = pa.array(mended, values.type).take(pc.index_in(values, distinct))
         if pc.any(pc.starts_with(values, "'")).as_py():
             values = pc.replace_substring_regex(values, f"^'({_FORMULA})", r"\1")
         if pc.any(blank := pc.is_in(values, pa.array(MISSING))).as_py():

@@ -113,7 +113,8 @@ class Forest:
         # Stored type by type: numpy's sums and maxima over a cell's few types are then several times faster.
         votes = np.empty((self.shares.shape[1], len(features)), dtype=np.float32)
         features = np.ascontiguousarray(features, dtype=np.float32)
-        _vote(features, *vars(self).values(), votes)
+        trees = (self.starts, self.roots, self.marker, self.threshold, self.children, self.shares, self.subject)
+        _vote(features, *trees, votes)
         return votes.T
 
 
