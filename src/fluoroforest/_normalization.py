@@ -80,7 +80,7 @@ def draw(table: AnnData, batches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     included, luck = ~_obs.excluded(table), _obs.name_hashes(table)
     sizes = np.bincount(batches[included], minlength=int(batches.max(initial=0)) + 1)
     chance = np.maximum(
-        2 * _CELLS_PER_BATCH / np.maximum(sizes, 1), 2 * _CELLS_FOR_POOLED_STATISTICS / max(sizes.sum(), 1)
+        2 * _CELLS_PER_BATCH / np.maximum(sizes, 1), 2 * _CELLS_FOR_POOLED_STATISTICS / max(included.sum().item(), 1)
     )
     rows = np.flatnonzero(included & (luck < (chance * 2.0**64)[batches]))
     rows = rows[np.argsort(luck[rows])]

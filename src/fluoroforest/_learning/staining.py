@@ -22,8 +22,8 @@ _LEAST_CELLS = 30
 _LEAST_POSITIVE = 0.9
 _POPULATIONS = 24
 _MOST_CELLS = 8_000
-# The shares to which one population may have grown.
-_DOMINANCE = (0.5, 0.8, 1.0)
+# The shares to which one population may have grown. The first is still ordinary, as beside a follicle.
+_DOMINANCE = (0.25, 0.5, 0.8, 1.0)
 # Real samples differ in more ways than these guesses cover, so their covariance counts as that of a few cells only.
 _EFFECTIVE_CELLS = 8
 # The chance that one marker of a batch with the usual mix is far off by itself, as with a new lot of antibody.
@@ -39,6 +39,8 @@ class _Guesses(NamedTuple):
     mean: np.ndarray
     doubt: np.ndarray
     """The variance of a batch's true mean around `mean`."""
+    ordinary: np.ndarray
+    """Whether it is the usual mix, or near it."""
     variance: np.ndarray
     """That of the usual mix alone."""
     precision: np.ndarray
@@ -99,14 +101,15 @@ class Reference:
         mean = mixes @ means
         covariance = np.tensordot(mixes, covariances + means[:, :, None] * means[:, None, :], 1)
         covariance -= mean[:, :, None] * mean[:, None, :]
-        variance, unusual = np.diag(covariance[0]), np.abs(mixes - self.shares).sum(axis=1) / 2
+        ordinary = np.arange(len(mixes) + 1) <= len(alone)
+        variance, unusual = np.diag(covariance[0]), np.abs(mixes - self.shares).sum(axis=1) / 2 * ~ordinary[:-1]
         doubt = 0.05**2 + unusual[:, None] ** 2 * variance
-        prior = np.r_[20, np.full(len(mixes) - 1, 1 / len(mixes)), 0.15]
+        prior = np.r_[20, np.where(ordinary[1:-1], 10, 1 / 3) / len(alone), 0.15]
         # The last guess is one population that the reference lacks, which could lie anywhere.
         covariance = np.r_[covariance, [np.tensordot(self.shares, covariances, 1)]] + 0.01 * np.eye(len(variance))
         log_weight = np.log(prior) - _EFFECTIVE_CELLS / 2 * np.linalg.slogdet(covariance)[1]
         mean, doubt = np.r_[mean, mean[:1]], np.r_[doubt, [2 * variance]]
-        return _Guesses(mean, doubt, variance, np.linalg.inv(covariance), log_weight)
+        return _Guesses(mean, doubt, ordinary, variance, np.linalg.inv(covariance), log_weight)
 
 
 def unchanged(n_batches: int, n_markers: int) -> np.ndarray:
@@ -130,7 +133,7 @@ def _log_staining(logs: np.ndarray, guesses: _Guesses) -> np.ndarray:
     centred = logs - logs.mean(axis=0)
     covariance = centred.T @ centred / len(logs)
     fit = guesses.log_weight - _EFFECTIVE_CELLS / 2 * np.tensordot(guesses.precision, covariance)
-    fit[0] += 2 * np.log(max(len(logs) / 100, 1))  # the more cells, the likelier the usual mix
+    fit[guesses.ordinary] += 2 * np.log(max(len(logs) / 100, 1))  # the more cells, the likelier an ordinary mix
 
     rest = logs.mean(axis=0) - guesses.mean
     noise = guesses.doubt + np.diag(covariance) / len(logs)
@@ -146,7 +149,7 @@ def _log_staining(logs: np.ndarray, guesses: _Guesses) -> np.ndarray:
 
     # One stretch for all markers: a marker's own would make an absent type out of its noise.
     shortfall = np.median(np.log((guesses.variance + 0.01) / (np.diag(covariance) + 0.01))) / 2
-    stretch = np.clip(shortfall * weights[:, 0].sum(), -_MOST_LOG_STRETCH, _MOST_LOG_STRETCH)
+    stretch = np.clip(shortfall * weights[:, guesses.ordinary].sum(), -_MOST_LOG_STRETCH, _MOST_LOG_STRETCH)
 
     # Staining moves one marker, or all of them. A few that move far while the rest stay are another type of cell,
     # which the guesses miss when no batch holds a mix.
