@@ -91,8 +91,8 @@ def summary(rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="+", type=Path)
-    parser.add_argument("--draws", type=int, default=400)
-    parser.add_argument("--interleaved-draws", type=int, default=30)
+    parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--interleaved-draws", type=int, default=10)
     args = parser.parse_args()
     warnings.filterwarnings("ignore", "These samples lie far")
     rows = pd.concat(

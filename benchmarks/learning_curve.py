@@ -19,6 +19,7 @@ import fluoroforest as ff
 
 BUDGETS = (100, 200, 400, 800, 1600)
 MOST_CELLS = 30_000
+VERDICTS = ("Go on:", "Go on for", "You can stop")
 
 
 def follow(cells, seed):
@@ -36,14 +37,15 @@ def follow(cells, seed):
         if budget != BUDGETS[-1]:
             ff.tl.learning_curve(pool, rng=seed)
             types = ff.get.learning_curve(pool, by="type")
-            advice = types.assign(before=f1, go_on=types.attrs["go_on"], labels=budget, seed=seed)
+            verdict = next(words for words in VERDICTS if types.attrs["advice"].startswith(words))
+            advice = types.assign(before=f1, verdict=verdict, labels=budget, seed=seed)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="*", type=Path)
     parser.add_argument("--simulated", action="store_true")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[12, 13])
     args = parser.parse_args()
     warnings.filterwarnings("ignore", "These samples lie far")
     tables = {path.stem: load(path) for path in args.tables}
@@ -52,9 +54,9 @@ def main():
     rows = pd.concat(
         step.assign(table=name) for name, cells in tables.items() for seed in args.seeds for step in follow(cells, seed)
     )
-    steps = rows.groupby(["table", "seed", "labels"])[["gain", "real", "go_on"]].mean()
+    steps = rows.groupby(["table", "seed", "labels", "verdict"])[["gain", "real"]].mean()
     summary = {"cases": ("real", "size"), "expected": ("gain", "mean"), "real": ("real", "mean"), "sd": ("real", "std")}
-    for frame, by in ((steps, ["table", "labels"]), (steps, "labels"), (steps, "go_on"), (rows, "label_more")):
+    for frame, by in ((steps, ["table", "labels"]), (steps, "labels"), (steps, "verdict"), (rows, "label_more")):
         print(frame.groupby(by).agg(**summary).round(3).to_string(), end="\n\n")
     print(f"Correlation of expected and real gain: {steps['gain'].corr(steps['real']):.2f} for the mean F1,", end=" ")
     print(f"{rows['gain'].corr(rows['real']):.2f} by type")

@@ -47,6 +47,7 @@ def test_it_says_to_stop_when_the_types_are_learned():
     ff.tl.learning_curve(cells)
     curve = ff.get.learning_curve(cells)
     assert not curve.attrs["go_on"] and curve["accuracy"].iloc[-1] == 1
+    assert curve.attrs["advice"].startswith("You can stop")
 
 
 def test_shuffled_labels_stay_at_chance():

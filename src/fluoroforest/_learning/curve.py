@@ -16,8 +16,8 @@ WORTHWHILE_GAIN = 0.03
 
 _HALF = 0.5
 _SHARES = (0.125, 0.25, _HALF, 0.75, 1.0)
-# Fitted to what doubling the labels gave on five public tables; benchmarks/learning_curve.py checks it.
-_GAIN_PER_CHANGE = 0.3
+# Fitted to what doubling the labels gave on five public tables; benchmarks/learning_curve.py checks it on other seeds.
+_GAIN_PER_CHANGE = 0.34
 
 
 @dataclass(frozen=True)

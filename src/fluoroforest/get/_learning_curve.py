@@ -29,7 +29,7 @@ def learning_curve(
     By labels, a frame indexed by the number trained on, with the cross-validated ``accuracy`` and ``macro_f1`` and
     their standard deviations over the folds. By type, the most promising first: its ``n_labels``, its cross-validated
     ``f1``, the ``gain`` in F1 on the tissue to expect from twice the labels, and whether to ``label_more``.
-    In both, ``attrs["go_on"]`` and ``attrs["advice"]`` give the verdict.
+    In both, ``attrs["go_on"]`` tells whether any type is worth more labels, and ``attrs["advice"]`` says it in words.
 
     Examples
     --------

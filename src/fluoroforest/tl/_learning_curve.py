@@ -75,14 +75,14 @@ def learning_curve(
     tissue = max(labelled.tissue(), labelled.features, key=len)
     found = curve.learning_curve(method, labelled.features, labelled.codes, tissue, generator, n_jobs)
     gains = pd.Series(found.types["gain"], labelled.cell_types)
-    go_on = bool(gains.mean() >= curve.WORTHWHILE_GAIN)
-    advice = _advice(gains, len(labelled.rows), go_on)
+    label_more = found.types["gain"] >= curve.WORTHWHILE_GAIN
+    advice = _advice(gains, len(labelled.rows))
 
     result = {
         "scores": found.scores,
         "cell_types": np.array(labelled.cell_types, dtype=object),
-        "types": {**found.types, "label_more": found.types["gain"] >= curve.WORTHWHILE_GAIN},
-        "go_on": go_on,
+        "types": {**found.types, "label_more": label_more},
+        "go_on": bool(label_more.any()),
         "advice": advice,
         "training": labelled.digest(method),
     }
@@ -92,9 +92,12 @@ def learning_curve(
     return data if copy else None
 
 
-def _advice(gains: pd.Series, n_labels: int, go_on: bool) -> str:
+def _advice(gains: pd.Series, n_labels: int) -> str:
     wanting = gains[gains >= curve.WORTHWHILE_GAIN].sort_values(ascending=False).index
-    prospect = f"another {n_labels:,} labels should raise the mean F1 by about {gains.mean():.3f}."
-    if go_on:
-        return f"Go on: {prospect} Most of all, label {listed(wanting[:5])}."
-    return f"You can stop: {prospect}" + (f" More would still help {listed(wanting, 5)}." if len(wanting) else "")
+    prospect = f"another {n_labels:,} labels should raise"
+    if gains.mean() >= curve.WORTHWHILE_GAIN:
+        return f"Go on: {prospect} the mean F1 by about {gains.mean():.2f}. Most of all, label {listed(wanting[:5])}."
+    if len(wanting):
+        gain = gains[wanting].mean()
+        return f"Go on for {listed(wanting, 5)}: {prospect} F1 by about {gain:.2f} there, and little for the rest."
+    return f"You can stop: {prospect} no type's F1 by as much as {curve.WORTHWHILE_GAIN}."
