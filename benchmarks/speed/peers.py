@@ -122,7 +122,7 @@ def workflow(inputs, results):
 
     path = inputs.keren or inputs.table(inputs.cells // 5)
     raw = ad.read_h5ad(path)
-    ours(raw[:: raw.n_obs // 3_000].copy(), label_up_to)
+    ours(raw[:: raw.n_obs // 3_000 + 1].copy(), label_up_to)
     compile_scanpy()
     peer, _ = timed(paper, raw.copy())
     for how, labelling in {"at once": label, "in rounds": label_up_to}.items():

@@ -16,6 +16,7 @@ from skimage.morphology import disk
 import fluoroforest as ff
 from fluoroforest._imaging import measure
 from fluoroforest._imaging.slide import Slide
+from fluoroforest._imaging.sums import Regions
 from fluoroforest._measuring import measure_slides
 from fluoroforest._slides import build_spatialdata
 
@@ -188,3 +189,12 @@ def test_memory_follows_the_tile_and_not_the_file(tmp_path):
     tracemalloc.stop()
     assert peak < (image.nbytes + mask.nbytes) / 6
     np.testing.assert_allclose(sdata["table"].X[-1], image[:, -90:-10, -90:-10].mean(axis=(1, 2)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">u2"])
+@pytest.mark.parametrize("window", [np.s_[3:11, 5:14], np.s_[:16:2, 11:], np.s_[15:7:-1, :9], np.s_[:8, :18:2]])
+def test_sums_of_a_view_equal_those_of_its_copy(window, dtype):
+    rng = np.random.default_rng(0)
+    plane, mask = rng.integers(1000, size=(16, 20)).astype(dtype)[window], rng.integers(4, size=(8, 9))
+    regions = Regions(mask)
+    np.testing.assert_array_equal(regions.sums(plane), ndimage.sum_labels(plane.astype(float), mask, regions.ids))

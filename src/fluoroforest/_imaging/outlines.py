@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from .._messages import progress
 from .._parallel import kernel, thread_map
 from .objects import find_objects
 from .polygons import PolygonMask
@@ -35,8 +36,8 @@ def cell_polygons(mask: Any, ids: np.ndarray) -> np.ndarray:
     else:
         boxes = find_objects(mask)
         boxes = boxes[boxes.index.isin(ids)]
-        tiles = (tile for _, tile in boxes.groupby([boxes["top"] // _TILE, boxes["left"] // _TILE]))
-        traced = list(thread_map(lambda tile: _polygons_within(mask, tile), tiles))
+        tiles = [tile for _, tile in boxes.groupby([boxes["top"] // _TILE, boxes["left"] // _TILE])]
+        traced = list(progress(thread_map(lambda tile: _polygons_within(mask, tile), tiles), "Outlining", len(tiles)))
         found = pd.concat(traced) if traced else pd.Series([], dtype=object)
     return np.append(found.to_numpy(), np.array([None]))[found.index.get_indexer(ids)]
 

@@ -12,6 +12,7 @@ from anndata import AnnData
 from .. import _keys, _numbers, _obs
 from .._atomic import replacing
 from .._markers import dense, marker_columns, stored_matrix
+from .._messages import progress
 from .._tables.columns import OWN_INDEX
 
 _ROWS_AT_ONCE = 100_000
@@ -35,7 +36,7 @@ def write_csv(table: AnnData, path: Path, markers: Sequence[str] | None, layer: 
     names = [_numbers.guard(name) for name in (OWN_INDEX, *described, *last)]
     schema = pa.schema(zip(names, [c.type for c in columns] + [pa.float32()] * len(wanted), strict=True))
     with replacing(path) as new, pa.csv.CSVWriter(str(new), schema) as writer:
-        for start in range(0, table.n_obs, _ROWS_AT_ONCE):
+        for start in progress(range(0, table.n_obs, _ROWS_AT_ONCE), "Writing cells"):
             rows = slice(start, start + _ROWS_AT_ONCE)
             values = () if matrix is None else dense(matrix[rows])[:, wanted].T
             writer.write(pa.table([*(column[rows] for column in columns), *map(_floats, values)], schema=schema))

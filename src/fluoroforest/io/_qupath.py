@@ -18,7 +18,7 @@ from .._atomic import replacing
 from .._colors import type_colors
 from .._data import Data, get_table
 from .._imaging.slide import Slide
-from .._messages import listed, log, warn
+from .._messages import listed, log, progress, warn
 from .._places import frames, in_microns
 from .._slides import locate_cells, open_slides
 from .._tables.columns import CLASS_CODE, class_code, exported_id
@@ -46,7 +46,8 @@ def write_geojson(data: Data, path: Path, key: str, pixel_size: float | None, ta
             shapes = _shapes(table, rows, slides.get(image), located, pixel_size)
             with stack.enter_context(replacing(files[code])).open("w", encoding="utf-8") as file:
                 file.write('{"type": "FeatureCollection", "features": [')
-                for i, feature in enumerate(_features(table, rows, shapes, classes, key)):
+                features = _features(table, rows, shapes, classes, key)
+                for i, feature in enumerate(progress(features, "Writing cells", len(rows))):
                     file.write(f"{',' if i else ''}\n{feature}")
                 file.write("\n]}\n")
     if len(files) > 1:
