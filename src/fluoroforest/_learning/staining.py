@@ -133,7 +133,7 @@ def _log_staining(logs: np.ndarray, guesses: _Guesses) -> np.ndarray:
     centred = logs - logs.mean(axis=0)
     covariance = centred.T @ centred / len(logs)
     fit = guesses.log_weight - _EFFECTIVE_CELLS / 2 * np.tensordot(guesses.precision, covariance)
-    fit[guesses.ordinary] += 2 * np.log(max(len(logs) / 100, 1))  # the more cells, the likelier an ordinary mix
+    fit[guesses.ordinary] += 3.3 * np.log(len(logs) / 200)  # the more cells, the likelier an ordinary mix
 
     rest = logs.mean(axis=0) - guesses.mean
     noise = guesses.doubt + np.diag(covariance) / len(logs)
