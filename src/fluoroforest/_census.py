@@ -7,6 +7,8 @@ from anndata import AnnData
 from . import _keys, _obs
 from ._learning.auditing import Census, Findings
 
+_CELLS_IN_CACHE = 65_536
+
 
 class Cells:
     """The cells that are not excluded, with their labels and the model's calls as positions in `types`."""
@@ -23,18 +25,19 @@ class Cells:
         self.drawn = _obs.flag(table, _keys.AUDIT)[kept]
         self.known = self.label >= 0
         self.unknown = np.asarray(labels == _keys.UNKNOWN)
-        rounds = self._numbers(_keys.ROUND) if _keys.ROUND in table.obs else np.zeros(len(self.drawn))
+        rounds = _obs.rounds(table)[kept]
         audit_rounds = np.sort(rounds[self.drawn])
-        # The share of the audit that was drawn before each cell was chosen, and that could have had it.
-        lateness = np.searchsorted(audit_rounds, rounds) / max(len(audit_rounds), 1)
-        passed_over = _obs.flag(table, _keys.SAMPLED)[kept] & (lateness == 0)
+        is_late = rounds > audit_rounds.min(initial=np.iinfo(rounds.dtype).max)
+        passed_over = _obs.flag(table, _keys.SAMPLED)[kept] & ~is_late
         self.blank = ~self.known & (self.unknown | self.drawn | passed_over)
         """Without a type, and not among the cells that the audit stands for."""
         self.unseen = ~self.known & ~self.blank
-        self.drawable = self.unseen | self.drawn | (lateness > 0)
+        self.drawable = self.unseen | self.drawn | is_late
         """Open when the audit was drawn."""
         self.right = self.known & (self.label == self.call)
-        self.late = np.where(self.drawn, 0, lateness)[self.known]
+        # The share of the audit that was drawn before each known cell was chosen, and that could have had it.
+        lateness = np.searchsorted(audit_rounds, rounds[self.known]) / max(len(audit_rounds), 1)
+        self.late = np.where(self.drawn[self.known], 0, lateness)
 
     def census(self, groups: pd.Categorical | None = None) -> Census:
         """Count by type, in each of the `groups` of the table's cells or in one for all."""
@@ -49,20 +52,12 @@ class Cells:
             counts = by_type(which, self.call)
             return np.stack([counts[:, 1:], counts.sum(axis=1, keepdims=True) - counts[:, 1:]])
 
-        doubt = np.zeros((2, n_groups, n_types))
-        call, doubled = self.call[self.unseen], 2 * group[self.unseen].astype(np.intp)
-        for i, name in enumerate(self.types):
-            column = _keys.probability(name, self._key)
-            if column in self._obs:
-                p = self._numbers(column)[self.unseen]
-                sums = np.bincount(doubled + (call != i), np.where(call == i, 1 - p, p), 2 * n_groups)
-                doubt[:, :, i] = sums.reshape(n_groups, 2).T
         unseen, mistaken = called_and_others(self.unseen), self.drawn & self.known & ~self.right
         findings = Findings(
             drawn=called_and_others(self.drawn),
             wrong=np.stack([by_type(mistaken, codes)[:, 1:] for codes in (self.call, self.label)]),
             blank=called_and_others(self.drawn & self.blank),
-            expected=np.clip(doubt / np.maximum(unseen, 1), 0, 1),
+            expected=np.clip(self._doubts(group, n_groups) / np.maximum(unseen, 1), 0, 1),
         )
         return Census(
             known=by_type(self.known, self.label)[:, 1:],
@@ -84,8 +79,19 @@ class Cells:
         drawn = np.bincount(sample, self.drawn[self.drawable])
         return float(np.abs(np.cumsum(drawn / drawn.sum() - np.bincount(sample) / len(sample))).max())
 
-    def _numbers(self, column: str) -> np.ndarray:
-        return self._obs[column].to_numpy(dtype=np.float32, na_value=0)[self._kept]
+    def _doubts(self, group: np.ndarray, n_groups: int) -> np.ndarray:
+        """Errors × groups × types: how many the model itself expects among the unseen cells."""
+        doubts = np.zeros((len(self.types), 2 * n_groups))
+        rows = np.flatnonzero(self._kept)[self.unseen]
+        call, group = self.call[self.unseen], group[self.unseen]
+        for i, name in enumerate(self.types):
+            if (column := _keys.probability(name, self._key)) not in self._obs:
+                continue
+            probabilities = self._obs[column].to_numpy(dtype=np.float32)
+            for part in (slice(start, start + _CELLS_IN_CACHE) for start in range(0, len(rows), _CELLS_IN_CACHE)):
+                p, is_other = np.nan_to_num(probabilities[rows[part]]), call[part] != i
+                doubts[i] += np.bincount(is_other * n_groups + group[part], np.where(is_other, p, 1 - p), 2 * n_groups)
+        return doubts.T.reshape(2, n_groups, -1)
 
 
 def called_counts(table: AnnData, calls: pd.Categorical, groups: pd.Categorical | None = None) -> np.ndarray:

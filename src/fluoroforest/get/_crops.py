@@ -110,8 +110,10 @@ def _rows(table: AnnData, cells: Any | None) -> np.ndarray:
     if chosen.dtype == bool:
         if len(chosen) != table.n_obs:
             raise ValueError(f"cells has {len(chosen):,} booleans, but the table has {table.n_obs:,} cells.")
-        aligned = isinstance(cells, pd.Series) and cells.index.is_unique and table.obs_names.isin(cells.index).all()
-        chosen = everyone[cells[table.obs_names].to_numpy() if aligned else chosen]  # type: ignore[index]
+        if isinstance(cells, pd.Series) and not cells.index.equals(table.obs_names) and cells.index.is_unique:
+            by_name = cells.index.get_indexer(table.obs_names)
+            chosen = chosen[by_name] if (by_name >= 0).all() else chosen
+        chosen = everyone[chosen]
     if not len(chosen):
         raise ValueError("No cells are chosen. Give their names or rows, or leave cells= out for all.")
     if chosen.dtype.kind in "iu":
