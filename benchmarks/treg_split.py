@@ -75,10 +75,9 @@ def main():
     cells = load(args.table)
     ff.tl.cluster(cells)
     counts = pd.crosstab(cells.obs["ff_cluster"], cells.obs["cell_type"])
-    cells.obs["named"] = cells.obs["ff_cluster"].map(counts.idxmax(axis=1).astype(str).replace(TREG, CD4)).astype(str)
-    print(
-        f"{len(counts)} clusters, {(counts.idxmax(axis=1) == TREG).sum()} of them mostly Tregs. The Tregs lie in those named:"
-    )
+    names = counts.idxmax(axis=1).astype(str)
+    cells.obs["named"] = cells.obs["ff_cluster"].map(names.replace(TREG, CD4)).astype(str)
+    print(f"{len(names)} clusters, {(names == TREG).sum()} of them mostly Tregs. The Tregs lie in those named:")
     print(cells.obs.loc[cells.obs["cell_type"] == TREG, "named"].value_counts().head(3).to_string(), end="\n\n")
 
     rows = [{"route": "named clusters alone", "labels": 0, **f1(cells.obs, cells.obs["named"])}]
