@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -116,7 +117,8 @@ def add_labels(
     detach(table)
     set_labels(table, labels["row"], labels["label"], label_key)
     _restore_flags(table, entries)
-    log.info("Added %s labels of %s types.", f"{len(labels):,}", labels["label"].nunique())
+    n_new = np.count_nonzero(old.codes[labels["row"]] < 0)
+    log.info("Placed %s labels of %s types; %s are new.", f"{len(labels):,}", labels["label"].nunique(), f"{n_new:,}")
     return data if copy else None
 
 
