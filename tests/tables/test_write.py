@@ -155,6 +155,12 @@ def test_geojson_points_are_in_pixels_one_file_for_each_image(tmp_path, cells):
         assert feature["properties"]["measurements"]["ff_prob_Mono/Neu"] == pytest.approx(probability, abs=1e-5)
 
 
+def test_geojson_files_have_readable_names_and_stay_in_their_folder(tmp_path, cells):
+    cells.obs["image"] = np.where(np.arange(cells.n_obs) % 2, "Slide 1 (series 02)", "../up")
+    ff.io.write(cells, tmp_path / "c.geojson")
+    assert {path.name for path in tmp_path.iterdir()} == {"c_Slide_1_series_02.geojson", "c_.._up.geojson"}
+
+
 def test_geojson_outlines_cover_the_mask(tmp_path, sdata):
     ff.io.write(sdata, tmp_path / "c.geojson")
     mask = np.asarray(sdata["core1_cells"])

@@ -59,7 +59,7 @@ def _file_names(path: Path, images: list[str]) -> list[Path]:
         raise ValueError("The table has no cells to write.")
     if len(images) == 1:
         return [path]
-    names = [_keys.escape(image) for image in images]
+    names = ["_".join(re.findall(r"[\w.-]+", image)) for image in images]
     if len({name.casefold() for name in names}) < len(names):
         names = [f"{name}_{i}" for i, name in enumerate(names, 1)]
     return [path.with_stem(f"{path.stem}_{name}") for name in names]
