@@ -193,6 +193,7 @@ def test_labels_of_the_input_change_only_on_request(run):
     [
         ("Choose others with markers=[...].", "Choose others with --markers."),
         ("Give masks=, or\n run ff.pp.segment.", "Give --masks, or run with --segment watershed."),
+        ("Label with ff.tl.annotate or ff.pp.add_labels.", "Label with fluoroforest annotate or --labels."),
         ("Cannot read data/sample=3/a.csv.", "Cannot read data/sample=3/a.csv."),
         ("Run ff.tl.classify(data, label_key='a').", "Run ff.tl.classify(data, label_key='a')."),
         ("The type \x1b[2J is new.", "The type ?[2J is new."),

@@ -13,6 +13,8 @@ _OPTIONS = {
     r"sample=": "--label-sample ",
     r"unit=": "--label-unit ",
     r"ff\.pp\.segment(?!\()": "with --segment watershed",
+    r"ff\.tl\.(annotate|sample)(?!\()": "fluoroforest annotate",
+    r"ff\.pp\.add_labels(?!\()": "--labels",
 } | {
     f"{name}=": f"--{name.replace('_', '-')} "
     for name in (

@@ -56,7 +56,7 @@ function askForAudit(app, onDrawn) {
 }
 
 function askToFinish(app) {
-  ask(app, "Finish labelling?", h("p", {}, `This closes the viewer and returns to Python with ${plural(app.state.labelled, "label")}. You can resume from the journal at any time.`), "Finish", () => app.finish());
+  ask(app, "Finish labelling?", h("p", {}, `This closes the viewer with ${plural(app.state.labelled, "label")}. You can resume from the journal at any time.`), "Finish", () => app.finish());
 }
 
 // Choosing a type by typing part of its name.
