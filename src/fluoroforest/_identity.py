@@ -1,5 +1,6 @@
 """Describing a cell so that it is known again in another table, and not mistaken for one of the same name."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ Cell = dict[str, Any]
 _TOLERANCE = 0.02  # allows for float32 and for rounding in a CSV, but not for another segmentation
 _CONTEXT = {"image": _keys.IMAGE, "sample": _keys.SAMPLE, "unit": _keys.SPATIAL_UNIT}
 _N_VALUES = 16
+_RANDOM_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}$")
 
 
 def describe(table: AnnData, rows: np.ndarray) -> list[Cell]:
@@ -51,6 +53,8 @@ def find(table: AnnData, cells: Sequence[Cell]) -> tuple[np.ndarray, np.ndarray]
     same[named] = np.isclose(_positions(table, rows[named]), then[named], rtol=1e-6, atol=_TOLERANCE).all(axis=1)
     if len(unplaced := np.flatnonzero(named & np.isnan(then[:, 0]))):
         same[unplaced] = _same_values(table, rows[unplaced], [cells[i] for i in unplaced.tolist()])
+    # QuPath never reuses its random ids, whereas joining an export to its image changes the positions.
+    same |= named & np.array([bool(_RANDOM_ID.search(cell["name"])) for cell in cells], dtype=bool)
     return np.where(same, rows, -1), named & ~same
 
 

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import uuid
 
 import numpy as np
 import pytest
@@ -47,6 +48,14 @@ def test_other_cells_of_the_same_names_get_no_labels(table, tmp_path, positions)
     path = write(tmp_path / "j", table, dict.fromkeys(range(20), "A"))
     assert found(path, other) == {}
     assert read_cells(path, other)["moved"].all()
+
+
+@pytest.mark.parametrize(("version", "name", "kept"), [(4, "a_{}", True), (5, "a_{}", False), (4, "{}_1", False)])
+def test_only_a_random_id_of_its_own_identifies_a_cell_in_any_unit(table, tmp_path, version, name, kept):
+    table.obs_names = [name.format(uuid.UUID(int=i, version=version)) for i in range(table.n_obs)]
+    path = write(tmp_path / "j", table, {3: "A"})
+    table.obsm["spatial"] = table.obsm["spatial"] * 2 - 0.5
+    assert found(path, table) == ({table.obs_names[3]: "A"} if kept else {})
 
 
 def test_cells_without_positions_are_known_after_a_transform(table, tmp_path):
