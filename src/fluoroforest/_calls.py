@@ -125,7 +125,7 @@ def _predict(space: Features, model: Model, n_jobs: int | None) -> tuple[np.ndar
 def _predict_block(
     model: Model, columns: np.ndarray, staining: np.ndarray, values: np.ndarray, batches: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    result, measured = probabilities(model, model.recipe.apply(values.take(columns, axis=1), staining[batches]))
+    result, measured = probabilities(model, model.recipe.apply(values.take(columns, axis=1), staining, batches))
     return np.where(measured, result.argmax(axis=1), -1), result.max(axis=1), result.T
 
 

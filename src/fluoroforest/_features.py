@@ -68,7 +68,7 @@ class Features:
     def scaled(self, rows: np.ndarray) -> np.ndarray:
         """The features of some cells, NaN where they are missing."""
         values = marker_values(self.table, self.recipe.markers, self.layer, rows)
-        return self.recipe.apply(values, self.staining[self.batches.codes[rows]])
+        return self.recipe.apply(values, self.staining, self.batches.codes[rows])
 
     def of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of `rows` that have any measurement, and their features with the gaps filled."""

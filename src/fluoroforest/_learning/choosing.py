@@ -6,6 +6,8 @@ from .novelty import nearest
 
 # Beyond this many clusters, a random draw covers the tissue as well.
 _MOST_REPRESENTATIVES = 1_000
+# Cells × clusters in one step of k-means.
+_MOST_DISTANCES = 2_000_000
 
 
 def turns(groups: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -56,7 +58,9 @@ def representatives(features: np.ndarray, samples: np.ndarray, n: int, rng: np.r
     n = min(n, _MOST_REPRESENTATIVES, len(features))
     if n == 0:
         return np.empty(0, dtype=np.intp)
-    centres = cluster_centres(features, n, rng)
+    most = max(_MOST_DISTANCES // n, 5 * n)
+    fitted = features if len(features) <= most else features[rng.permutation(len(features))[:most]]
+    centres = cluster_centres(fitted, n, rng)
     clusters = nearest(features, centres)
     distance = ((features - centres[clusters]) ** 2).sum(axis=1)
     used = np.zeros(samples.max() + 1)

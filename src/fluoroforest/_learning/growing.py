@@ -21,7 +21,7 @@ def grow_forest(
     rng: np.random.Generator,
 ) -> Forest:
     """Grow each tree to purity. A node takes the best of as many random splits as there are markers."""
-    columns = np.ascontiguousarray(features.T, dtype=np.float32)
+    features = np.ascontiguousarray(features, dtype=np.float32)
     ladder = np.cumsum(marker_odds) / marker_odds.sum()
     markers = np.searchsorted(ladder, (np.arange(4096) + 0.5) / 4096).astype(np.uint32)
     parts = []
@@ -30,16 +30,16 @@ def grow_forest(
         sizes = np.where(is_own, is_own.sum(), (~is_own).sum())
         chance = np.minimum(_MOST_CELLS_PER_TREE / 2 / sizes, 1)
         # The type counts as much as all the others together.
-        own, other = (np.where(side, 1 / (sizes * chance), 0) for side in (is_own, ~is_own))
-        parts.append(Nodes(*_grow_trees(columns, own, other, chance, markers, trees_per_type, rng)))
+        weight = max(chance[~is_own].sum(), 1) / max(chance[is_own].sum(), 1)
+        parts.append(Nodes(*_grow_trees(features, is_own, weight, chance, markers, trees_per_type, rng)))
     return Forest.pack(join(parts), np.eye(n_types), np.repeat(np.arange(n_types), trees_per_type))
 
 
 @kernel
 def _grow_trees(
-    columns: np.ndarray,
-    own: np.ndarray,
-    other: np.ndarray,
+    features: np.ndarray,
+    is_own: np.ndarray,
+    weight: float,
     chance: np.ndarray,
     markers: np.ndarray,
     n_trees: int,
@@ -55,12 +55,20 @@ def _grow_trees(
         first[node], size[node], n_nodes = 0, len(cells), node + 1
         while node < n_nodes:
             here = cells[first[node] : first[node] + size[node]]
-            m, limit, is_own = _best_split(columns, own, other, here, markers, rng)
-            tree[node], marker[node], threshold[node], answer[node], children[node] = t, m, limit, is_own, -1
+            n_own = 0
+            for i in range(len(here)):
+                if is_own[here[i]]:
+                    here[i], here[n_own] = here[n_own], here[i]
+                    n_own += 1
+            m, limit = -1, np.float32(0)
+            if 0 < n_own < len(here):
+                m, limit = _best_split(features, here[:n_own], here[n_own:], weight, markers, rng)
+            tree[node], marker[node], threshold[node], children[node] = t, m, limit, -1
+            answer[node] = weight * n_own > len(here) - n_own
             if m >= 0:
                 n_left = 0
                 for i in range(len(here)):
-                    if columns[m, here[i]] <= limit:
+                    if features[here[i], m] <= limit:
                         here[i], here[n_left] = here[n_left], here[i]
                         n_left += 1
                 children[node, 0], children[node, 1] = n_nodes, n_nodes + 1
@@ -73,35 +81,35 @@ def _grow_trees(
 
 @kernel
 def _best_split(
-    columns: np.ndarray,
+    features: np.ndarray,
     own: np.ndarray,
-    other: np.ndarray,
-    cells: np.ndarray,
+    others: np.ndarray,
+    weight: float,
     markers: np.ndarray,
     rng: np.random.Generator,
-) -> tuple[int, np.float32, bool]:
-    """The marker, or -1 if the cells need no split or allow none; its threshold; and whether the type prevails."""
-    all_own = all_other = 0.0
-    for cell in cells:
-        all_own, all_other = all_own + own[cell], all_other + other[cell]
+) -> tuple[int, np.float32]:
+    """The marker, or -1 if the cells are all alike, and its threshold. Each of the type's `own` cells has `weight`."""
+    low, high = features[own[0]].copy(), features[own[0]].copy()
+    for cells in (own, others):
+        for cell in cells:
+            for m, value in enumerate(features[cell]):
+                low[m], high[m] = value if value < low[m] else low[m], value if value > high[m] else high[m]
     best, marker, threshold, tried = np.inf, -1, np.float32(0), 0
-    for _ in range(16 * len(columns) if all_own and all_other else 0):
+    for _ in range(16 * len(low)):
         m = markers[int(rng.random() * len(markers))]
-        low, high = np.float32(np.inf), np.float32(-np.inf)
-        for cell in cells:
-            low, high = min(low, columns[m, cell]), max(high, columns[m, cell])
-        limit = np.float32(low + rng.random() * (high - low))
-        if limit >= high:
+        limit = np.float32(low[m] + rng.random() * (high[m] - low[m]))
+        if limit >= high[m]:
             continue
-        right_own = right_other = 0.0
-        for cell in cells:
-            is_right = columns[m, cell] > limit
-            right_own, right_other = right_own + own[cell] * is_right, right_other + other[cell] * is_right
-        left_own, left_other = all_own - right_own, all_other - right_other
+        n_own = right_other = 0
+        for cell in own:
+            n_own += features[cell, m] > limit
+        for cell in others:
+            right_other += features[cell, m] > limit
+        right_own, left_own, left_other = weight * n_own, weight * (len(own) - n_own), len(others) - right_other
         gini = left_own * left_other / (left_own + left_other) + right_own * right_other / (right_own + right_other)
         if gini < best:
             best, marker, threshold = gini, int(m), limit
         tried += 1
-        if tried > len(columns):
+        if tried > len(low):
             break
-    return marker, threshold, all_own > all_other
+    return marker, threshold

@@ -66,5 +66,7 @@ def _ridge(design: np.ndarray, codes: np.ndarray, weights: np.ndarray, penalty: 
         error[rows, codes] -= 1
         return value, ((design.T @ (error * weights[:, None]) + penalty * coefficients) * unit).ravel()
 
-    best = minimize(loss, np.zeros(penalty.size), jac=True, method="L-BFGS-B", options={"maxiter": 60, "ftol": 1e-5})
+    best = minimize(
+        loss, np.zeros(penalty.size), jac=True, method="L-BFGS-B", options={"maxiter": 60, "maxcor": 5, "ftol": 1e-4}
+    )
     return best.x.reshape(penalty.shape) * unit

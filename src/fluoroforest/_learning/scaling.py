@@ -59,19 +59,21 @@ class Recipe:
         constant = deviation <= 1e-5 * np.abs(mean)
         return replace(self, center=mean.astype(np.float32), scale=np.where(constant, 1, deviation).astype(np.float32))
 
-    def apply(self, values: np.ndarray, staining: np.ndarray | None = None) -> np.ndarray:
-        """New float32 features for cells × markers, given each cell's staining. What is not finite becomes NaN."""
+    def apply(self, values: np.ndarray, staining: np.ndarray | None = None, batches: Any = 0) -> np.ndarray:
+        """New float32 features for cells × markers, each cell stained as its batch. What is not finite is NaN."""
         features = np.array(values, dtype=np.float32, order="C")
         features[np.isinf(features)] = np.nan
         if staining is not None:
-            features /= staining[..., 0, :]
+            features /= staining[:, 0].take(batches, axis=0)
         if np.isfinite(self.high).any():
             np.clip(features, self.low, self.high, out=features)
         if self.transform == "asinh":
             features /= self.cofactor
             np.arcsinh(features, out=features)
             if staining is not None:
-                features += (features - _MEDIAN) * (staining[..., 1, :] - 1)
+                features -= _MEDIAN
+                features *= staining[:, 1].take(batches, axis=0)
+                features += _MEDIAN
         elif self.transform == "log1p":
             np.log1p(np.maximum(features, 0, out=features), out=features)
         features -= self.center

@@ -151,7 +151,7 @@ def _percentiles(clip: float | tuple[float, float] | None) -> tuple[float, float
 
 
 def _features(recipe: Recipe, staining: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    return recipe.apply(values, staining[batches])
+    return recipe.apply(values, staining, batches)
 
 
 def _moments(recipe: Recipe, staining: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
