@@ -1,7 +1,7 @@
 """Time the package beside its peers, and print the tables of docs/benchmarks.md.
 
     python benchmarks/run.py --keren keren2018_mibi.h5ad     # everything
-    python benchmarks/run.py forest round --cells 100000     # some parts, smaller
+    python benchmarks/run.py forest rounds --cells 100000     # some parts, smaller
     python benchmarks/run.py --print                         # the rows saved so far
 
 Each part runs in a new process, and saves each row as it finishes. A row that is measured again replaces the old one.

@@ -18,7 +18,7 @@ Assign = Callable[[np.ndarray], np.ndarray]
 """Gives the cluster of each of some points."""
 
 GRAPH_METHODS = ("leiden", "louvain")
-_CELLS_PER_PROTOTYPE = 30
+_CELLS_PER_PROTOTYPE = 100
 _MOST_PROTOTYPES = 2_000
 
 

@@ -57,17 +57,14 @@ class Tissue:
         if _keys.SPATIAL in table.obsm:
             self.xy[images < 0] = _obs.positions(table)[images < 0]
         image_names = [None, *located["image"].cat.categories]
-        pairs, self.place_of = np.unique(
-            samples.codes.astype(np.int64) * len(image_names) + images + 1, return_inverse=True
-        )
-        order = np.random.default_rng(0).permutation(table.n_obs)
-        order = order[np.argsort(self.place_of[order], kind="stable")]
+        self.place_of, pairs = pd.factorize(samples.codes.astype(np.int64) * len(image_names) + images + 1, sort=True)
+        order, rng = np.argsort(self.place_of, kind="stable"), np.random.default_rng(0)
         parts = np.bincount(pairs // len(image_names))
         self.places = []
         for pair, rows in zip(pairs, np.split(order, np.cumsum(np.bincount(self.place_of))[:-1]), strict=True):
             sample, image = pair // len(image_names), image_names[pair % len(image_names)]
             name = samples.categories[sample] + (f" · {image}" if parts[sample] > 1 and image else "")
-            placed = rows[np.isfinite(self.xy[rows]).all(axis=1)]
+            placed = rng.permutation(rows[np.isfinite(self.xy[rows]).all(axis=1)])
             self.places.append(Place(name, slides.get(image), placed, self.xy[placed].T.copy()))
 
     def scores(self, rows: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
+from anndata import AnnData, settings
 
 from .. import _keys
 from .._messages import listed, warn
@@ -28,7 +28,8 @@ def portable(table: AnnData, strict: bool = False) -> AnnData:
     slots = ("obsm", "varm", "obsp", "varp", "layers", "uns")
     mappings = {slot: with_valid_keys(getattr(table, slot).items()) for slot in slots}
     matrix = table.to_memory().X if table.isbacked else table.X
-    saved = AnnData(_plain(matrix), obs=frame(table.obs), var=frame(table.var), **mappings)
+    with settings.override(check_uniqueness=False):  # it would hash every name again
+        saved = AnnData(_plain(matrix), obs=frame(table.obs), var=frame(table.var), **mappings)
     if table.raw is not None:
         saved.raw = AnnData(table.raw.X[:], var=frame(table.raw.var), varm=dict(table.raw.varm))
     if strict and _keys.LINK in saved.uns and isinstance(saved.uns[_keys.LINK]["region"], np.ndarray):
