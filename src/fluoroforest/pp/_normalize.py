@@ -95,9 +95,7 @@ def normalize(
     transform = "none" if is_transformed(table, pooled, layer) else method
     if transform == "none":
         log.info("These values are already transformed, so normalize only centres and scales them.")
-    if transform == "log1p" and (
-        negative := [m for m, is_so in zip(markers, (pooled < 0).any(axis=0), strict=True) if is_so]
-    ):
+    if transform == "log1p" and (negative := [markers[m] for m in np.flatnonzero((pooled < 0).any(axis=0))]):
         raise ValueError(f"log1p cannot take the negative values of {listed(negative)}. Use method='asinh'.")
     recipe = Recipe.draft(markers, pooled, transform)
     by_batch = split_batches(sketch, batches.codes[batch_rows], len(batches.categories))
