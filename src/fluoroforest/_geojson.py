@@ -11,8 +11,6 @@ import shapely
 
 from . import _text
 
-CELL_KINDS = ("cell", "detection")
-
 # Before version 0.4, the id of a feature named its kind.
 _OLD_KINDS = {
     "PathCellObject": "cell",

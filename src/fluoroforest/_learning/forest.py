@@ -90,12 +90,12 @@ class Forest:
         """Refuse arrays that would send the kernel out of bounds or round in circles."""
         sizes = np.diff(self.starts)
         n_splits = len(self.marker)
-        arrays = (self.starts, self.roots, self.marker, self.threshold, self.children, self.shares)
+        dtypes = [np.int64, np.int32, np.uint16, np.float32, np.int32, np.float32, np.int32]
         sound = (
-            [array.dtype for array in arrays] == [np.int64, np.int32, np.uint16, np.float32, np.int32, np.float32]
-            and [array.shape for array in arrays[1:5]] == [sizes.shape, (n_splits,), (n_splits,), (n_splits, 2)]
+            [array.dtype for array in self._arrays] == dtypes
+            and [array.shape for array in self._arrays[1:5]] == [sizes.shape, (n_splits,), (n_splits,), (n_splits, 2)]
             and self.shares.shape[1:] == (n_types,)
-            and (self.subject.dtype == np.int32 and self.subject.shape == sizes.shape and all(self.subject < n_types))
+            and (self.subject.shape == sizes.shape and (self.subject < n_types).all())
             and (len(sizes) > 0 and self.starts[0] == 0 and self.starts[-1] == n_splits and (sizes >= 0).all())
             and (self.marker < n_markers).all()
             and (self.roots < np.minimum(sizes, 1)).all()
@@ -113,9 +113,13 @@ class Forest:
         # Stored type by type: numpy's sums and maxima over a cell's few types are then several times faster.
         votes = np.empty((self.shares.shape[1], len(features)), dtype=np.float32)
         features = np.ascontiguousarray(features, dtype=np.float32)
-        trees = (self.starts, self.roots, self.marker, self.threshold, self.children, self.shares, self.subject)
-        _vote(features, *trees, votes)
+        _vote(features, *self._arrays, votes)
         return votes.T
+
+    @property
+    def _arrays(self) -> tuple[Any, Any, Any, Any, Any, Any, Any]:
+        """What the kernel reads, which is therefore what `check` must vouch for."""
+        return self.starts, self.roots, self.marker, self.threshold, self.children, self.shares, self.subject
 
 
 def join(parts: Sequence[Nodes]) -> Nodes:

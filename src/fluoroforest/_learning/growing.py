@@ -20,7 +20,7 @@ def grow_forest(
     trees_per_type: int,
     rng: np.random.Generator,
 ) -> Forest:
-    """Grow each tree to purity. A node takes the best of as many random splits as there are markers."""
+    """Grow each tree to purity. A node takes the best of its random splits, one more than there are markers."""
     features = np.ascontiguousarray(features, dtype=np.float32)
     ladder = np.cumsum(marker_odds) / marker_odds.sum()
     markers = np.searchsorted(ladder, (np.arange(4096) + 0.5) / 4096).astype(np.uint32)

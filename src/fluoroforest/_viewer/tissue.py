@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys, _obs
+from .. import _keys, _obs, _places
 from .._features import Features, survey
 from .._imaging.slide import Slide
 from .._markers import dense
@@ -86,10 +86,10 @@ class Tissue:
 
     def describe_places(self) -> list[dict[str, Any]]:
         """The name, extent and scale of each place."""
-        described, units = [], self.table.obs.get(_keys.SPATIAL_UNIT)
+        described, microns = [], _places.in_microns(self.table)
         for place in self.places:
             xy, slide = place.positions.T, place.slide
-            in_microns = units is not None and units.iloc[place.rows[:1]].isin([_keys.MICRONS]).any()
+            in_microns = microns[place.rows[:1]].any()
             described.append(
                 {
                     "name": place.name,

@@ -13,7 +13,7 @@ from .._data import Data, copy_if, detach, get_table
 from .._docs import shared_arguments
 from .._learning.scaling import Recipe, moments
 from .._learning.staining import Reference
-from .._markers import choose_markers, marker_columns, marker_values, stored_matrix
+from .._markers import choose_markers, marker_columns, marker_values, raw_layer, stored_matrix
 from .._messages import check_choice, listed, log
 from .._normalization import Normalization, batches_of, draw, estimate_staining, is_transformed, split_batches
 from .._parallel import serial_blas
@@ -79,8 +79,7 @@ def normalize(
             f"This table is backed, so its X is the one in {table.filename}, which normalize would overwrite. "
             "Open the file with ff.io.read_table(path, lazy=True), or load it with .to_memory()."
         )
-    if layer is None and _keys.RAW in table.layers:
-        layer = _keys.RAW
+    layer = raw_layer(table, layer)
     raw, markers = stored_matrix(table, layer), list(table.var_names)
     align = (method == "asinh" or batch_key is not None) if align is None else align
     batches, batch_key = batches_of(table, library_key, batch_key), batch_key or library_key
