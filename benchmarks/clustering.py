@@ -17,7 +17,7 @@ import scanpy as sc
 from sklearn.metrics import adjusted_rand_score, f1_score, normalized_mutual_info_score
 
 import fluoroforest as ff
-from fluoroforest._parallel import thread_count
+from fluoroforest._utils.parallel import thread_count
 
 
 def ours(cells):

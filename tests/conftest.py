@@ -1,8 +1,13 @@
 import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from anndata import AnnData
 from hypothesis import HealthCheck, settings
+
+import fluoroforest as ff
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
@@ -19,3 +24,53 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("no public data: set FLUOROFOREST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def _cells():
+    adata = ff.datasets.cells(1500)
+    adata.obs["ff_label"] = adata.obs["cell_type"].where([i % 8 == 0 for i in range(adata.n_obs)])
+    return adata
+
+
+@pytest.fixture
+def labelled(_cells):
+    """Raw intensities of three cores, with every eighth cell labelled."""
+    return _cells.copy()
+
+
+@pytest.fixture
+def unlabelled(labelled):
+    del labelled.obs["ff_label"]
+    return labelled
+
+
+@pytest.fixture(scope="session")
+def _typed(_cells):
+    adata = ff.pp.normalize(_cells, copy=True)
+    ff.tl.classify(adata)
+    return adata
+
+
+@pytest.fixture
+def typed(_typed):
+    """The same cells, normalised and classified."""
+    return _typed.copy()
+
+
+@pytest.fixture(scope="session")
+def model(_typed):
+    return ff.get.model(_typed)
+
+
+@pytest.fixture
+def cells():
+    """Two images, each with 100 cells about 20 pixels apart, and the same ids in both."""
+    rng = np.random.default_rng(0)
+    obs = pd.DataFrame({"image": np.repeat(["a", "b"], 100), "cell_id": np.tile(np.arange(1, 101), 2)})
+    obs = obs.assign(sample=obs["image"], spatial_unit="px", truth=rng.choice(["B", "Mono/Neu", "=A1"], 200))
+    obs.index = [f"{image}_{i}" for image, i in zip(obs["image"], obs["cell_id"], strict=True)]
+    grid = np.tile(np.mgrid[10:210:20, 10:210:20].reshape(2, -1).T, (2, 1))
+    values = np.c_[obs["truth"] == "B", obs["truth"] == "=A1"] * 3 + rng.normal(0, 0.3, (200, 2))
+    spatial = grid + rng.uniform(-3, 3, grid.shape)
+    return AnnData(values.astype(np.float32), obs, pd.DataFrame(index=["CD20", "-CD3"]), obsm={"spatial": spatial})

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 import tifffile
 
-from fluoroforest._slides import open_slides
+from fluoroforest._tissue.locate import open_slides
 
 NAMES = ["DAPI", "CD3", "CD8", "PanCK", "CD68"]
 SHAPE = (70, 90)

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 import fluoroforest as ff
-from fluoroforest._parallel import thread_count
+from fluoroforest._utils.parallel import thread_count
 
 from .inputs import CORE_CELLS, QUPATH_COLUMNS, label_at_random
 from .timing import medians, memory, timed, timed_python
@@ -70,8 +70,8 @@ def forest(inputs, results):
 
 
 def _forest(cells, n_labels, results):
-    from fluoroforest._blocks import map_blocks
-    from fluoroforest._learning.forest import Forest
+    from fluoroforest._cells.blocks import map_blocks
+    from fluoroforest._learning.forest_predict import Forest
 
     rows, codes = label_at_random(cells, n_labels), cells.obs["cell_type"].cat.codes.to_numpy()
     fitted = plain_forest().fit(cells.X[rows], codes[rows])

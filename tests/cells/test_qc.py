@@ -9,7 +9,7 @@ from cell_images import as_sdata, squares
 from scipy import sparse
 
 import fluoroforest as ff
-from fluoroforest._controls import mark_features
+from fluoroforest._cells.controls import mark_features
 
 FLAGS = {"a_1": "border", "a_8": "too small", "a_10": "no signal", "a_22": "too large", "a_36": "border"}
 

@@ -97,7 +97,7 @@ raise SystemExit(main("predict cells.h5ad --model model.npz -o out/typed.h5ad".s
 def test_chunks_that_a_thread_writes_after_the_interrupt_are_cleared_away(tmp_path):
     script = """
 import threading
-from fluoroforest._atomic import replacing
+from fluoroforest._utils.files import replacing
 with replacing("typed.zarr") as staged:
     threading.Timer(0.3, (staged / "chunk").mkdir, kwargs={"parents": True}).start()
     raise KeyboardInterrupt

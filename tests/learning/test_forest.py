@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fluoroforest._learning import linear
 from fluoroforest._learning.classifier import Method
-from fluoroforest._learning.forest import Forest
+from fluoroforest._learning.forest_predict import Forest
 
 
 @given(

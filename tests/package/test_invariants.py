@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fluoroforest as ff
-from fluoroforest._imaging import measure
+from fluoroforest._imaging.measure import measure
 
 TYPE_NAMES = [["CD4/CD8", "=1+1", "γδ T", 'say "B"', "a,b;c", "NK+", "<b>", "x"], ["0", "1", "2", "10"]]
 

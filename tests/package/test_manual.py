@@ -8,7 +8,7 @@ import pytest
 from public_api import PUBLIC, public
 
 import fluoroforest as ff
-from fluoroforest import _keys
+from fluoroforest._utils import keys as _keys
 
 ROOT = Path(__file__).parents[2]
 

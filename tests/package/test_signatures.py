@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 from public_api import PUBLIC, public
 
-from fluoroforest._docs import _SHARED
+from fluoroforest._utils.docs import _SHARED
 
 # Words whose default depends on the job. Any other name has one default in every function.
 OWN_DEFAULTS = {"by", "method", "model", "n", "path", "size"}

@@ -11,7 +11,9 @@ import pytest
 from public_api import public
 
 import fluoroforest as ff
-from fluoroforest import _journal, _normalization, _results
+from fluoroforest._cells import results
+from fluoroforest._classify import normalization
+from fluoroforest._labels import journal as _journal
 from fluoroforest._learning import model as model_file
 
 FOLDERS = sorted(Path(__file__).parent.glob("stored/[0-9]*"), key=lambda folder: int(folder.name))
@@ -56,8 +58,8 @@ def test_the_newest_files_have_the_formats_that_are_written_now():
     with np.load(FOLDERS[-1] / "model.npz") as arrays:
         assert json.loads(str(arrays["header"]))["version"] == model_file.FORMAT_VERSION
     assert json.loads((FOLDERS[-1] / "labels.jsonl").read_bytes().splitlines()[0])["version"] == _journal.FORMAT_VERSION
-    assert json.loads(uns["ff_normalize"]["header"])["version"] == _normalization.FORMAT_VERSION
-    assert uns["ff"]["version"] == _results.FORMAT_VERSION
+    assert json.loads(uns["ff_normalize"]["header"])["version"] == normalization.FORMAT_VERSION
+    assert uns["ff"]["version"] == results.FORMAT_VERSION
 
 
 @pytest.mark.parametrize("source", ["file", "uns"])

@@ -10,7 +10,7 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 import fluoroforest as ff
-from fluoroforest.pl._findings import percent
+from fluoroforest.pl._report.findings import percent
 
 TITLE = "</title><img src=x onerror=alert(1)> {{ 7 * 7 }} µ"
 

@@ -12,11 +12,11 @@ import websocket
 from viewer_support import actions, labels_of
 
 import fluoroforest as ff
-from fluoroforest._identity import describe
 from fluoroforest._imaging.slide import Slide
-from fluoroforest._journal import Journal
-from fluoroforest._viewer.display import _composite
-from fluoroforest._viewer.pixels import _from_pyramid
+from fluoroforest._labels.cell_identity import describe
+from fluoroforest._labels.journal import Journal
+from fluoroforest._viewer.display_defaults import _composite
+from fluoroforest._viewer.image_windows import _from_pyramid
 
 
 class Client:

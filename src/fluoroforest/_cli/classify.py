@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import fluoroforest as ff
 
-from .. import _keys
+from .._utils import keys
 from . import arguments, paths, reading, results
 from .messages import say
 
@@ -21,7 +21,7 @@ def run(args: Namespace) -> None:
     data = reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS))
     shared = reading.given(args, ["label_key", "table_key"])
     obs = reading.table_of(data, args).obs
-    if not args.labels and args.label_key == _keys.LABEL and _keys.LABEL not in obs:
+    if not args.labels and args.label_key == keys.LABEL and keys.LABEL not in obs:
         texts = ", ".join(map(str, obs.select_dtypes(exclude=["number", "bool"]).columns[:20])) or "none"
         raise ValueError(
             "There are no labels. Give --labels FILE, or name a column of INPUT with --label-key. "
@@ -47,9 +47,9 @@ def run(args: Namespace) -> None:
     options = "classifier balance min_confidence n_folds groupby markers layer library_key n_jobs".split()
     ff.tl.classify(data, rng=args.seed, **shared, **reading.given(args, options))
     table = reading.table_of(data, args)
-    if _keys.AUDIT in table.obs:
-        answers = table.obs.loc[table.obs[_keys.AUDIT].isin([True]), args.label_key].dropna()
-        if (answers != _keys.UNKNOWN).any():
+    if keys.AUDIT in table.obs:
+        answers = table.obs.loc[table.obs[keys.AUDIT].isin([True]), args.label_key].dropna()
+        if (answers != keys.UNKNOWN).any():
             ff.tl.audit(data, **shared)
 
     if args.model is not None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import fluoroforest as ff
 
-from .. import _keys
+from .._utils import keys
 from . import annotate, arguments, paths, reading, results
 from .messages import say
 
@@ -60,13 +60,13 @@ def run(args: Namespace) -> None:
     reading.flag_cells(sdata, session)
     reading.normalize(sdata, session)
     table = reading.table_of(sdata, session)
-    table.obs[_keys.GIVEN_TYPE] = truth
+    table.obs[keys.GIVEN_TYPE] = truth
     say(f"Labelling {_ROUNDS} rounds of {_CELLS_PER_ROUND} cells and an audit of {_AUDIT_CELLS}, by their true types")
     for _ in range(_ROUNDS):
         ff.tl.sample(sdata, _CELLS_PER_ROUND)
-        ff.pp.add_labels(sdata, truth[table.obs[_keys.ROUND] == table.obs[_keys.ROUND].max()])
+        ff.pp.add_labels(sdata, truth[table.obs[keys.ROUND] == table.obs[keys.ROUND].max()])
     ff.tl.sample(sdata, _AUDIT_CELLS, strategy="audit")
-    ff.pp.add_labels(sdata, truth[table.obs[_keys.AUDIT]])
+    ff.pp.add_labels(sdata, truth[table.obs[keys.AUDIT]])
     say("Training, cross-validating and typing")
     ff.tl.classify(sdata, n_jobs=args.n_jobs)
     ff.tl.audit(sdata)
@@ -74,7 +74,7 @@ def run(args: Namespace) -> None:
     say("Writing the results")
     _save(sdata, folder)
     results.print_summary(table)
-    right = table.obs[_keys.predicted()].astype(str) == table.obs[_keys.GIVEN_TYPE].astype(str)
+    right = table.obs[keys.predicted()].astype(str) == table.obs[keys.GIVEN_TYPE].astype(str)
     print(f"True accuracy:     {right.mean():.1%}, which only a simulation can know.")
     print(f"\nOpen {folder / 'report.html'}. Beside it are typed.h5ad, model.npz and the figures.")
     print("To label the cells yourself: fluoroforest demo --annotate")
@@ -93,7 +93,7 @@ def _simulate(folder: Path, n_cells: int) -> pd.Series:
             tifffile.imwrite(path, image.to_numpy(), photometric="minisblack", metadata=metadata)
         with _staged(folder / "masks" / f"{name}.tif") as path:
             tifffile.imwrite(path, tissue[f"{name}_cells"].to_numpy(), compression="zlib")
-    return tissue["table"].obs[_keys.GIVEN_TYPE]
+    return tissue["table"].obs[keys.GIVEN_TYPE]
 
 
 def _save(sdata: SpatialData, folder: Path) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import fluoroforest as ff
 
-from .. import _keys
+from .._utils import keys
 from . import arguments
 from .messages import say
 from .paths import input_kind
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from spatialdata import SpatialData
 
-    from .._data import Data
+    from .._cells.table import Data
 
 _PANEL_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet")
 
@@ -60,7 +60,7 @@ def table_of(data: Any, args: Namespace) -> AnnData:
 
 def flag_cells(data: Data, args: Namespace) -> None:
     """Check the cells' quality, unless that has been done."""
-    if _keys.QC not in table_of(data, args).obs:
+    if keys.QC not in table_of(data, args).obs:
         ff.pp.qc(data, **given(args, ["layer", "library_key", "table_key"]))
 
 
@@ -68,7 +68,7 @@ def normalize(data: Data, args: Namespace) -> None:
     """Normalise, unless that has been done or the user named the values to use."""
     if args.layer is not None and args.batch_key is not None:
         raise ValueError("--layer is used as it is, so --batch-key would do nothing. Leave one of them out.")
-    if args.layer is None and (_keys.NORMALIZE not in table_of(data, args).uns or args.batch_key is not None):
+    if args.layer is None and (keys.NORMALIZE not in table_of(data, args).uns or args.batch_key is not None):
         say("Normalising")
         ff.pp.normalize(data, **given(args, ["library_key", "batch_key", "n_jobs", "table_key"]))
 
@@ -117,20 +117,16 @@ def _joined(tables: Mapping[Path, AnnData]) -> AnnData:
     if len(set(prefixes)) < len(prefixes):
         raise ValueError(f"Several inputs have the same name and folder name: {', '.join(prefixes)}. Rename them.")
     parts = dict(zip(prefixes, tables.values(), strict=True))
-    all_have_raw = all(_keys.RAW in table.layers for table in parts.values())
+    all_have_raw = all(keys.RAW in table.layers for table in parts.values())
     for prefix, table in parts.items():
-        if _keys.SAMPLE not in table.obs:
-            table.obs[_keys.SAMPLE] = prefix
-        if _keys.RAW in table.layers and not all_have_raw:
+        if keys.SAMPLE not in table.obs:
+            table.obs[keys.SAMPLE] = prefix
+        if keys.RAW in table.layers and not all_have_raw:
             table.X = None
-            table.X = table.layers.pop(_keys.RAW)
-    if (
-        pd.concat([table.obs[_keys.SAMPLE].drop_duplicates().astype(str) for table in parts.values()])
-        .duplicated()
-        .any()
-    ):
+            table.X = table.layers.pop(keys.RAW)
+    if pd.concat([table.obs[keys.SAMPLE].drop_duplicates().astype(str) for table in parts.values()]).duplicated().any():
         for prefix, table in parts.items():
-            table.obs[_keys.SAMPLE] = f"{prefix}_" + table.obs[_keys.SAMPLE].astype(str)
+            table.obs[keys.SAMPLE] = f"{prefix}_" + table.obs[keys.SAMPLE].astype(str)
     if first.obs_names.append([table.obs_names for table in list(parts.values())[1:]]).has_duplicates:
         for prefix, table in parts.items():
             table.obs_names = f"{prefix}_" + table.obs_names

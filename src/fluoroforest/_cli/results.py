@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import fluoroforest as ff
 
-from .. import _keys
+from .._utils import keys
 from .messages import say
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from .._data import Data
+    from .._cells.table import Data
 
 
 def save(data: Data, args: Namespace) -> None:
@@ -38,21 +38,21 @@ def draw_without_windows() -> None:
 
 def print_summary(table: AnnData) -> None:
     """Print a row for each type, then the figures of accuracy, each under its own name."""
-    stored, shares = table.uns[_keys.DEFAULT], ff.get.abundances(table)
-    rows = table.obs[_keys.cell_type()].value_counts().rename("cells").rename(index=str).to_frame()
+    stored, shares = table.uns[keys.DEFAULT], ff.get.abundances(table)
+    rows = table.obs[keys.cell_type()].value_counts().rename("cells").rename(index=str).to_frame()
     rows["share"] = shares["called"].map("{:.1%}".format)
-    if _keys.CV in stored:
+    if keys.CV in stored:
         scores = ff.get.cv_metrics(table)
         rows["labels"] = scores["support"].map("{:.0f}".format)
         rows = rows.join(scores[["precision", "recall", "f1"]].map("{:.2f}".format).rename(columns={"f1": "F1"}))
     print(rows.rename_axis(None).to_string(na_rep="-"), end="\n\n")
-    if _keys.CV in stored:
+    if keys.CV in stored:
         accuracy = "{accuracy:.1%} +/- {accuracy_sd:.1%} in {n_folds} folds".format(**scores.attrs)
         print(f"Cross-validation:  {accuracy}. Like the scores above, it describes only the labelled cells.")
-    expected = stored[_keys.EXPECTED_ACCURACY]
+    expected = stored[keys.EXPECTED_ACCURACY]
     print(f"Expected accuracy: {expected:.1%}. This is the model's own estimate for all cells, not a measurement.")
     if shares.attrs["audited"]:
-        audit = stored[_keys.AUDIT_RESULT]
+        audit = stored[keys.AUDIT_RESULT]
         accuracy = "{accuracy:.1%} ({level:.0%} interval {accuracy_low:.1%} to {accuracy_high:.1%})".format(**audit)
         print(f"Audited accuracy:  {accuracy}, measured on {audit['n_labelled']:,} random cells.")
     else:

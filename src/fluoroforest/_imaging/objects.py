@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from .._parallel import thread_map
+from .._utils.parallel import thread_map
 from .lazy import Window, windows
 from .polygons import PolygonMask
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from .._messages import progress
-from .._parallel import kernel, thread_map
+from .._utils.messages import progress
+from .._utils.parallel import kernel, thread_map
 from .objects import find_objects
 from .polygons import PolygonMask
 

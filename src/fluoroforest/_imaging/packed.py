@@ -6,7 +6,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
-from .._parallel import thread_map
+from .._utils.parallel import thread_map
 from .lazy import LazyArray
 
 _TILE = 512

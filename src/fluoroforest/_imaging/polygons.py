@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from .._parallel import kernel
+from .._utils.parallel import kernel
 from .lazy import LazyArray
 
 

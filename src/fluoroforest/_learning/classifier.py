@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._messages import check_choice
+from .._utils.messages import check_choice
 from .balancing import BALANCERS, median_type_size, repeat_rare
-from .forest import Forest
-from .growing import grow_forest
+from .forest_fit import grow_forest
+from .forest_predict import Forest
 from .linear import fit_discriminant, fit_logistic, linear_votes, marker_strength
 
 ClassifierName = Literal["guided_forest", "random_forest", "balanced_forest"]

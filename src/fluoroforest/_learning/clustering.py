@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import NearestNeighbors
 
-from .choosing import cluster_centres
-from .novelty import nearest
+from .drift import nearest
+from .selection import cluster_centres
 
 Assign = Callable[[np.ndarray], np.ndarray]
 """Gives the cluster of each of some points."""

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._atomic import replacing
-from .._messages import listed
-from . import archive
+from .._utils.files import replacing
+from .._utils.messages import listed
+from . import serialize
 from .calibration import sharpen
 from .classifier import Classifier
 from .scaling import Recipe
@@ -95,13 +95,13 @@ class Model:
 
 def to_stored(model: Model) -> dict[str, Any]:
     """The model as arrays and JSON."""
-    return archive.flatten(model, FORMAT_VERSION)
+    return serialize.flatten(model, FORMAT_VERSION)
 
 
 def from_stored(stored: Mapping[str, Any], where: str) -> Model:
     """The model that `to_stored` took apart, checked. `where` names it in errors."""
     try:
-        model = archive.restore(Model, stored, FORMAT_VERSION)
+        model = serialize.restore(Model, stored, FORMAT_VERSION)
         model.classifier.forest.check(len(model.markers), len(model.cell_types))
         trial, _ = probabilities(model, model.recipe.apply(np.ones((1, len(model.markers)))))
         if not np.isfinite(trial).all():

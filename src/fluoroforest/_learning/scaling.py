@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .staining import Reference
+from .batch_alignment import Reference
 
 Transform = Literal["asinh", "log1p", "none"]
 

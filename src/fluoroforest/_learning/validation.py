@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._messages import progress
-from .._parallel import thread_map
+from .._utils.messages import progress
+from .._utils.parallel import thread_map
 from .classifier import Method
 
 N_FOLDS = 5

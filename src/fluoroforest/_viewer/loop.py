@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable
 
-from .._messages import log
+from .._utils.messages import log
 
 _SHORTEST_REST = 1.0
 

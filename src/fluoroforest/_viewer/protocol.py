@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import log
-from .cards import cards, points
-from .display import COLORS, default_display
-from .pixels import Pixels
+from .._utils.messages import log
+from .display_defaults import COLORS, default_display
+from .image_windows import Pixels
+from .payloads import cards, points
 from .session import Session
 
 Send = Callable[..., None]

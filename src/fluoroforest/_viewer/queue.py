@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .learner import Moment
+from .background import Moment
 
 MODES = ("useful", "suspects", "audit")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from aiohttp import WSMsgType, web
 
-from . import frontend
+from . import assets
 from .protocol import Protocol
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
@@ -88,7 +88,7 @@ class Server:
             "connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
         )
         headers = {"Content-Security-Policy": policy, "Referrer-Policy": "no-referrer", "Cache-Control": "no-store"}
-        return web.Response(text=frontend.page(nonce), content_type="text/html", headers=headers)
+        return web.Response(text=assets.page(nonce), content_type="text/html", headers=headers)
 
     async def _socket(self, request: web.Request) -> web.WebSocketResponse:
         self._check(request)

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import shapely
 
-from .. import _keys, _obs
-from .._messages import check_choice
-from . import marks
-from .book import Book
-from .cards import cards, examples
-from .learner import Fit, Learner, Moment
+from .._cells import obs
+from .._labels import marks
+from .._labels.editor import Book
+from .._utils import keys
+from .._utils.messages import check_choice
+from .background import Fit, Learner, Moment
 from .loop import Loop
+from .payloads import cards, examples
 from .queue import MODES, Queue
-from .tissue import Tissue
+from .samples import Tissue
 
 _FIRST_ROUND = 50
 _LATER_ROUNDS = 12
@@ -43,12 +44,10 @@ class Session:
         """The table's labels and flags, which the notebook too may have changed."""
         with self.lock:
             labels, table = self.book.labels(), self.book.table
-            audit, rounds = _obs.flag(table, _keys.AUDIT), _obs.rounds(table)
-            self.queue.add_sampled(
-                np.flatnonzero((_obs.flag(table, _keys.SAMPLED) | audit) & (labels.codes < 0)), rounds
-            )
+            audit, rounds = obs.flag(table, keys.AUDIT), obs.rounds(table)
+            self.queue.add_sampled(np.flatnonzero((obs.flag(table, keys.SAMPLED) | audit) & (labels.codes < 0)), rounds)
             types, renamed = list(self.book.types.names), dict(self.book.journal.contents.renamed)
-            return Moment(labels, audit, _obs.excluded(table), _obs.failed_qc(table), types, renamed)
+            return Moment(labels, audit, obs.excluded(table), obs.failed_qc(table), types, renamed)
 
     def state(self) -> dict[str, Any]:
         """All that the page shows and that can change."""
@@ -68,9 +67,9 @@ class Session:
                     {"name": name, "color": colors[name], "count": counts.get(name, 0)} for name in now.cell_types
                 ],
                 "unknown": {
-                    "name": _keys.UNKNOWN,
-                    "color": colors[_keys.UNKNOWN],
-                    "count": counts.get(_keys.UNKNOWN, 0),
+                    "name": keys.UNKNOWN,
+                    "color": colors[keys.UNKNOWN],
+                    "count": counts.get(keys.UNKNOWN, 0),
                 },
                 "labelled": len(labelled),
                 "excluded": int(now.excluded.sum()),
@@ -110,7 +109,7 @@ class Session:
         self, rows: list[int], types: list[str | None], was: list[str | None], suggested: list[str | None], via: str
     ) -> None:
         """Label cells. `was` and `suggested` are what the page showed of each."""
-        found, audit = self.rows(rows), _obs.flag(self.book.table, _keys.AUDIT)
+        found, audit = self.rows(rows), obs.flag(self.book.table, keys.AUDIT)
         if not len(rows) == len(set(rows)) == len(types) == len(was) == len(suggested):
             raise ValueError("Each cell needs exactly one type.")
         if any(audit[row] and shown is not None for row, shown in zip(rows, suggested, strict=True)):
@@ -153,7 +152,7 @@ class Session:
 
     def draw_audit(self, n: int) -> None:
         """Draw cells for a blind audit, and offer them."""
-        self.book.add_audit(self.learner.draw_audit(self.now(), _obs.flag(self.book.table, _keys.SAMPLED), n))
+        self.book.add_audit(self.learner.draw_audit(self.now(), obs.flag(self.book.table, keys.SAMPLED), n))
         self.set_mode("audit")
 
     def exclude(self, place: int, polygon: list[list[float]] | None, excluded: bool) -> int:

@@ -5,15 +5,15 @@ from typing import Any
 
 import anywidget
 
-from . import frontend
+from . import assets
 from .protocol import Protocol
 
 
 class Widget(anywidget.AnyWidget):
     """It has no synchronised state, so nothing of the data is saved in the notebook."""
 
-    _esm = frontend.script()
-    _css = frontend.style()
+    _esm = assets.script()
+    _css = assets.style()
 
     def __init__(self, protocol: Protocol) -> None:
         super().__init__()

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys
-from .._controls import is_control
-from .._docs import shared_arguments
+from .._cells.controls import is_control
+from .._utils import keys
+from .._utils.docs import shared_arguments
 from ._architecture import Core, grow_cores
 from ._biology import MEMBRANE, NUCLEUS, TYPES, Panel, express, make_panel, stain
 
@@ -54,18 +54,18 @@ def cells(
     sample = pd.Categorical.from_codes(np.repeat(np.arange(n_samples), sizes), [core.name for core in cores])
     obs = pd.DataFrame(
         {
-            _keys.IMAGE: sample,
-            _keys.CELL_ID: np.concatenate([np.arange(1, size + 1) for size in sizes]),
-            _keys.SAMPLE: sample.copy(),
-            _keys.AREA: np.concatenate([np.round(18 * core.radius) for core in cores]),
-            _keys.SPATIAL_UNIT: pd.Categorical.from_codes(np.zeros(n_cells, dtype=np.int8), [_keys.PIXELS]),
-            _keys.GIVEN_TYPE: type_names(np.concatenate([core.types for core in cores])),
+            keys.IMAGE: sample,
+            keys.CELL_ID: np.concatenate([np.arange(1, size + 1) for size in sizes]),
+            keys.SAMPLE: sample.copy(),
+            keys.AREA: np.concatenate([np.round(18 * core.radius) for core in cores]),
+            keys.SPATIAL_UNIT: pd.Categorical.from_codes(np.zeros(n_cells, dtype=np.int8), [keys.PIXELS]),
+            keys.GIVEN_TYPE: type_names(np.concatenate([core.types for core in cores])),
         },
         index=[f"{core.name}_{i + 1}" for core in cores for i in range(len(core.types))],
     )
-    var = pd.DataFrame({_keys.FEATURE: [not is_control(name) for name in panel.names]}, index=panel.names)
+    var = pd.DataFrame({keys.FEATURE: [not is_control(name) for name in panel.names]}, index=panel.names)
     positions = np.concatenate([np.column_stack([core.x, core.y]) for core in cores])
-    return AnnData(values, obs=obs, var=var, obsm={_keys.SPATIAL: positions})
+    return AnnData(values, obs=obs, var=var, obsm={keys.SPATIAL: positions})
 
 
 def type_names(types: np.ndarray) -> pd.Categorical:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from .._parallel import kernel, thread_map
+from .._utils.parallel import kernel, thread_map
 from ._architecture import Core
 from ._biology import TYPES, Panel, express, stain
 

@@ -3,12 +3,12 @@
 import numpy as np
 from spatialdata import SpatialData
 
-from .. import _keys
-from .._controls import is_control
-from .._docs import shared_arguments
+from .._cells.controls import is_control
 from .._imaging.slide import Slide
-from .._measuring import measure_slides
-from .._slides import attach_table, build_spatialdata
+from .._tissue.locate import attach_table, build_spatialdata
+from .._tissue.quantify import measure_slides
+from .._utils import keys
+from .._utils.docs import shared_arguments
 from ._architecture import PIXEL_SIZE, grow_cores
 from ._biology import make_panel
 from ._cells import type_names
@@ -54,8 +54,8 @@ def tissue(
         slides.append(Slide(core.name, panel.names, [image], mask, nuclei, PIXEL_SIZE))
         types.append(core.types)
     table = measure_slides(slides, max_area=np.inf)
-    table.var[_keys.FEATURE] = [not is_control(name) for name in panel.names]
-    table.obs[_keys.GIVEN_TYPE] = type_names(np.concatenate(types))
+    table.var[keys.FEATURE] = [not is_control(name) for name in panel.names]
+    table.obs[keys.GIVEN_TYPE] = type_names(np.concatenate(types))
     sdata = build_spatialdata(slides)
     attach_table(sdata, table)
     return sdata

@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys, _obs, _results
-from .._census import Cells, called_counts
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from .._learning import auditing
-from .._messages import warn
+from .._cells import obs, results
+from .._cells.table import Data, get_table
+from .._classify.audit import Cells, called_counts
+from .._learning import audit_intervals
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import warn
 
 
 @shared_arguments
 def abundances(
-    data: Data, *, groupby: str | None = None, key: str = _keys.DEFAULT, table_key: str | None = None
+    data: Data, *, groupby: str | None = None, key: str = keys.DEFAULT, table_key: str | None = None
 ) -> pd.DataFrame:
     """The share of each type: as called and, after :func:`fluoroforest.tl.audit`, corrected for the model's errors.
 
@@ -46,24 +47,24 @@ def abundances(
     >>> by_sample = ff.get.abundances(cells, groupby="sample")["called"].unstack()
     """
     table = get_table(data, table_key)
-    calls = _results.calls(table, key)
-    groups = None if groupby is None else _obs.groups(table, groupby, "groupby")
+    calls = results.calls(table, key)
+    groups = None if groupby is None else obs.groups(table, groupby, "groupby")
     counts = called_counts(table, calls, groups)
     group_names = pd.Index([""] if groups is None else groups.categories, name=groupby)
     sizes = np.maximum(counts.sum(axis=1, keepdims=True), 1)
     columns = {"called": pd.DataFrame(counts / sizes, group_names, calls.categories)}
-    types = [name for name in calls.categories if name != _keys.UNKNOWN]
+    types = [name for name in calls.categories if name != keys.UNKNOWN]
 
     if audit := _audit_of(table, key, by_group=groups is not None):
         audited, shares = list(map(str, audit["cell_types"])), audit["abundances"]
         if groups is not None:
             cells = Cells(table, audit["label_key"], key)
-            found = auditing.abundances(cells.census(groups))
+            found = audit_intervals.abundances(cells.census(groups))
             audited, shares = cells.types, {name: count / sizes for name, count in found._asdict().items()}
         types = list(dict.fromkeys(types + audited))
         columns |= {name: pd.DataFrame(np.atleast_2d(share), group_names, audited) for name, share in shares.items()}
-    if _keys.UNKNOWN in calls.categories and columns["called"][_keys.UNKNOWN].any():
-        types.append(_keys.UNKNOWN)
+    if keys.UNKNOWN in calls.categories and columns["called"][keys.UNKNOWN].any():
+        types.append(keys.UNKNOWN)
 
     index = pd.MultiIndex.from_product([group_names[counts.any(axis=1)], types], names=[groupby, "cell_type"])
     frame = pd.DataFrame({name: wide.stack().reindex(index) for name, wide in columns.items()})
@@ -74,12 +75,12 @@ def abundances(
 
 
 def _audit_of(table: AnnData, key: str, by_group: bool) -> Mapping[str, Any] | None:
-    if _keys.AUDIT_RESULT not in _results.record(table, key):
+    if keys.AUDIT_RESULT not in results.record(table, key):
         return None
-    audited, present = _results.record(table, key)[_keys.AUDIT_RESULT]["n_cells"], (~_obs.excluded(table)).sum()
+    audited, present = results.record(table, key)[keys.AUDIT_RESULT]["n_cells"], (~obs.excluded(table)).sum()
     if audited != present:
         warn(f"The audit was of {audited:,} cells, but there are now {present:,}. Run ff.tl.audit again for estimates.")
         return None
-    audit = _results.load(table, _keys.AUDIT_RESULT, key)
+    audit = results.load(table, keys.AUDIT_RESULT, key)
     # Figures by group are read off the labels, which must still be those that were audited.
-    return None if by_group and _results.is_stale(table, _keys.AUDIT_RESULT, key) else audit
+    return None if by_group and results.is_stale(table, keys.AUDIT_RESULT, key) else audit

@@ -2,15 +2,15 @@ from __future__ import annotations
 
 import pandas as pd
 
-from .. import _keys
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from .._scores import Scores, load_scores
+from .._cells.table import Data, get_table
+from .._classify.scores import Scores, load_scores
+from .._utils import keys
+from .._utils.docs import shared_arguments
 
 
 @shared_arguments
 def confusion(
-    data: Data, *, scores: Scores = "cv", key: str = _keys.DEFAULT, table_key: str | None = None
+    data: Data, *, scores: Scores = "cv", key: str = keys.DEFAULT, table_key: str | None = None
 ) -> pd.DataFrame:
     """How often each label was called as each type.
 

@@ -9,15 +9,16 @@ import xarray as xr
 import zarr
 from anndata import AnnData
 
-from .. import _keys, _obs
-from .._atomic import replacing
-from .._data import Data, get_table
-from .._docs import shared_arguments
+from .._cells import obs
+from .._cells.table import Data, get_table
 from .._imaging.crops import cut, neighbourhoods
 from .._imaging.slide import Slide
-from .._messages import listed, progress
-from .._parallel import thread_map
-from .._slides import locate_cells, open_slides
+from .._tissue.locate import locate_cells, open_slides
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.files import replacing
+from .._utils.messages import listed, progress
+from .._utils.parallel import thread_map
 
 _MAX_IN_MEMORY = 8 << 30
 _BATCH_BYTES, _CHUNK_BYTES = 128 << 20, 4 << 20
@@ -32,7 +33,7 @@ def crops(
     *,
     size: int = 64,
     markers: str | Sequence[str] | None = None,
-    label_key: str = _keys.LABEL,
+    label_key: str = keys.LABEL,
     path: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
     table_key: str | None = None,
@@ -75,7 +76,7 @@ def crops(
     if not slides:
         raise ValueError("This table has no images. Join it to them with ff.io.read_images(images, table=adata).")
     rows = _rows(table, cells)
-    labels = _obs.labels(table, label_key)[rows]
+    labels = obs.labels(table, label_key)[rows]
     places = locate_cells(data, table_key, slides).iloc[rows]
     if (lost := places.isna().any(axis=1)).any():
         raise ValueError(f"Some cells have no place in any image: {listed(places.index[lost], 5)}. Leave them out.")
@@ -119,7 +120,7 @@ def _rows(table: AnnData, cells: Any | None) -> np.ndarray:
     if chosen.dtype.kind in "iu":
         rows = np.where((chosen >= 0) & (chosen < table.n_obs), chosen.astype(np.int64), -1)
     else:
-        _obs.check_unique_cells(table)
+        obs.check_unique_cells(table)
         rows = table.obs_names.get_indexer(chosen)
     if (rows < 0).any():
         raise ValueError(f"These cells are not in the table: {listed(chosen[rows < 0], 5)}. Give obs_names or rows.")

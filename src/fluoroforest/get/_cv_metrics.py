@@ -2,16 +2,16 @@ from __future__ import annotations
 
 import pandas as pd
 
-from .. import _keys
-from .._data import Data, get_table
-from .._docs import shared_arguments
+from .._cells.table import Data, get_table
+from .._classify.scores import Scores, load_scores
 from .._learning.validation import type_scores
-from .._scores import Scores, load_scores
+from .._utils import keys
+from .._utils.docs import shared_arguments
 
 
 @shared_arguments
 def cv_metrics(
-    data: Data, *, scores: Scores = "cv", key: str = _keys.DEFAULT, table_key: str | None = None
+    data: Data, *, scores: Scores = "cv", key: str = keys.DEFAULT, table_key: str | None = None
 ) -> pd.DataFrame:
     """Precision, recall and F1 of each type, on the labelled cells.
 

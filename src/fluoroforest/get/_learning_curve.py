@@ -4,15 +4,16 @@ from typing import Literal
 
 import pandas as pd
 
-from .. import _keys, _results
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from .._messages import check_choice
+from .._cells import results
+from .._cells.table import Data, get_table
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import check_choice
 
 
 @shared_arguments
 def learning_curve(
-    data: Data, *, by: Literal["labels", "type"] = "labels", key: str = _keys.DEFAULT, table_key: str | None = None
+    data: Data, *, by: Literal["labels", "type"] = "labels", key: str = keys.DEFAULT, table_key: str | None = None
 ) -> pd.DataFrame:
     """The results of :func:`fluoroforest.tl.learning_curve`.
 
@@ -40,7 +41,7 @@ def learning_curve(
     >>> wanted = ff.get.learning_curve(adata, by="type").query("label_more").index
     """
     check_choice("by", by, ["labels", "type"])
-    stored = _results.load(get_table(data, table_key), _keys.LEARNING_CURVE, key)
+    stored = results.load(get_table(data, table_key), keys.LEARNING_CURVE, key)
     if by == "labels":
         frame = pd.DataFrame(stored["scores"]).set_index("n_labels")
         frame = frame[["accuracy", "accuracy_sd", "macro_f1", "macro_f1_sd"]]

@@ -1,13 +1,14 @@
 from __future__ import annotations
 
-from .. import _keys, _results
-from .._data import Data, get_table
-from .._docs import shared_arguments
+from .._cells import results
+from .._cells.table import Data, get_table
 from .._learning.model import Model, from_stored
+from .._utils import keys
+from .._utils.docs import shared_arguments
 
 
 @shared_arguments
-def model(data: Data, *, key: str = _keys.DEFAULT, table_key: str | None = None) -> Model:
+def model(data: Data, *, key: str = keys.DEFAULT, table_key: str | None = None) -> Model:
     """The model that made the stored calls.
 
     Parameters
@@ -23,4 +24,4 @@ def model(data: Data, *, key: str = _keys.DEFAULT, table_key: str | None = None)
     >>> ff.tl.classify(adata, label_key="cell_type")
     >>> ff.get.model(adata).save("model.npz")
     """
-    return from_stored(_results.load(get_table(data, table_key), _keys.MODEL, key), f"uns[{key!r}]")
+    return from_stored(results.load(get_table(data, table_key), keys.MODEL, key), f"uns[{key!r}]")

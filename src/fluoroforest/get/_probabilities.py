@@ -2,14 +2,15 @@ from __future__ import annotations
 
 import pandas as pd
 
-from .. import _keys, _results
-from .._calls import stored_model
-from .._data import Data, get_table
-from .._docs import shared_arguments
+from .._cells import results
+from .._cells.table import Data, get_table
+from .._classify.predict import stored_model
+from .._utils import keys
+from .._utils.docs import shared_arguments
 
 
 @shared_arguments
-def probabilities(data: Data, *, key: str = _keys.DEFAULT, table_key: str | None = None) -> pd.DataFrame:
+def probabilities(data: Data, *, key: str = keys.DEFAULT, table_key: str | None = None) -> pd.DataFrame:
     """The calibrated probability of every type for every cell.
 
     Parameters
@@ -30,10 +31,10 @@ def probabilities(data: Data, *, key: str = _keys.DEFAULT, table_key: str | None
     >>> expected_counts = ff.get.probabilities(adata).sum()
     """
     table = get_table(data, table_key)
-    called, model = _results.calls(table, key), stored_model(table, key)
+    called, model = results.calls(table, key), stored_model(table, key)
     # `concat` drops uns and with it the model, but the calls still spell out the names.
     names = called.categories if model is None else model.cell_types
-    prefix = _keys.probability("", key)
-    spelled = {_keys.probability(name, key): name for name in names}
+    prefix = keys.probability("", key)
+    spelled = {keys.probability(name, key): name for name in names}
     columns = [column for column in table.obs if str(column).startswith(prefix)]
     return table.obs[columns].set_axis([spelled.get(column, column.removeprefix(prefix)) for column in columns], axis=1)

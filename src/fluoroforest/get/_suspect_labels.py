@@ -3,15 +3,16 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from .. import _keys, _obs
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from .._scores import load_scores
+from .._cells import obs
+from .._cells.table import Data, get_table
+from .._classify.scores import load_scores
+from .._utils import keys
+from .._utils.docs import shared_arguments
 
 
 @shared_arguments
 def suspect_labels(
-    data: Data, n: int | None = 30, *, key: str = _keys.DEFAULT, table_key: str | None = None
+    data: Data, n: int | None = 30, *, key: str = keys.DEFAULT, table_key: str | None = None
 ) -> pd.DataFrame:
     """The labels most worth a second look: those that a model fitted without them contradicts most firmly.
 
@@ -38,7 +39,7 @@ def suspect_labels(
     if n is not None and (not isinstance(n, int | np.integer) or n < 0):
         raise ValueError(f"n={n!r} is not a number of cells. Give a whole number, or None for all.")
     table = get_table(data, table_key)
-    _obs.check_unique_cells(table)
+    obs.check_unique_cells(table)
     found = load_scores(table, "cv", key)
     names, suspects = np.asarray(found["cell_types"], dtype=object), found["suspects"]
     frame = pd.DataFrame(

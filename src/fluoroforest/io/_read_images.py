@@ -7,19 +7,20 @@ import numpy as np
 from anndata import AnnData
 from spatialdata import SpatialData, read_zarr
 
-from .. import _elements, _slides
-from .._imaging.image_file import ImageFile
+from .._formats.h5ad import portable
+from .._formats.images.attach_masks import add_masks
+from .._formats.images.discover import as_path, find_images, find_masks
+from .._formats.images.image_file import ImageFile
+from .._formats.images.ome_zarr import is_spatialdata_store
+from .._formats.panel import ChannelNames, name_channels, spelled_like
 from .._imaging.lazy import Channels
-from .._imaging.ome_zarr import is_spatialdata_store
 from .._imaging.slide import Slide
-from .._messages import listed, log
-from ._image_sources import as_path, find_images, find_masks
-from ._join_table import join_table
-from ._mask_sources import add_masks
-from ._panel import ChannelNames, name_channels, spelled_like
-from ._portable import portable
+from .._tissue import elements as _elements
+from .._tissue import locate
+from .._tissue.from_spatialdata import names_elements, take_apart
+from .._tissue.join_table import join_table
+from .._utils.messages import listed, log
 from ._read_table import read_table
-from ._spatialdata_sources import names_elements, take_apart
 
 
 def read_images(
@@ -107,7 +108,7 @@ def read_images(
     first = next(iter(slides.values()))
     log.info("Opened %s with channels %s.", listed(slides, 4), listed(first.channels, 8))
     if table is not None:
-        _slides.attach_table(sdata, join_table(table, slides))
+        locate.attach_table(sdata, join_table(table, slides))
     return sdata
 
 

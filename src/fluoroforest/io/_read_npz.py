@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .. import _keys, _slides
-from .._controls import mark_features
-from .._docs import shared_arguments
-from .._imaging.batches import NUCLEUS, WHOLE_CELL, full_shapes
-from .._imaging.npz import Member, NpzArray
+from .._cells.controls import mark_features
+from .._formats.npz.arrays import Member, NpzArray
+from .._formats.npz.batches import NUCLEUS, WHOLE_CELL, full_shapes
+from .._formats.npz.meta import Meta, is_type, read_cell_types
+from .._formats.text import existing
 from .._imaging.slide import Slide
-from .._measuring import measure_slides
-from .._messages import listed, log, warn
-from .._text import existing
-from ._npz_meta import Meta, is_type, read_cell_types
+from .._tissue import locate
+from .._tissue.quantify import measure_slides
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import listed, log, warn
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -82,16 +83,16 @@ def read_npz(
     mark_features(table)
     codes = {name: code for code, name in reversed(names.types.items()) if is_type(name)}
     if any(types.values()):
-        cells = zip(table.obs[_keys.IMAGE], table.obs[_keys.CELL_ID], strict=True)
+        cells = zip(table.obs[keys.IMAGE], table.obs[keys.CELL_ID], strict=True)
         given = pd.Categorical([types[image].get(cell) for image, cell in cells])
         if not names.types:
             codes = {name: int(name) for name in given.categories if name.isdecimal()}
-        table.obs[_keys.GIVEN_TYPE] = given
-        log.info(f"{given.notna().sum():,} of {table.n_obs:,} cells have a type in obs[{_keys.GIVEN_TYPE!r}].")
-    recipe = json.loads(table.uns[_keys.QUANTIFY])
-    table.uns[_keys.QUANTIFY] = json.dumps(recipe | {_keys.TYPE_CODES: codes})
-    sdata = _slides.build_spatialdata(slides)
-    _slides.attach_table(sdata, table)
+        table.obs[keys.GIVEN_TYPE] = given
+        log.info(f"{given.notna().sum():,} of {table.n_obs:,} cells have a type in obs[{keys.GIVEN_TYPE!r}].")
+    recipe = json.loads(table.uns[keys.QUANTIFY])
+    table.uns[keys.QUANTIFY] = json.dumps(recipe | {keys.TYPE_CODES: codes})
+    sdata = locate.build_spatialdata(slides)
+    locate.attach_table(sdata, table)
     return sdata
 
 

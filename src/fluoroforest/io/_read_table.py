@@ -5,15 +5,15 @@ from pathlib import Path
 import anndata
 from anndata import AnnData
 
-from .. import _slides
-from .._controls import mark_features
-from .._messages import check_choice
-from .._tables import formats
-from .._tables.assembly import assemble
-from .._tables.folders import table_files
-from .._tables.layout import Request
-from .._tables.parts import read_part
-from ._lazy import read_lazily
+from .._cells.controls import mark_features
+from .._formats.lazy_h5ad import read_lazily
+from .._formats.tables import vendors
+from .._formats.tables.column_roles import Request
+from .._formats.tables.concat import assemble
+from .._formats.tables.discover import table_files
+from .._formats.tables.read_file import read_part
+from .._tissue import locate
+from .._utils.messages import check_choice
 
 
 def read_table(
@@ -73,8 +73,8 @@ def read_table(
         check_choice("columns", role, ("id", "x", "y", "image", "sample", "area"))
     request = Request(
         markers=[markers] if isinstance(markers, str) else None if markers is None else list(markers),
-        compartments=_standard("compartment", compartment, formats.COMPARTMENTS),
-        statistics=_standard("statistic", statistic, formats.STATISTICS),
+        compartments=_standard("compartment", compartment, vendors.COMPARTMENTS),
+        statistics=_standard("statistic", statistic, vendors.STATISTICS),
         columns=columns or {},
     )
     table = assemble([read_part(file, request, shapes) for file, shapes in table_files(path)])
@@ -91,12 +91,12 @@ def _read_saved(path: Path, lazy: bool) -> AnnData:
         table = (read_lazily if lazy else anndata.read_zarr if path.is_dir() else anndata.read_h5ad)(path)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged, or is not a saved AnnData: {error}") from error
-    _slides.relink(table, path)
+    locate.relink(table, path)
     return table
 
 
 def _standard(argument: str, given: str | Sequence[str] | None, spellings: dict[str, str]) -> list[str]:
-    names = [formats.standard(word, spellings) or word for word in ([given] if isinstance(given, str) else given or ())]
+    names = [vendors.standard(word, spellings) or word for word in ([given] if isinstance(given, str) else given or ())]
     for name in names:
         check_choice(argument, name, spellings)
     return names

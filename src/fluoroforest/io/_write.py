@@ -4,10 +4,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import _keys, _slides
-from .._data import Data, get_table, is_spatialdata
-from .._docs import shared_arguments
-from .._messages import listed
+from .._cells.table import Data, get_table, is_spatialdata
+from .._tissue import locate
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import listed
 
 _SUFFIXES = (".h5ad", ".zarr", ".csv", ".geojson")
 
@@ -21,7 +22,7 @@ def write(
     markers: Sequence[str] | None = None,
     layer: str | None = None,
     pixel_size: float | None = None,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
 ) -> None:
     """Save cells and results, in the format that the suffix of `path` names.
@@ -70,18 +71,18 @@ def write(
     if pixel_size is not None and not pixel_size > 0:
         raise ValueError(f"pixel_size={pixel_size!r} must be a positive number of µm.")
     if suffix == ".csv":
-        from ._csv import write_csv
+        from .._export.csv import write_csv
 
         write_csv(get_table(data, table_key), target, markers, layer)
     elif suffix == ".geojson":
-        from ._qupath import write_geojson
+        from .._export.qupath import write_geojson
 
         write_geojson(data, target, key, pixel_size, table_key)
     elif suffix == ".zarr" and is_spatialdata(data) and images is not False:
-        from ._stores import write_spatialdata
+        from .._export.stores import write_spatialdata
 
         write_spatialdata(data, target, copy_images=bool(images))
     else:
-        from ._stores import write_table
+        from .._export.stores import write_table
 
-        write_table(_slides.standalone_table(data, table_key), target, get_table(data, table_key))
+        write_table(locate.standalone_table(data, table_key), target, get_table(data, table_key))

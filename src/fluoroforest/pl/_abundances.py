@@ -4,10 +4,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 
-from .. import _keys, _results, get
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from . import _canvas, _columns, _wording
+from .. import get
+from .._cells import results
+from .._cells.table import Data, get_table
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from ._common import canvas, columns, wording
 
 
 @shared_arguments
@@ -15,7 +17,7 @@ def abundances(
     data: Data,
     groupby: str | None = None,
     *,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -45,54 +47,54 @@ def abundances(
     """
     table = get_table(data, table_key)
     if groupby is not None:
-        _columns.categories(table, groupby, key, "groupby")  # refuses a column with too many groups
+        columns.categories(table, groupby, key, "groupby")  # refuses a column with too many groups
     shares = get.abundances(table, groupby=groupby, key=key)
-    palette = _columns.palette(table, shares.index.get_level_values(-1).unique(), key)
+    palette = columns.palette(table, shares.index.get_level_values(-1).unique(), key)
     if groupby is not None:
-        groups = _columns.in_order(shares.index.get_level_values(0).unique())
+        groups = columns.in_order(shares.index.get_level_values(0).unique())
         return _stacked(ax, shares["called"].unstack().loc[groups, list(palette)], palette, groupby)
     shares = shares.sort_values("called", ascending=False, kind="stable")
     ax = _bars(ax, shares, [palette[name] for name in shares.index])
     if shares["estimate"].notna().any():
         _intervals(ax, shares)
-        title = _wording.audited(_results.record(table, key)[_keys.AUDIT_RESULT])
+        title = wording.audited(results.record(table, key)[keys.AUDIT_RESULT])
     else:
         title = "As called; not corrected by an audit"
     ax.set_xlim(0, min(1, 1.05 * shares[["called", "high"]].max(axis=None)))
-    _canvas.describe(ax, title, "Share of all cells")
+    canvas.describe(ax, title, "Share of all cells")
     return ax
 
 
 def _bars(ax: Axes | None, shares: pd.DataFrame, colors: list[str]) -> Axes:
-    ax = _canvas.one_panel(ax, 5.8 + _canvas.room_for(shares.index), 1.3 + max(_canvas.ROW * 1.15 * len(shares), 1.2))
+    ax = canvas.one_panel(ax, 5.8 + canvas.room_for(shares.index), 1.3 + max(canvas.ROW * 1.15 * len(shares), 1.2))
     ax.barh(np.arange(len(shares)), shares["called"], 0.7, color=colors)
-    _canvas.name_rows(ax, list(shares.index), colors)
-    _canvas.note_rows(ax, ["<0.1%" if 0 < share < 0.001 else f"{share:.1%}" for share in shares["called"]], "Called")
-    _canvas.share_axis(ax)
+    canvas.name_rows(ax, list(shares.index), colors)
+    canvas.note_rows(ax, ["<0.1%" if 0 < share < 0.001 else f"{share:.1%}" for share in shares["called"]], "Called")
+    canvas.share_axis(ax)
     return ax
 
 
 def _intervals(ax: Axes, shares: pd.DataFrame) -> None:
     y = np.arange(len(shares))
-    ax.hlines(y, shares["low"], shares["high"], color=_canvas.INK, linewidth=1.2)
-    ax.scatter(shares["estimate"], y, s=18, color="white", edgecolors=_canvas.INK, zorder=3, clip_on=False)
+    ax.hlines(y, shares["low"], shares["high"], color=canvas.INK, linewidth=1.2)
+    ax.scatter(shares["estimate"], y, s=18, color="white", edgecolors=canvas.INK, zorder=3, clip_on=False)
     label = "Corrected by the audit, with 95% interval"
-    corrected = Line2D([], [], color=_canvas.INK, marker="o", markerfacecolor="white", markersize=4.5, label=label)
-    _canvas.foot_legend(ax, [_canvas.dot(_canvas.MUTED, "Called", "s"), corrected])
+    corrected = Line2D([], [], color=canvas.INK, marker="o", markerfacecolor="white", markersize=4.5, label=label)
+    canvas.foot_legend(ax, [canvas.dot(canvas.MUTED, "Called", "s"), corrected])
 
 
 def _stacked(ax: Axes | None, shares: pd.DataFrame, palette: dict[str, str], groupby: str) -> Axes:
-    legend_width, legend_height = _canvas.legend_size(list(palette))
+    legend_width, legend_height = canvas.legend_size(list(palette))
     height = max(1 + 0.2 * len(shares), legend_height + 0.5)
-    ax = _canvas.one_panel(ax, 5.8 + _canvas.room_for(shares.index) + legend_width, height)
+    ax = canvas.one_panel(ax, 5.8 + canvas.room_for(shares.index) + legend_width, height)
     ends = shares.cumsum(axis=1)
     for name, color in palette.items():
         spans = enumerate(zip(ends[name] - shares[name], ends[name], strict=True))
         boxes = [[(a, y - 0.42), (b, y - 0.42), (b, y + 0.42), (a, y + 0.42)] for y, (a, b) in spans]
         ax.add_collection(PolyCollection(boxes, facecolors=color, linewidths=0))
     ax.set_xlim(0, 1)
-    _canvas.name_rows(ax, list(shares.index))
-    _canvas.share_axis(ax)
-    _canvas.side_legend(ax, _canvas.dots(palette, "s"))
-    _canvas.describe(ax, x="Share of the cells, as called", y=_canvas.plain(groupby))
+    canvas.name_rows(ax, list(shares.index))
+    canvas.share_axis(ax)
+    canvas.side_legend(ax, canvas.dots(palette, "s"))
+    canvas.describe(ax, x="Share of the cells, as called", y=canvas.plain(groupby))
     return ax

@@ -9,16 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from scipy.ndimage import binary_dilation
 
-from .. import _keys
-from .._data import Data, get_table, is_spatialdata
-from .._docs import shared_arguments
+from .._cells.table import Data, get_table, is_spatialdata
 from .._imaging.lazy import windows
 from .._imaging.outlines import boundaries
 from .._imaging.slide import Slide
-from .._parallel import thread_map
-from .._slides import locate_cells
-from . import _canvas, _columns, _composite
-from ._regions import Region, check_region
+from .._tissue.locate import locate_cells
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.parallel import thread_map
+from ._common import canvas, composite
+from ._common import columns as _columns
+from ._common.regions import Region, check_region
 
 MOST_PIXELS = 2560
 """Along one side. A larger view is thinned out, and has no outlines."""
@@ -39,7 +40,7 @@ def channels(
     outlines: bool = True,
     fill: float = 0,
     limits: Mapping[str, tuple[float, float]] | None = None,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -83,7 +84,7 @@ def channels(
     """
     if not 0 <= fill <= 1:
         raise ValueError(f"fill={fill!r} is out of range. Give 0 for bare outlines, up to 1 for solid cells.")
-    slides = _composite.slides_of(data, table_key)
+    slides = composite.slides_of(data, table_key)
     slide = slides[_columns.chosen(image, slides, "image")[0]]
     ys, xs = _window(slide, region)
     has_table = not is_spatialdata(data) or bool(data.tables) or color is not None or table_key is not None
@@ -93,14 +94,14 @@ def channels(
     wanted = _columns.chosen(groups, [] if types is None else types.categories, "groups")
     if markers is None:
         markers = _telling_markers(table, types, wanted, slide)
-    colors = _composite.channel_colors(markers, slide.channels)
+    colors = composite.channel_colors(markers, slide.channels)
     if limits:
         _columns.chosen(list(limits), colors, "limits")
 
     pixels = _read(slide, ys, xs, [list(slide.channels).index(name) for name in colors])
-    automatic = {name: (0.0, _composite.bright_limit(plane)) for name, plane in zip(colors, pixels, strict=True)}
-    picture = _composite.blend(pixels, list(colors.values()), list({**automatic, **(limits or {})}.values()))
-    entries, title = _canvas.dots(colors, "s"), _canvas.plain(slide.name)
+    automatic = {name: (0.0, composite.bright_limit(plane)) for name, plane in zip(colors, pixels, strict=True)}
+    picture = composite.blend(pixels, list(colors.values()), list({**automatic, **(limits or {})}.values()))
+    entries, title = canvas.dots(colors, "s"), canvas.plain(slide.name)
     if outlines and slide.mask is not None and max(ys.stop - ys.start, xs.stop - xs.start) > MOST_PIXELS:
         title += " (too wide for outlines: choose a region)"
     elif outlines and slide.mask is not None:
@@ -114,18 +115,18 @@ def channels(
             picture, slide.read_mask(ys, xs), by_id, {n: palette[n] for n in wanted}, groups is None, fill
         )
         ring: dict[str, Any] = {"markerfacecolor": "none", "markeredgewidth": 1.6}
-        entries += [_canvas.dot(palette[name], _canvas.plain(name), **ring) for name in drawn]
+        entries += [canvas.dot(palette[name], canvas.plain(name), **ring) for name in drawn]
 
     aspect = float(np.clip(picture.shape[0] / picture.shape[1], 0.3, 1.5))
-    legend_width, legend_height = _canvas.legend_size([entry.get_label() for entry in entries])
-    ax = _canvas.one_panel(ax, 8 + legend_width, max(8 * aspect + 0.3, legend_height))
+    legend_width, legend_height = canvas.legend_size([entry.get_label() for entry in entries])
+    ax = canvas.one_panel(ax, 8 + legend_width, max(8 * aspect + 0.3, legend_height))
     extent = (xs.start - 0.5, xs.stop - 0.5, ys.stop - 0.5, ys.start - 0.5)
     ax.imshow(np.round(picture * 255).astype(np.uint8), extent=extent)
     ax.set_axis_off()
-    unit = _keys.MICRONS if slide.pixel_size else _keys.PIXELS
-    _canvas.scale_bar(ax, xs.stop - xs.start, unit, slide.pixel_size or 1)
-    _canvas.side_legend(ax, entries)
-    _canvas.describe(ax, title)
+    unit = keys.MICRONS if slide.pixel_size else keys.PIXELS
+    canvas.scale_bar(ax, xs.stop - xs.start, unit, slide.pixel_size or 1)
+    canvas.side_legend(ax, entries)
+    canvas.describe(ax, title)
     return ax
 
 
@@ -145,11 +146,11 @@ def _telling_markers(table: AnnData, types: pd.Categorical | None, wanted: list[
     """The best marker of each of the commonest types, then their second best, until there are enough."""
     found: list[str] = []
     if types is not None:
-        scores = _composite.marker_scores(table, types, slide.channels)
-        commonest = types.value_counts()[wanted].drop(_keys.UNKNOWN, errors="ignore").sort_values(ascending=False)
+        scores = composite.marker_scores(table, types, slide.channels)
+        commonest = types.value_counts()[wanted].drop(keys.UNKNOWN, errors="ignore").sort_values(ascending=False)
         for name in np.resize(commonest.index, min(_DEFAULT_MARKERS, scores.shape[1])) if len(commonest) else []:
             found.append(scores.loc[name].drop(found).idxmax())
-    return _composite.with_nuclei(found or _composite.stains(slide.channels)[:_DEFAULT_MARKERS], slide.channels)
+    return composite.with_nuclei(found or composite.stains(slide.channels)[:_DEFAULT_MARKERS], slide.channels)
 
 
 def _read(slide: Slide, ys: slice, xs: slice, planes: list[int]) -> np.ndarray:
@@ -183,7 +184,7 @@ def _outline(
     """The picture with outlines, enlarged where that makes them finer, and the types that it shows."""
     zoom = int(np.clip(_LEAST_PIXELS // max(mask.shape), 1, 8))
     mask = mask.repeat(zoom, axis=0).repeat(zoom, axis=1)
-    picture = _composite.enlarged(picture, *mask.shape) * np.float32(0.8 / 255)  # dimmed, for the outlines to show
+    picture = composite.enlarged(picture, *mask.shape) * np.float32(0.8 / 255)  # dimmed, for the outlines to show
     edge = boundaries(mask)
     if zoom >= 4:
         edge = binary_dilation(edge) & (mask != 0)

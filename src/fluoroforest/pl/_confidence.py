@@ -1,10 +1,11 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from .. import _keys, _results
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from . import _canvas, _columns, _wording
+from .._cells import results
+from .._cells.table import Data, get_table
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from ._common import canvas, columns, wording
 
 
 @shared_arguments
@@ -12,7 +13,7 @@ def confidence(
     data: Data,
     groupby: str | None = None,
     *,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -44,12 +45,12 @@ def confidence(
     >>> ax = ff.pl.confidence(adata)
     """
     table = get_table(data, table_key)
-    _results.calls(table, key)
-    column = groupby or _keys.predicted(key)
-    sure = table.obs[_keys.confidence(key)].to_numpy(dtype=np.float32, na_value=np.nan)
-    if (unlabelled := _columns.unlabelled(table, key)).any():
+    results.calls(table, key)
+    column = groupby or keys.predicted(key)
+    sure = table.obs[keys.confidence(key)].to_numpy(dtype=np.float32, na_value=np.nan)
+    if (unlabelled := columns.unlabelled(table, key)).any():
         sure = np.where(unlabelled, sure, np.nan)
-    groups = _columns.rows_by_group(_columns.counted_categories(table, column, key, "groupby"))
+    groups = columns.rows_by_group(columns.counted_categories(table, column, key, "groupby"))
     groups = {name: rows[np.isfinite(sure[rows])] for name, rows in groups.items()}
     groups = {name: rows for name, rows in groups.items() if len(rows)}
     if not groups:
@@ -58,21 +59,21 @@ def confidence(
         [np.quantile(sure[rows], [0.05, 0.25, 0.5, 0.75, 0.95]) for rows in groups.values()]
     )
     names, y = list(groups), np.arange(len(groups))
-    colors = list(_columns.palette(table, names, key, column).values())
+    colors = list(columns.palette(table, names, key, column).values())
 
-    ax = _canvas.one_panel(ax, 5.6 + _canvas.room_for(names), 1.1 + max(_canvas.ROW * 1.15 * len(names), 1.2))
-    ax.hlines(y, low, high, color=_canvas.MUTED, linewidth=1, zorder=1)
+    ax = canvas.one_panel(ax, 5.6 + canvas.room_for(names), 1.1 + max(canvas.ROW * 1.15 * len(names), 1.2))
+    ax.hlines(y, low, high, color=canvas.MUTED, linewidth=1, zorder=1)
     ax.barh(y, upper - lower, 0.62, lower, color=colors, zorder=2)
-    ax.vlines(median, y - 0.36, y + 0.36, color=_canvas.INK, linewidth=1.5, zorder=3, clip_on=False)
+    ax.vlines(median, y - 0.36, y + 0.36, color=canvas.INK, linewidth=1.5, zorder=3, clip_on=False)
     ax.set_xlim(0, 1)
-    _canvas.name_rows(ax, names, colors)
-    _canvas.note_rows(
+    canvas.name_rows(ax, names, colors)
+    canvas.note_rows(
         ax, [f"{len(rows):,}" for rows in groups.values()], "Unlabelled cells" if unlabelled.any() else "Cells"
     )
-    _canvas.share_axis(ax)
-    expected = _results.record(table, key).get(_keys.EXPECTED_ACCURACY)
-    title = "" if expected is None else _wording.expected(expected)
+    canvas.share_axis(ax)
+    expected = results.record(table, key).get(keys.EXPECTED_ACCURACY)
+    title = "" if expected is None else wording.expected(expected)
     x = "Confidence of the call (median, middle half, middle 90%)"
     x += "" if unlabelled.any() else "\nEvery cell is labelled, so new cells may get less"
-    _canvas.describe(ax, title, x, _canvas.plain(_columns.heading(column, key)))
+    canvas.describe(ax, title, x, canvas.plain(columns.heading(column, key)))
     return ax

@@ -6,10 +6,11 @@ from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from .. import _keys, get
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from . import _canvas, _columns, _wording
+from .. import get
+from .._cells.table import Data, get_table
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from ._common import canvas, columns, wording
 
 
 @shared_arguments
@@ -18,7 +19,7 @@ def confusion(
     *,
     scores: Literal["cv", "evaluation"] = "cv",
     normalize: bool = False,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -50,18 +51,18 @@ def confusion(
     """
     table = get_table(data, table_key)
     counts = get.confusion(table, key=key, scores=scores)
-    types = _columns.in_order(counts.index)
+    types = columns.in_order(counts.index)
     counts = counts.loc[types, types]
     shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
     numbers = (100 * shares if normalize else counts).to_numpy()
     cell = max(0.12 + 0.068 * len(f"{numbers.max():.0f}"), min(0.5, 4.2 / len(counts)))
-    ax = _canvas.heatmap(ax, shares, _columns.palette(table, counts.index, key), cell, cmap="Blues", vmin=0, vmax=1)
+    ax = canvas.heatmap(ax, shares, columns.palette(table, counts.index, key), cell, cmap="Blues", vmin=0, vmax=1)
     for row, column in zip(*np.nonzero(counts.to_numpy()), strict=True):
         text = f"{numbers[row, column]:.0f}" if numbers[row, column] >= 1 else "<1"
-        ink = "white" if shares.iloc[row, column] > 0.55 else _canvas.INK
-        ax.text(column, row, text, ha="center", va="center", color=ink, fontsize=_canvas.FONT - 1.5, in_layout=False)
+        ink = "white" if shares.iloc[row, column] > 0.55 else canvas.INK
+        ax.text(column, row, text, ha="center", va="center", color=ink, fontsize=canvas.FONT - 1.5, in_layout=False)
     diagonal = [Rectangle((i - 0.5, i - 0.5), 1, 1) for i in range(len(types))]
-    ax.add_collection(PatchCollection(diagonal, facecolor="none", edgecolor=_canvas.MUTED, linewidth=0.6, zorder=3))
-    _canvas.colorbar(ax, ax.images[-1], "Share of the row", format=PercentFormatter(1))
-    _canvas.describe(ax, _wording.scored(table, key, scores), "Predicted", "Label")
+    ax.add_collection(PatchCollection(diagonal, facecolor="none", edgecolor=canvas.MUTED, linewidth=0.6, zorder=3))
+    canvas.colorbar(ax, ax.images[-1], "Share of the row", format=PercentFormatter(1))
+    canvas.describe(ax, wording.scored(table, key, scores), "Predicted", "Label")
     return ax

@@ -3,10 +3,11 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from .. import _keys, get
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from . import _canvas, _columns, _wording
+from .. import get
+from .._cells.table import Data, get_table
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from ._common import canvas, columns, wording
 
 # Shades of slate, which no type has.
 _SCORES = {"precision": ("Precision", "#b9c4cf"), "recall": ("Recall", "#74879a"), "f1": ("F1", "#22303e")}
@@ -18,7 +19,7 @@ def cv_metrics(
     data: Data,
     *,
     scores: Literal["cv", "evaluation"] = "cv",
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -48,17 +49,17 @@ def cv_metrics(
     """
     table = get_table(data, table_key)
     metrics = get.cv_metrics(table, key=key, scores=scores)
-    types = _columns.in_order(metrics.index)
+    types = columns.in_order(metrics.index)
     metrics = metrics.loc[types]
-    ax = _canvas.one_panel(ax, 5.2 + _canvas.room_for(types), 1.6 + max(0.32 * len(types), 1.2))
+    ax = canvas.one_panel(ax, 5.2 + canvas.room_for(types), 1.6 + max(0.32 * len(types), 1.2))
     for place, (column, (label, color)) in enumerate(_SCORES.items(), start=-1):
         ax.barh(np.arange(len(types)) + place * _BAR, metrics[column], _BAR, color=color, label=label)
     for row in np.flatnonzero(metrics["f1"] == 0).tolist():  # or the row would seem to have been left out
-        ax.text(0.01, row, "0%", va="center", fontsize=_canvas.FONT - 1, color=_canvas.MUTED)
+        ax.text(0.01, row, "0%", va="center", fontsize=canvas.FONT - 1, color=canvas.MUTED)
     ax.set_xlim(0, 1)
-    _canvas.name_rows(ax, types, _columns.palette(table, types, key).values())
-    _canvas.note_rows(ax, [f"{count:,.0f}" for count in metrics["support"]], "Labels")
-    _canvas.share_axis(ax)
-    _canvas.foot_legend(ax, [_canvas.dot(color, label, "s") for label, color in _SCORES.values()])
-    _canvas.describe(ax, _wording.scored(table, key, scores), "Score")
+    canvas.name_rows(ax, types, columns.palette(table, types, key).values())
+    canvas.note_rows(ax, [f"{count:,.0f}" for count in metrics["support"]], "Labels")
+    canvas.share_axis(ax)
+    canvas.foot_legend(ax, [canvas.dot(color, label, "s") for label, color in _SCORES.values()])
+    canvas.describe(ax, wording.scored(table, key, scores), "Score")
     return ax

@@ -9,14 +9,15 @@ from matplotlib.offsetbox import AnnotationBbox, DrawingArea, HPacker, TextArea,
 from matplotlib.patches import Rectangle
 from scipy.ndimage import distance_transform_edt
 
-from .. import _keys, _obs
-from .._data import Data, get_table
-from .._docs import shared_arguments
+from .._cells import obs
+from .._cells.table import Data, get_table
 from .._imaging.slide import Slide
-from .._messages import check_choice
-from .._parallel import thread_map
-from .._slides import locate_cells
-from . import _canvas, _columns, _composite
+from .._tissue.locate import locate_cells
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import check_choice
+from .._utils.parallel import thread_map
+from ._common import canvas, columns, composite
 
 MOST_CELLS = 2000
 _MARKERS_PER_TYPE = 2
@@ -35,7 +36,7 @@ def gallery(
     select: Literal["random", "confident", "uncertain"] = "random",
     markers: str | Sequence[str] | Mapping[str, Any] | None = None,
     size: int | None = None,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     rng: int | np.random.Generator | None = 0,
     ax: Axes | None = None,
@@ -76,11 +77,11 @@ def gallery(
     >>> import fluoroforest as ff
     >>> ax = ff.pl.gallery(ff.datasets.tissue(), "cell_type", groups=["Treg", "CD8 T"])
     """
-    table, slides = get_table(data, table_key), _composite.slides_of(data, table_key)
+    table, slides = get_table(data, table_key), composite.slides_of(data, table_key)
     check_choice("select", select, ("random", "confident", "uncertain"))
-    column = _columns.required_column(table, groupby, key, "groupby")
-    types = _columns.counted_categories(table, column, key, "groupby")
-    names = _columns.chosen(groups, types.categories, "groups")
+    column = columns.required_column(table, groupby, key, "groupby")
+    types = columns.counted_categories(table, column, key, "groupby")
+    names = columns.chosen(groups, types.categories, "groups")
     if not 1 <= n <= MOST_CELLS // len(names):
         raise ValueError(
             f"n={n} is out of range: a gallery of {len(names)} rows takes 1 to {MOST_CELLS // len(names)}."
@@ -88,8 +89,8 @@ def gallery(
     if size is not None and not 4 <= size <= 512:
         raise ValueError(f"size={size} is out of range. Give the side of one picture, from 4 to 512 pixels.")
     cells, random = locate_cells(data, table_key, slides), np.random.default_rng(rng)
-    visible = cells["image"].notna().to_numpy() & cells["x"].notna().to_numpy() & ~_obs.flag(table, _keys.AUDIT)
-    candidates = {name: rows[visible[rows]] for name, rows in _columns.rows_by_group(types).items()}
+    visible = cells["image"].notna().to_numpy() & cells["x"].notna().to_numpy() & ~obs.flag(table, keys.AUDIT)
+    candidates = {name: rows[visible[rows]] for name, rows in columns.rows_by_group(types).items()}
     picked = {name: _pick(table, candidates[name], n, select, key, random) for name in names if len(candidates[name])}
     if not picked:
         raise ValueError("None of these cells can be shown: they are audit cells, or have no place in any image.")
@@ -105,37 +106,37 @@ def gallery(
     views = {name: _read(slides, shown[name], list(colors[name]), size) for name in picked}
     pools = [(every, _read(slides, reference, every, size)[0]), *((list(colors[r]), views[r][0]) for r in picked)]
     limits = {
-        marker: max(_composite.bright_limit(pixels[:, row.index(marker)]) for row, pixels in pools if marker in row)
+        marker: max(composite.bright_limit(pixels[:, row.index(marker)]) for row, pixels in pools if marker in row)
         for marker in every
     }
 
     n = max(map(len, picked.values()))
-    ax = _canvas.one_panel(
-        ax, 0.85 * n + _canvas.room_for(picked) + _canvas.room_for(every) + 0.3, 0.85 * len(picked) + 0.6
+    ax = canvas.one_panel(
+        ax, 0.85 * n + canvas.room_for(picked) + canvas.room_for(every) + 0.3, 0.85 * len(picked) + 0.6
     )
     mosaic = np.vstack([_row_of_tiles(*views[name], colors[name], limits, n) for name in picked])
     ax.imshow(mosaic, extent=(-0.5, n - 0.5, len(picked) - 0.5, -0.5))
     ax.set_xticks([])
     ax.spines[:].set_visible(False)
-    palette = _columns.palette(table, types.categories, key, column)
-    _canvas.name_rows(ax, list(picked), [palette[name] for name in picked])
+    palette = columns.palette(table, types.categories, key, column)
+    canvas.name_rows(ax, list(picked), [palette[name] for name in picked])
     if markers is None:
         for row, name in enumerate(picked):
             _name_markers(ax, (n - 0.5, row), colors[name])
     else:
-        _canvas.side_legend(ax, _canvas.dots(next(iter(colors.values())), "s"))
+        canvas.side_legend(ax, canvas.dots(next(iter(colors.values())), "s"))
     scales = {slide.pixel_size for slide in used}
-    width = f"{size * scale:.0f} {_keys.MICRONS}" if len(scales) == 1 and (scale := scales.pop()) else f"{size} pixels"
-    _canvas.describe(ax, "Random cells" if select == "random" else f"The most {select} cells", f"Each {width} wide")
+    width = f"{size * scale:.0f} {keys.MICRONS}" if len(scales) == 1 and (scale := scales.pop()) else f"{size} pixels"
+    canvas.describe(ax, "Random cells" if select == "random" else f"The most {select} cells", f"Each {width} wide")
     return ax
 
 
 def _pick(table: AnnData, rows: np.ndarray, n: int, select: str, key: str, rng: np.random.Generator) -> np.ndarray:
     if select == "random":
         return rng.choice(rows, min(n, len(rows)), replace=False)
-    if _keys.confidence(key) not in table.obs:
-        raise ValueError(f"select={select!r} needs obs[{_keys.confidence(key)!r}]. Run ff.tl.classify first.")
-    sure = table.obs[_keys.confidence(key)].iloc[rows].to_numpy(dtype=float, na_value=np.nan)
+    if keys.confidence(key) not in table.obs:
+        raise ValueError(f"select={select!r} needs obs[{keys.confidence(key)!r}]. Run ff.tl.classify first.")
+    sure = table.obs[keys.confidence(key)].iloc[rows].to_numpy(dtype=float, na_value=np.nan)
     return rows[np.argsort(-sure if select == "confident" else sure, kind="stable")[:n]]
 
 
@@ -143,12 +144,12 @@ def _row_colors(
     table: AnnData, types: pd.Categorical, rows: list[str], markers: Any, channels: list[str]
 ) -> dict[str, dict[str, Any]]:
     if markers is not None:
-        return dict.fromkeys(rows, _composite.channel_colors(markers, channels))
-    scores = _composite.marker_scores(table, types, channels)
+        return dict.fromkeys(rows, composite.channel_colors(markers, channels))
+    scores = composite.marker_scores(table, types, channels)
     best = {name: list(scores.loc[name].sort_values(ascending=False).index[:_MARKERS_PER_TYPE]) for name in rows}
-    fallback = _composite.stains(channels)[:_MARKERS_PER_TYPE]
+    fallback = composite.stains(channels)[:_MARKERS_PER_TYPE]
     return {
-        name: _composite.channel_colors(_composite.with_nuclei(best[name] or fallback, channels), channels)
+        name: composite.channel_colors(composite.with_nuclei(best[name] or fallback, channels), channels)
         for name in rows
     }
 
@@ -181,10 +182,10 @@ def _row_of_tiles(
     tiles = np.full((n, _TILE + _GAP, _TILE + _GAP, 3), 255, dtype=np.uint8)
     inside = slice(_GAP // 2, _GAP // 2 + _TILE)
     for tile, planes, cell in zip(tiles, pixels, own, strict=False):
-        picture = _composite.blend(planes, list(colors.values()), [(0, limits[name]) for name in colors])
-        tile[inside, inside] = _composite.enlarged(picture, _TILE, _TILE)
+        picture = composite.blend(planes, list(colors.values()), [(0, limits[name]) for name in colors])
+        tile[inside, inside] = composite.enlarged(picture, _TILE, _TILE)
         # Outside the cell, where it hides none of its membrane, and edged with dark to show on a bright stain.
-        distance = distance_transform_edt(_composite.enlarged(cell, _TILE, _TILE) < 128) * cell.any()
+        distance = distance_transform_edt(composite.enlarged(cell, _TILE, _TILE) < 128) * cell.any()
         tile[inside, inside][(distance > 3.5) & (distance <= 5)] //= 3
         tile[inside, inside][(distance > 1.5) & (distance <= 3.5)] = 255
     return np.hstack(list(tiles))
@@ -194,11 +195,11 @@ def _name_markers(ax: Axes, place: tuple[float, float], colors: Mapping[str, Any
     lines: list[Any] = []
     for name, color in colors.items():
         swatch = DrawingArea(6, 6)
-        swatch.add_artist(Rectangle((0, 0), 6, 6, facecolor=color, edgecolor=_canvas.MUTED, linewidth=0.3))
-        text = TextArea(_canvas.plain(name), textprops={"size": _canvas.FONT - 1})
+        swatch.add_artist(Rectangle((0, 0), 6, 6, facecolor=color, edgecolor=canvas.MUTED, linewidth=0.3))
+        text = TextArea(canvas.plain(name), textprops={"size": canvas.FONT - 1})
         lines.append(HPacker(children=[swatch, text], align="center", pad=0, sep=3))
     row_points = abs(np.diff(ax.transData.transform([(0, 0), (0, 1)])[:, 1])[0]) * 72 / ax.figure.dpi
-    stacked = row_points >= len(lines) * (_canvas.FONT + 1)
+    stacked = row_points >= len(lines) * (canvas.FONT + 1)
     box = VPacker(children=lines, pad=0, sep=1) if stacked else HPacker(children=lines, pad=0, sep=5)
     ax.add_artist(
         AnnotationBbox(box, place, (4, 0), boxcoords="offset points", box_alignment=(0, 0.5), frameon=False, pad=0)

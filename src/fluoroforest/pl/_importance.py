@@ -2,11 +2,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from .. import _keys, get
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from . import _canvas, _columns
-from ._profiles import by_peak
+from .. import get
+from .._cells.table import Data, get_table
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from ._common import canvas, columns
+from ._common.profiles import by_peak
 
 
 @shared_arguments
@@ -14,7 +15,7 @@ def importance(
     data: Data,
     *,
     n_markers: int | None = None,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -47,9 +48,9 @@ def importance(
     if n_markers is not None and n_markers < 1:
         raise ValueError(f"n_markers={n_markers} leaves nothing to draw. Give a positive number, or None for all.")
     model = get.model(table, key=key)
-    shares = pd.DataFrame(model.importance, model.cell_types, model.markers).loc[_columns.in_order(model.cell_types)]
+    shares = pd.DataFrame(model.importance, model.cell_types, model.markers).loc[columns.in_order(model.cell_types)]
     if n_markers is not None:
         shares = shares.loc[:, (shares.rank(axis=1, ascending=False, method="first") <= n_markers).any()]
-    ax = _canvas.heatmap(ax, by_peak(shares), _columns.palette(table, shares.index, key), cmap="Purples", vmin=0)
-    _canvas.colorbar(ax, ax.images[-1], "Importance for the type", format=PercentFormatter(1, decimals=0))
+    ax = canvas.heatmap(ax, by_peak(shares), columns.palette(table, shares.index, key), cmap="Purples", vmin=0)
+    canvas.colorbar(ax, ax.images[-1], "Importance for the type", format=PercentFormatter(1, decimals=0))
     return ax

@@ -6,10 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from .. import _keys, get
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from . import _canvas, _columns
+from .. import get
+from .._cells.table import Data, get_table
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from ._common import canvas, columns
 
 _CURVES = {
     "accuracy": ("Agreement with the labels", "#74879a", "s"),
@@ -19,7 +20,7 @@ _CURVES = {
 
 @shared_arguments
 def learning_curve(
-    data: Data, *, key: str = _keys.DEFAULT, table_key: str | None = None, ax: _canvas.Panels = None
+    data: Data, *, key: str = keys.DEFAULT, table_key: str | None = None, ax: canvas.Panels = None
 ) -> Figure:
     """Show whether more labels would help, and of which types, after :func:`fluoroforest.tl.learning_curve`.
 
@@ -46,13 +47,13 @@ def learning_curve(
     """
     table = get_table(data, table_key)
     curve, types = get.learning_curve(table, key=key), get.learning_curve(table, key=key, by="type")
-    size = 9 + _canvas.room_for(types.index), 1.5 + max(_canvas.ROW * len(types), 2.6)
-    left, right = _canvas.panels(ax, 2, 2, size, gap=0.5)
+    size = 9 + canvas.room_for(types.index), 1.5 + max(canvas.ROW * len(types), 2.6)
+    left, right = canvas.panels(ax, 2, 2, size, gap=0.5)
     _draw_curve(left, curve)
-    _draw_gains(right, types, list(_columns.palette(table, types.index, key).values()))
-    figure = _canvas.figure_of(left)
+    _draw_gains(right, types, list(columns.palette(table, types.index, key).values()))
+    figure = canvas.figure_of(left)
     if ax is None:
-        figure.suptitle(textwrap.fill(curve.attrs["advice"], 125), fontsize=_canvas.FONT + 1, parse_math=False)
+        figure.suptitle(textwrap.fill(curve.attrs["advice"], 125), fontsize=canvas.FONT + 1, parse_math=False)
     return figure
 
 
@@ -63,15 +64,15 @@ def _draw_curve(ax: Axes, curve: pd.DataFrame) -> None:
         ax.fill_between(curve.index, mean - spread, mean + spread, color=color, alpha=0.15, linewidth=0)
     ax.set(xlim=(0, None), ylim=(0, 1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.grid(axis="y", color=_canvas.FAINT, linewidth=0.6)
-    ax.legend(loc="lower right", fontsize=_canvas.FONT, frameon=False)
-    _canvas.describe(ax, x="Labels trained on", y="Cross-validation on the labelled cells")
+    ax.grid(axis="y", color=canvas.FAINT, linewidth=0.6)
+    ax.legend(loc="lower right", fontsize=canvas.FONT, frameon=False)
+    canvas.describe(ax, x="Labels trained on", y="Cross-validation on the labelled cells")
 
 
 def _draw_gains(ax: Axes, types: pd.DataFrame, colors: list[str]) -> None:
-    fills = np.where(types["label_more"], colors, _canvas.FAINT).tolist()
+    fills = np.where(types["label_more"], colors, canvas.FAINT).tolist()
     ax.barh(np.arange(len(types)), 100 * types["gain"], 0.7, color=fills)
     ax.set_xlim(0, max(5, 105 * types["gain"].max()))
-    _canvas.name_rows(ax, list(types.index), colors)
-    _canvas.note_rows(ax, [f"{count:,.0f}" for count in types["n_labels"]], "Labels so far")
-    _canvas.describe(ax, x="Points of F1 to expect from twice the labels\n(in colour: worth labelling more)")
+    canvas.name_rows(ax, list(types.index), colors)
+    canvas.note_rows(ax, [f"{count:,.0f}" for count in types["n_labels"]], "Labels so far")
+    canvas.describe(ax, x="Points of F1 to expect from twice the labels\n(in colour: worth labelling more)")

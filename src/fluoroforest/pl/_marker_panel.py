@@ -3,13 +3,13 @@ from typing import Any, Literal
 
 from matplotlib.axes import Axes
 
-from .. import _keys
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from .._markers import choose_markers
-from .._messages import check_choice
-from . import _canvas, _columns
-from ._profiles import by_peak, group_profiles
+from .._cells.matrix import choose_markers
+from .._cells.table import Data, get_table
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import check_choice
+from ._common import canvas, columns
+from ._common.profiles import by_peak, group_profiles
 
 _STRONG_Z = 2.5
 
@@ -22,7 +22,7 @@ def marker_panel(
     values: Literal["z", "scaled", "mean"] = "z",
     markers: Sequence[str] | None = None,
     layer: str | None = None,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -57,8 +57,8 @@ def marker_panel(
     """
     table = get_table(data, table_key)
     check_choice("values", values, ("z", "scaled", "mean"))
-    column = _columns.required_column(table, groupby, key, "groupby")
-    groups = _columns.counted_categories(table, column, key, "groupby")
+    column = columns.required_column(table, groupby, key, "groupby")
+    groups = columns.counted_categories(table, column, key, "groupby")
     means, scores = group_profiles(table, groups, choose_markers(table, markers), layer)
     span = means.max() - means.min()
     views: dict[str, Any] = {
@@ -69,7 +69,7 @@ def marker_panel(
     shown, label, scale = views[values]
     if markers is None:
         shown = shown[by_peak(scores).columns]
-    ax = _canvas.heatmap(ax, shown, _columns.palette(table, shown.index, key, column), **{"cmap": "viridis", **scale})
-    _canvas.colorbar(ax, ax.images[-1], label, extend="both" if values == "z" else "neither")
-    _canvas.describe(ax, y=_canvas.plain(_columns.heading(column, key)))
+    ax = canvas.heatmap(ax, shown, columns.palette(table, shown.index, key, column), **{"cmap": "viridis", **scale})
+    canvas.colorbar(ax, ax.images[-1], label, extend="both" if values == "z" else "neither")
+    canvas.describe(ax, y=canvas.plain(columns.heading(column, key)))
     return ax

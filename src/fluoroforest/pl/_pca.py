@@ -5,11 +5,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
-from .. import _keys, _obs
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from .._pca import principal_components, some_cells
-from . import _canvas, _columns, _points
+from .._cells import obs
+from .._cells.table import Data, get_table
+from .._classify.pca import principal_components, some_cells
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from ._common import canvas, columns, points
 
 MOST_CELLS = 200_000
 
@@ -22,7 +23,7 @@ def pca(
     sampled: bool = True,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -59,39 +60,37 @@ def pca(
     >>> ax = ff.pl.pca(adata)
     """
     table = get_table(data, table_key)
-    ringed = _obs.flag(table, _keys.SAMPLED) & ~_obs.flag(table, _keys.AUDIT) & sampled
+    ringed = obs.flag(table, keys.SAMPLED) & ~obs.flag(table, keys.AUDIT) & sampled
     rows = np.union1d(some_cells(table, MOST_CELLS, np.random.default_rng(0)), np.flatnonzero(ringed))
-    column = _columns.default_column(table, key) if color is None else color
+    column = columns.default_column(table, key) if color is None else color
     values = (
-        pd.Categorical([None] * len(rows)) if column is None else _columns.cell_values(table, column, key, layer)[rows]
+        pd.Categorical([None] * len(rows)) if column is None else columns.cell_values(table, column, key, layer)[rows]
     )
-    palette = _columns.palette(table, getattr(values, "categories", []), key, column)
-    coloring = _points.Coloring.of(values, palette)
-    xy = np.asarray(table.obsm.get(_keys.PCA, np.empty((table.n_obs, 0))))[rows, :2]
+    palette = columns.palette(table, getattr(values, "categories", []), key, column)
+    coloring = points.Coloring.of(values, palette)
+    xy = np.asarray(table.obsm.get(keys.PCA, np.empty((table.n_obs, 0))))[rows, :2]
     if markers is not None or layer is not None or xy.shape[1] < 2 or not np.isfinite(xy).all():
         xy = principal_components(table, markers, layer, rows=rows)
 
-    entries = _canvas.dots(palette)
+    entries = canvas.dots(palette)
     if ringed.any():
-        entries.append(_canvas.dot(_canvas.INK, f"Sampled ({ringed.sum():,})", markerfacecolor="none"))
-    legend_width, legend_height = _canvas.legend_size([entry.get_label() for entry in entries])
-    ax = _canvas.one_panel(ax, 5.8 + max(legend_width, 0.8), max(5.2, legend_height))
-    low, high = _points.bounds(xy)
+        entries.append(canvas.dot(canvas.INK, f"Sampled ({ringed.sum():,})", markerfacecolor="none"))
+    legend_width, legend_height = canvas.legend_size([entry.get_label() for entry in entries])
+    ax = canvas.one_panel(ax, 5.8 + max(legend_width, 0.8), max(5.2, legend_height))
+    low, high = points.bounds(xy)
     margin = np.where(high > low, 0.03 * (high - low), 1)
     ax.set(xlim=(low[0] - margin[0], high[0] + margin[0]), ylim=(low[1] - margin[1], high[1] + margin[1]))
-    _points.draw_cells(ax, xy, coloring.codes, coloring.colors, float(np.clip(170 / np.sqrt(len(xy)), 1, 5)))
+    points.draw_cells(ax, xy, coloring.codes, coloring.colors, float(np.clip(170 / np.sqrt(len(xy)), 1, 5)))
     if ringed.any():
         marked = ringed[rows]
         fills = coloring.colors[coloring.codes[marked]]
-        rings = ax.scatter(
-            xy[marked, 0], xy[marked, 1], s=16, c=fills, edgecolors=_canvas.INK, linewidths=0.6, zorder=3
-        )
+        rings = ax.scatter(xy[marked, 0], xy[marked, 1], s=16, c=fills, edgecolors=canvas.INK, linewidths=0.6, zorder=3)
         rings.set_path_effects([withStroke(linewidth=2.2, foreground="white")])  # or a dense cloud hides them
-    _canvas.describe(ax, x="PC 1", y="PC 2")
+    canvas.describe(ax, x="PC 1", y="PC 2")
     if coloring.scale is None:
-        _canvas.side_legend(ax, entries)
+        canvas.side_legend(ax, entries)
     else:
-        _canvas.colorbar(ax, coloring.scale, _canvas.plain(_columns.heading(str(column), key)))
+        canvas.colorbar(ax, coloring.scale, canvas.plain(columns.heading(str(column), key)))
         if entries:
-            ax.legend(handles=entries, fontsize=_canvas.FONT, frameon=False, loc="upper right")
+            ax.legend(handles=entries, fontsize=canvas.FONT, frameon=False, loc="upper right")
     return ax

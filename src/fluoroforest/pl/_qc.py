@@ -5,12 +5,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from .. import _keys, _obs
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from .._markers import choose_markers, raw_layer
-from .._pca import marker_chunks
-from . import _canvas, _columns
+from .._cells import obs
+from .._cells.matrix import choose_markers, raw_layer
+from .._cells.table import Data, get_table
+from .._classify.pca import marker_chunks
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from ._common import canvas, columns
 
 _PASSED = "passed"
 _PASSED_COLOR = "#b9c4cf"
@@ -26,7 +27,7 @@ def qc(
     library_key: str | None = None,
     layer: str | None = None,
     table_key: str | None = None,
-    ax: _canvas.Panels = None,
+    ax: canvas.Panels = None,
 ) -> Figure:
     """Show the cells' size and signal, and which of them :func:`fluoroforest.pp.qc` flagged in each sample.
 
@@ -56,39 +57,39 @@ def qc(
     status = _status(table)
     reasons = list(status.categories[1:])
     colors = {_PASSED: _PASSED_COLOR} | {name: _FLAG_COLORS[i % len(_FLAG_COLORS)] for i, name in enumerate(reasons)}
-    counts = _columns.cross_counts(_obs.samples(table, library_key), status)
+    counts = columns.cross_counts(obs.samples(table, library_key), status)
     flagged = counts.div(counts.sum(axis=1), axis=0)[reasons]
     flagged = flagged.loc[flagged.sum(axis=1).sort_values(ascending=False, kind="stable").index[:_MOST_SAMPLES]]
     signal = _mean_signal(table, layer)
-    area = pd.to_numeric(table.obs.get(_keys.AREA, pd.Series(np.nan, table.obs_names)), errors="coerce")
+    area = pd.to_numeric(table.obs.get(keys.AREA, pd.Series(np.nan, table.obs_names)), errors="coerce")
 
-    size = 11.5 + _canvas.room_for(flagged.index), max(3.6, 1 + 0.17 * len(flagged))
-    by_area, by_signal, by_sample = _canvas.panels(ax, 3, 3, size, gap=0.4)
+    size = 11.5 + canvas.room_for(flagged.index), max(3.6, 1 + 0.17 * len(flagged))
+    by_area, by_signal, by_sample = canvas.panels(ax, 3, 3, size, gap=0.4)
     _histogram(by_area, area.to_numpy(dtype=float, na_value=np.nan), status, colors, "Area")
     _histogram(by_signal, signal, status, colors, "Mean signal of the features")
     for name in reasons:
         start = flagged.cumsum(axis=1)[name] - flagged[name]
         by_sample.barh(np.arange(len(flagged)), flagged[name], 0.75, start, color=colors[name])
     by_sample.set_xlim(0, min(1, max(0.05, 1.05 * flagged.sum(axis=1).max())))
-    _canvas.name_rows(by_sample, list(flagged.index))
-    _canvas.share_axis(by_sample)
+    canvas.name_rows(by_sample, list(flagged.index))
+    canvas.share_axis(by_sample)
     title = f"The {len(flagged)} most flagged of {len(counts):,} samples" if len(flagged) < len(counts) else ""
-    _canvas.describe(by_sample, title if _keys.QC in table.obs else "ff.pp.qc has not run", "Cells flagged")
-    if _keys.QC in table.obs and not reasons:
-        by_sample.text(0.5, 0.5, "None", transform=by_sample.transAxes, ha="center", color=_canvas.MUTED)
-    if _keys.QC in table.obs:
+    canvas.describe(by_sample, title if keys.QC in table.obs else "ff.pp.qc has not run", "Cells flagged")
+    if keys.QC in table.obs and not reasons:
+        by_sample.text(0.5, 0.5, "None", transform=by_sample.transAxes, ha="center", color=canvas.MUTED)
+    if keys.QC in table.obs:
         totals = {f"{name} ({counts[name].sum():,})": color for name, color in colors.items()}
-        _canvas.side_legend(by_sample, _canvas.dots(totals, "s"))
-    return _canvas.figure_of(by_sample)
+        canvas.side_legend(by_sample, canvas.dots(totals, "s"))
+    return canvas.figure_of(by_sample)
 
 
 def _status(table: AnnData) -> pd.Categorical:
     """Each cell's flag, or that it passed."""
     if not table.n_obs:
         raise ValueError("This table has no cells to draw.")
-    if _keys.QC not in table.obs:
+    if keys.QC not in table.obs:
         return pd.Categorical.from_codes(np.zeros(table.n_obs, dtype=np.int8), [_PASSED])
-    flags = _obs.as_names(table.obs[_keys.QC])
+    flags = obs.as_names(table.obs[keys.QC])
     return flags.set_categories(list(dict.fromkeys([_PASSED, *flags.categories]))).fillna(_PASSED)
 
 
@@ -103,9 +104,9 @@ def _histogram(ax: Axes, values: np.ndarray, status: pd.Categorical, colors: dic
     """One outline for each status, on a log scale of cells, where a handful of flagged ones still shows."""
     known = np.isfinite(values)
     values, codes = values[known].astype(float), status.codes[known]
-    _canvas.describe(ax, x=name, y="Cells")
+    canvas.describe(ax, x=name, y="Cells")
     if not len(values):
-        ax.text(0.5, 0.5, "Not measured", transform=ax.transAxes, ha="center", color=_canvas.MUTED)
+        ax.text(0.5, 0.5, "Not measured", transform=ax.transAxes, ha="center", color=canvas.MUTED)
         ax.set(xticks=[], yticks=[])
         return
     logarithmic = values.min() >= 0 and values.max() > 10 * values.min()

@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from .. import _keys
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from . import _canvas, _columns
+from .._cells.table import Data, get_table
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from ._common import canvas, columns
 
 _BAR = 0.025
 
@@ -16,10 +16,10 @@ _BAR = 0.025
 @shared_arguments
 def sankey(
     data: Data,
-    left: str = _keys.CLUSTER,
+    left: str = keys.CLUSTER,
     right: str | None = None,
     *,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -49,19 +49,19 @@ def sankey(
     >>> ax = ff.pl.sankey(adata, right="cell_type")
     """
     table = get_table(data, table_key)
-    if left == _keys.CLUSTER and left not in table.obs:
+    if left == keys.CLUSTER and left not in table.obs:
         raise ValueError("This table has no clusters. Run ff.tl.cluster first, or name another column with left=.")
-    right = _columns.required_column(table, right, key, "right")
-    counts = _columns.cross_counts(
-        _columns.counted_categories(table, left, key, "left"), _columns.counted_categories(table, right, key, "right")
+    right = columns.required_column(table, right, key, "right")
+    counts = columns.cross_counts(
+        columns.counted_categories(table, left, key, "left"), columns.counted_categories(table, right, key, "right")
     )
     counts = _untangled(counts.loc[counts.any(axis=1), counts.any(axis=0)])
     if counts.empty:
         raise ValueError(f"No cell has a value in both obs[{left!r}] and obs[{right!r}]. Choose other columns.")
-    colors = _columns.palette(table, counts.columns, key, right)
+    colors = columns.palette(table, counts.columns, key, right)
     shares, most = counts / counts.to_numpy().sum(), max(counts.shape)
-    width = 4.5 + _canvas.room_for(counts.index) + _canvas.room_for(counts.columns)
-    ax = _canvas.one_panel(ax, width, max(4.5, 0.32 * most + 0.5))
+    width = 4.5 + canvas.room_for(counts.index) + canvas.room_for(counts.columns)
+    ax = canvas.one_panel(ax, width, max(4.5, 0.32 * most + 0.5))
     # Gaps as tall as a line of text keep the names of rare groups apart.
     height = 1 + 1.1 * min(1, most / 15)
     starts = _nodes(ax, shares.sum(axis=1), height, 0, {name: colors.get(name, "#555555") for name in counts.index})
@@ -70,7 +70,7 @@ def sankey(
     ax.set(xlim=(-_BAR, 1 + _BAR), ylim=(height + 0.02, -0.04))
     ax.set_axis_off()
     for column, side in ((left, "left"), (right, "right")):
-        ax.set_title(_canvas.plain(_columns.heading(column, key)), loc=side, fontsize=_canvas.FONT + 1)  # type: ignore[arg-type]
+        ax.set_title(canvas.plain(columns.heading(column, key)), loc=side, fontsize=canvas.FONT + 1)  # type: ignore[arg-type]
     return ax
 
 
@@ -91,7 +91,7 @@ def _nodes(ax: Axes, shares: pd.Series, height: float, x: int, colors: Mapping[s
     ax.bar(x - _BAR * (1 - x), sizes, _BAR, tops, align="edge", color=fills, edgecolor=fills, linewidth=0.5)
     for name, middle in zip(shares.index, tops + sizes / 2, strict=True):
         place = 1 + 1.5 * _BAR if x else -1.5 * _BAR
-        ax.text(place, middle, _canvas.plain(name), ha="left" if x else "right", va="center", fontsize=_canvas.FONT)
+        ax.text(place, middle, canvas.plain(name), ha="left" if x else "right", va="center", fontsize=canvas.FONT)
     return tops
 
 

@@ -8,12 +8,14 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .. import _keys, _obs
-from .._data import Data, get_table
-from .._docs import shared_arguments
-from .._messages import warn
-from . import _canvas, _columns, _points
-from ._regions import Region, check_region
+from .._cells import obs
+from .._cells.table import Data, get_table
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import warn
+from ._common import canvas, points
+from ._common import columns as _columns
+from ._common.regions import Region, check_region
 
 MOST_PANELS = 100
 
@@ -30,9 +32,9 @@ def spatial(
     ncols: int | None = None,
     library_key: str | None = None,
     layer: str | None = None,
-    key: str = _keys.DEFAULT,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
-    ax: _canvas.Panels = None,
+    ax: canvas.Panels = None,
 ) -> Axes | Figure:
     """Map the cells of each sample, coloured by type.
 
@@ -75,7 +77,7 @@ def spatial(
     table = get_table(data, table_key)
     if not size > 0:
         raise ValueError(f"size={size!r} leaves nothing to see. Give a positive number.")
-    xy = _obs.positions(table)
+    xy = obs.positions(table)
     names: Sequence[str | None] = [color] if isinstance(color, str) else [None] if color is None else list(color)
     columns = [_columns.required_column(table, name, key, "color") for name in names or [None]]
     values = {name: _columns.cell_values(table, name, key, layer) for name in columns}
@@ -83,27 +85,27 @@ def spatial(
     types = [category for name in named for category in values[name].categories]  # type: ignore[union-attr]
     palette = _columns.palette(table, types, key, named[0] if len(named) == 1 else None)
     palette = {name: palette[name] for name in _columns.chosen(groups, palette, "groups")}
-    colorings = {name: _points.Coloring.of(found, palette) for name, found in values.items()}
+    colorings = {name: points.Coloring.of(found, palette) for name, found in values.items()}
     cells = _cells_by_sample(table, xy, library_key, samples, region, max(1, MOST_PANELS // len(values)))
 
     count = len(cells) * len(values)
     ncols = min(count, max(1, ncols or len(values) * math.ceil(math.sqrt(count) / len(values) + (count == 3))))
     inches = _figure_size(count, ncols, _usual_aspect(xy, cells), list(palette), len(values) > len(named))
-    axes = _canvas.panels(ax, count, ncols, inches)
+    axes = canvas.panels(ax, count, ncols, inches)
     for i, (panel, (sample, name)) in enumerate(zip(axes, product(cells, values), strict=True)):
         rows, coloring = cells[sample], colorings[name]
         here, codes = xy.take(rows, axis=0), coloring.codes[rows]
-        step = _points.spacing(here)
+        step = points.spacing(here)
         width = _frame(panel, here, step, region)
-        diameter = size * _dot_width(step / width * _points.points_across(panel)[0], codes)
-        _points.draw_cells(panel, here, codes, coloring.colors, diameter, _points.MOST_DOTS // count)
-        _canvas.scale_bar(panel, width, _unit(table, rows))
+        diameter = size * _dot_width(step / width * points.points_across(panel)[0], codes)
+        points.draw_cells(panel, here, codes, coloring.colors, diameter, points.MOST_DOTS // count)
+        canvas.scale_bar(panel, width, _unit(table, rows))
         title = [sample] * (sample != "all") + [_columns.heading(name, key)] * (len(values) > 1 or sample == "all")
-        panel.set_title(": ".join(map(_canvas.plain, title)), fontsize=_canvas.FONT, pad=3)
+        panel.set_title(": ".join(map(canvas.plain, title)), fontsize=canvas.FONT, pad=3)
         if coloring.scale is not None and (len(values) > 1 or i == ncols - 1):
-            _canvas.colorbar(panel, coloring.scale, _canvas.plain(_columns.heading(name, key)))
-    figure = _canvas.figure_of(axes[0])
-    _canvas.side_legend(figure if ax is None and count > 1 else axes[ncols - 1], _canvas.dots(palette))
+            canvas.colorbar(panel, coloring.scale, canvas.plain(_columns.heading(name, key)))
+    figure = canvas.figure_of(axes[0])
+    canvas.side_legend(figure if ax is None and count > 1 else axes[ncols - 1], canvas.dots(palette))
     return axes[0] if count == 1 else figure
 
 
@@ -120,7 +122,7 @@ def _cells_by_sample(
     if region is not None:
         left, top, right, bottom = check_region(region)
         shown &= (xy[:, 0] >= left) & (xy[:, 0] <= right) & (xy[:, 1] >= top) & (xy[:, 1] <= bottom)
-    every = _columns.rows_by_group(_obs.samples(table, library_key))
+    every = _columns.rows_by_group(obs.samples(table, library_key))
     names = _columns.chosen(samples, _columns.in_order(every), "samples")
     cells = {name: every[name][shown[every[name]]] for name in names}
     cells = {name: rows for name, rows in cells.items() if len(rows)}
@@ -140,14 +142,14 @@ def _usual_aspect(xy: np.ndarray, cells: dict[str, np.ndarray]) -> float:
 
 def _figure_size(count: int, ncols: int, aspect: float, legend: list[str], with_colorbar: bool) -> tuple[float, float]:
     side = float(np.clip(12 / ncols, 1.8, 6 / math.sqrt(aspect)))
-    legend_width, legend_height = _canvas.legend_size(legend)
+    legend_width, legend_height = canvas.legend_size(legend)
     height = math.ceil(count / ncols) * (side * aspect + 0.45)
     return ncols * side + legend_width + 0.8 * with_colorbar, max(height, legend_height)
 
 
 def _frame(ax: Axes, xy: np.ndarray, margin: float, region: Region | None) -> float:
     """Show the tissue as its image does, with y down. Returns the width in view."""
-    (left, top), (right, bottom) = _points.bounds(xy) + np.array([[-margin], [margin]])
+    (left, top), (right, bottom) = points.bounds(xy) + np.array([[-margin], [margin]])
     if region is not None:
         left, top, right, bottom = region
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", anchor="N", xticks=[], yticks=[])
@@ -162,5 +164,5 @@ def _dot_width(touching: float, codes: np.ndarray) -> float:
 
 
 def _unit(table: AnnData, rows: np.ndarray) -> str:
-    unit = table.obs[_keys.SPATIAL_UNIT].iloc[rows[0]] if _keys.SPATIAL_UNIT in table.obs else None
+    unit = table.obs[keys.SPATIAL_UNIT].iloc[rows[0]] if keys.SPATIAL_UNIT in table.obs else None
     return unit if isinstance(unit, str) else "units"

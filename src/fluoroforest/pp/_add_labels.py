@@ -8,19 +8,20 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys, _obs
-from .._data import Data, copy_if, detach, get_table
-from .._docs import shared_arguments
-from .._labelling import set_labels
-from .._messages import check_choice, log
-from .._tables.label_sources import read_source
-from .._tables.matching import Cells
-from .._tables.merging import find_rows, lend_positions, respell, settle
-from .._viewer import marks
+from .._cells import obs
+from .._cells.table import Data, copy_if, detach, get_table
+from .._labels import marks
+from .._labels.label_set import set_labels
+from .._labels.matching import Cells
+from .._labels.merging import find_rows, lend_positions, respell, settle
+from .._labels.sources import read_source
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import check_choice, log
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.Series | pd.DataFrame | Mapping[Any, Any] | Data"
 
-_UNITS = {"px": _keys.PIXELS, "µm": _keys.MICRONS, "um": _keys.MICRONS}
+_UNITS = {"px": keys.PIXELS, "µm": keys.MICRONS, "um": keys.MICRONS}
 
 
 @shared_arguments
@@ -36,7 +37,7 @@ def add_labels(
     max_distance: float | None = None,
     overwrite: bool = False,
     ignore_missing: bool = False,
-    label_key: str = _keys.LABEL,
+    label_key: str = keys.LABEL,
     copy: bool = False,
     table_key: str | None = None,
 ) -> Data | None:
@@ -93,7 +94,7 @@ def add_labels(
             raise ValueError(f"{name}={value!r} must be a positive number.")
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    _obs.check_unique_cells(table)
+    obs.check_unique_cells(table)
 
     given = source if isinstance(source, list | tuple) else [source]
     if not given or (len(given) == table.n_obs and all(isinstance(s, str) and "." not in s for s in given)):
@@ -109,8 +110,8 @@ def add_labels(
 
     cells = Cells(data, table, table_key, pixel_size, max_distance)
     entries = pd.concat([find_rows(s, cells, by, unit is not None, ignore_missing) for s in sources], ignore_index=True)
-    old = _obs.labels(table, label_key) if label_key in table.obs else pd.Categorical([None] * table.n_obs)
-    called = _obs.as_names(table.obs[_keys.predicted()]).categories if _keys.predicted() in table.obs else ()
+    old = obs.labels(table, label_key) if label_key in table.obs else pd.Categorical([None] * table.n_obs)
+    called = obs.as_names(table.obs[keys.predicted()]).categories if keys.predicted() in table.obs else ()
     entries["label"] = respell(entries["label"], [*old.categories, *called])
     labels = settle(entries, table, old, overwrite)
 
@@ -130,6 +131,6 @@ def _restore_flags(table: AnnData, entries: pd.DataFrame) -> None:
         if chosen.any():
             marks.set_chosen(table, entries["row"].to_numpy()[chosen], rounds[chosen], is_audit)
     decided = entries.dropna(subset="excluded").drop_duplicates("row", keep="last")
-    decided = decided[decided["excluded"].to_numpy(bool) != _obs.excluded(table)[decided["row"].to_numpy()]]
+    decided = decided[decided["excluded"].to_numpy(bool) != obs.excluded(table)[decided["row"].to_numpy()]]
     if len(decided):
-        marks.set_qc(table, decided["row"].to_numpy(), [_keys.EXCLUDED if out else None for out in decided["excluded"]])
+        marks.set_qc(table, decided["row"].to_numpy(), [keys.EXCLUDED if out else None for out in decided["excluded"]])

@@ -7,16 +7,17 @@ from typing import Literal
 import numpy as np
 from anndata import AnnData
 
-from .. import _keys, _obs, _results
-from .._blocks import map_blocks, transformed
-from .._data import Data, copy_if, detach, get_table
-from .._docs import shared_arguments
+from .._cells import obs, results
+from .._cells.blocks import map_blocks, transformed
+from .._cells.matrix import choose_markers, marker_columns, marker_values, raw_layer, stored_matrix
+from .._cells.table import Data, copy_if, detach, get_table
+from .._classify.normalization import Normalization, batches_of, draw, estimate_staining, is_transformed, split_batches
+from .._learning.batch_alignment import Reference
 from .._learning.scaling import Recipe, moments
-from .._learning.staining import Reference
-from .._markers import choose_markers, marker_columns, marker_values, raw_layer, stored_matrix
-from .._messages import check_choice, listed, log
-from .._normalization import Normalization, batches_of, draw, estimate_staining, is_transformed, split_batches
-from .._parallel import serial_blas
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import check_choice, listed, log
+from .._utils.parallel import serial_blas
 
 
 @shared_arguments
@@ -73,7 +74,7 @@ def normalize(
     percentiles = _percentiles(clip)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    _results.record(table)
+    results.record(table)
     if table.isbacked:
         raise ValueError(
             f"This table is backed, so its X is the one in {table.filename}, which normalize would overwrite. "
@@ -88,7 +89,7 @@ def normalize(
         raise ValueError("There are no cells to normalise: the table is empty, or every cell is excluded.")
     pooled, sketch = np.split(marker_values(table, markers, layer, np.r_[pooled_rows, batch_rows]), [len(pooled_rows)])
 
-    if layer == _keys.RAW:
+    if layer == keys.RAW:
         _check_raw_is_whole(table, sketch, batch_rows)
 
     transform = "none" if is_transformed(table, pooled, layer) else method
@@ -106,21 +107,21 @@ def normalize(
     aligned = pooled / staining[batches.codes[pooled_rows], 0]
     recipe = replace(Recipe.draft(markers, aligned, transform, percentiles), reference=recipe.reference)
 
-    counted = np.where(_obs.excluded(table), -1, batches.codes)
+    counted = np.where(obs.excluded(table), -1, batches.codes)
     blocks = map_blocks(partial(_moments, recipe, staining), raw, counted, "Measuring markers", n_jobs)
     recipe = recipe.standardised(np.sum([part for _, part in blocks], axis=0))
     values = transformed(partial(_features, recipe, staining), raw, batches.codes, "Normalising", n_jobs)
 
     detach(table)
-    table.layers[_keys.RAW] = stored_matrix(table, layer)
+    table.layers[keys.RAW] = stored_matrix(table, layer)
     table.X = None  # or anndata would write the new values into the old array, which is now the raw layer
     table.X = values
     stored = Normalization(
         recipe, batch_key, list(batches.categories), staining, sketch.copy(), batches.codes[batch_rows]
     )
-    table.uns[_keys.NORMALIZE] = stored.to_uns()
+    table.uns[keys.NORMALIZE] = stored.to_uns()
     params = {"method": transform, "clip": percentiles, "align": recipe.reference is not None, "batch_key": batch_key}
-    _results.store_params(table, "normalize", params)
+    results.store_params(table, "normalize", params)
     return data if copy else None
 
 
@@ -133,7 +134,7 @@ def _check_raw_is_whole(table: AnnData, raw: np.ndarray, rows: np.ndarray) -> No
     # A sparse layer is filled with zeros. A cell that really is all zeros lies below the mean once it is normalised.
     if ((values > 0).any(axis=1) & (np.isnan(raw[empty]).all(axis=1) | (values >= 0).all(axis=1))).any():
         raise ValueError(
-            f"Some cells have values in X but none in layers[{_keys.RAW!r}], as when a normalised table is joined to "
+            f"Some cells have values in X but none in layers[{keys.RAW!r}], as when a normalised table is joined to "
             "a raw one. Normalise each table before joining them, and then the joined one."
         )
 

@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys, _obs
-from .._controls import is_control, mark_features
-from .._data import Data, copy_if, detach, get_table
-from .._docs import shared_arguments
-from .._imaging.measure import SHAPE
+from .._cells import obs
+from .._cells.controls import is_control, mark_features
+from .._cells.matrix import choose_markers, dense, marker_columns, raw_layer, stored_matrix
+from .._cells.results import store_params
+from .._cells.table import Data, copy_if, detach, get_table
+from .._imaging.measure.measure import SHAPE
 from .._imaging.slide import Slide
-from .._markers import choose_markers, dense, marker_columns, raw_layer, stored_matrix
-from .._measuring import too_large
-from .._messages import log, warn
-from .._results import store_params
-from .._slides import locate_cells, open_slides
+from .._tissue.locate import locate_cells, open_slides
+from .._tissue.quantify import too_large
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import log, warn
 
 _VALUES_AT_ONCE = 1 << 22
 
@@ -68,21 +69,21 @@ def qc(
     table = get_table(data, table_key)
     small, large = _odd_sizes(table, min_area, max_area, library_key)
     flags = {
-        _keys.NO_SIGNAL: _no_signal(table, raw_layer(table, layer)),
-        _keys.TOO_LARGE: large,
-        _keys.BORDER: _on_border(data, table_key) if border else np.zeros(table.n_obs, dtype=bool),
-        _keys.TOO_SMALL: small,
+        keys.NO_SIGNAL: _no_signal(table, raw_layer(table, layer)),
+        keys.TOO_LARGE: large,
+        keys.BORDER: _on_border(data, table_key) if border else np.zeros(table.n_obs, dtype=bool),
+        keys.TOO_SMALL: small,
     }
-    if _keys.QC in table.obs:
-        before = _obs.as_names(table.obs[_keys.QC])
+    if keys.QC in table.obs:
+        before = obs.as_names(table.obs[keys.QC])
         flags = {reason: before == reason for reason in before.categories if reason not in flags} | flags
     codes = np.select(list(flags.values()), list(np.arange(len(flags), dtype=np.int32)), -1)
     reasons = pd.Categorical.from_codes(codes, list(flags)).remove_unused_categories()
 
     detach(table)
     store_params(table, "qc", {"min_area": min_area, "max_area": max_area, "border": border, "layer": layer})
-    table.obs[_keys.QC] = reasons
-    if _keys.FEATURE not in table.var:
+    table.obs[keys.QC] = reasons
+    if keys.FEATURE not in table.var:
         mark_features(table)
     counts = "".join(f", {n:,} {reason}" for reason, n in reasons.value_counts().items())
     log.info("%s of %s cells pass%s.", f"{(codes < 0).sum():,}", f"{table.n_obs:,}", counts)
@@ -95,12 +96,12 @@ def _odd_sizes(
     if min_area is not None and max_area is not None and min_area > max_area:
         raise ValueError(f"min_area={min_area} is above max_area={max_area}, so no cell could pass.")
     small, large = np.zeros((2, table.n_obs), dtype=bool)
-    samples = _obs.samples(table, library_key).codes
-    if _keys.AREA not in table.obs:
+    samples = obs.samples(table, library_key).codes
+    if keys.AREA not in table.obs:
         if min_area is not None or max_area is not None:
-            raise ValueError(f"This table has no areas to compare. Put them in obs[{_keys.AREA!r}].")
+            raise ValueError(f"This table has no areas to compare. Put them in obs[{keys.AREA!r}].")
         return small, large
-    area = pd.to_numeric(table.obs[_keys.AREA], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    area = pd.to_numeric(table.obs[keys.AREA], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     for rows in pd.Series(samples).groupby(samples).indices.values():
         if len(rows := rows[np.isfinite(area[rows])]):
             small[rows] = area[rows] < (np.median(area[rows]) / 8 if min_area is None else min_area)
@@ -111,8 +112,8 @@ def _odd_sizes(
 def _no_signal(table: AnnData, layer: str | None) -> np.ndarray:
     matrix, columns = stored_matrix(table, layer), marker_columns(table, choose_markers(table))
     stained = ~table.var_names.map(lambda name: is_control(str(name))).to_numpy(dtype=bool)
-    if _keys.MEASURE in table.var:
-        stained &= ~table.var[_keys.MEASURE].isin([SHAPE]).to_numpy()
+    if keys.MEASURE in table.var:
+        stained &= ~table.var[keys.MEASURE].isin([SHAPE]).to_numpy()
     columns = columns[stained[columns]] if stained[columns].any() else columns
     silent, step = np.zeros(table.n_obs, dtype=bool), max(1, _VALUES_AT_ONCE // table.n_vars)
     for start in range(0, table.n_obs, step):

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .. import _keys
-from .._carrying import carry_over
-from .._controls import mark_features
-from .._data import copy_if
-from .._docs import shared_arguments
+from .._cells.controls import mark_features
+from .._cells.results import store_params
+from .._cells.table import copy_if
 from .._imaging.slide import Slide
-from .._measuring import make_recipe, measure_slides
-from .._messages import listed, log, warn
-from .._results import store_params
-from .._slides import attach_table, check_has_pixels, locate_cells, mask_ids, open_slides
+from .._tissue.locate import attach_table, check_has_pixels, locate_cells, mask_ids, open_slides
+from .._tissue.quantify import make_recipe, measure_slides
+from .._tissue.requantify import carry_over
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import listed, log, warn
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -84,7 +84,7 @@ def quantify(
     """
     check_has_pixels(data)
     options = asdict(make_recipe(extras, band_width, normalize_image))
-    ours = [name for name, table in data.tables.items() if _keys.QUANTIFY in table.uns]
+    ours = [name for name, table in data.tables.items() if keys.QUANTIFY in table.uns]
     key = table_key or (ours[0] if len(ours) == len(data.tables) == 1 else "table")
     data = copy_if(copy, data)
     slides = open_slides(data, key, newest=True)
@@ -101,10 +101,10 @@ def quantify(
     if old is not None:
         carry_over(old, locate_cells(data, key), table, _mask_ids(table, slides))
     store_params(table, "quantify", {**options, "markers": markers, "max_area": max_area})
-    if _keys.SEGMENT in data.attrs:
-        store_params(table, "segment", next(iter(data.attrs[_keys.SEGMENT].values())))
+    if keys.SEGMENT in data.attrs:
+        store_params(table, "segment", next(iter(data.attrs[keys.SEGMENT].values())))
     attach_table(data, table, key)
-    if old is not None and _keys.QUANTIFY not in old.uns:
+    if old is not None and keys.QUANTIFY not in old.uns:
         spare = next(name for i in count(1) if (name := f"{key}_original{i if i > 1 else ''}") not in data)
         data.tables[spare] = old
         log.info("The earlier table is kept as %r.", spare)
@@ -112,5 +112,5 @@ def quantify(
 
 
 def _mask_ids(table: AnnData, slides: dict[str, Slide]) -> np.ndarray:
-    by_image = table.obs.groupby(_keys.IMAGE, observed=True, sort=False)[_keys.CELL_ID]
+    by_image = table.obs.groupby(keys.IMAGE, observed=True, sort=False)[keys.CELL_ID]
     return np.concatenate([mask_ids(slides[name], ids) for name, ids in by_image])

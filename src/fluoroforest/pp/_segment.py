@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from anndata import AnnData
 
-from .. import _keys
-from .._carrying import MEASURED_COLUMNS, decided_cells
-from .._data import copy_if
-from .._docs import shared_arguments
-from .._imaging.networks import release_models
-from .._imaging.segmenting import METHODS, Method, Segmenter
+from .._cells.table import copy_if
+from .._imaging.segment.cellpose_stardist import release_models
+from .._imaging.segment.nuclear_channels import guess_nuclear
+from .._imaging.segment.segmenter import METHODS, Method, Segmenter
 from .._imaging.slide import Slide
-from .._imaging.stains import guess_nuclear
-from .._messages import check_choice, listed, log
-from .._slides import attach_table, check_has_pixels, locate_cells, open_slides, set_masks
+from .._tissue.locate import attach_table, check_has_pixels, locate_cells, open_slides, set_masks
+from .._tissue.requantify import MEASURED_COLUMNS, decided_cells
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import check_choice, listed, log
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -126,7 +126,7 @@ def segment(
         }
     for key, rows in outdated.items():
         _remove_rows(data, key, rows)
-    data.attrs[_keys.SEGMENT] = data.attrs.get(_keys.SEGMENT, {}) | json.loads(json.dumps(notes, default=float))
+    data.attrs[keys.SEGMENT] = data.attrs.get(keys.SEGMENT, {}) | json.loads(json.dumps(notes, default=float))
     return data if copy else None
 
 
@@ -171,19 +171,19 @@ def _outdated_rows(data: SpatialData, key: str, images: list[str], overwrite: bo
     """The rows of a table whose ids would come to mean other cells. Refuse if they may not be removed."""
     table: AnnData = data.tables[key]
     rows = np.array(locate_cells(data, key)["image"].isin(images))
-    if _keys.LINK in table.uns:  # another tool's masks stay, and so do their cells
+    if keys.LINK in table.uns:  # another tool's masks stay, and so do their cells
         replaced = [f"{name}_cells" for name in data.images]
-        rows &= table.obs[table.uns[_keys.LINK]["region_key"]].isin(replaced).to_numpy()
+        rows &= table.obs[table.uns[keys.LINK]["region_key"]].isin(replaced).to_numpy()
     if n_decided := (decided_cells(table) & rows).sum():
         raise ValueError(
             f"The table {key!r} has {n_decided:,} labelled or excluded cells, which new masks would not have. Set it "
             f"aside with old = sdata.tables.pop({key!r}), segment and quantify, then move the labels by position with "
             "ff.pp.add_labels(sdata, old, by='position')."
         )
-    added = [name for name in table.obs.columns if name not in (*MEASURED_COLUMNS, _keys.QC)]
-    if _keys.SAMPLE in added and np.array_equal(table.obs[_keys.SAMPLE], table.obs.get(_keys.IMAGE)):
-        added.remove(_keys.SAMPLE)
-    if rows.any() and (added or _keys.QUANTIFY not in table.uns) and not overwrite:
+    added = [name for name in table.obs.columns if name not in (*MEASURED_COLUMNS, keys.QC)]
+    if keys.SAMPLE in added and np.array_equal(table.obs[keys.SAMPLE], table.obs.get(keys.IMAGE)):
+        added.remove(keys.SAMPLE)
+    if rows.any() and (added or keys.QUANTIFY not in table.uns) and not overwrite:
         raise ValueError(
             f"The table {key!r} describes cells that new masks would not have, so its {listed(added or ['values'])} "
             f"would be lost. Pass overwrite=True to remove those cells, or keep old = sdata.tables.pop({key!r})."

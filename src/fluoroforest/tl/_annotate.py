@@ -9,19 +9,20 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from .. import _obs, _slides
-from .._data import Data, detach, get_table
-from .._docs import shared_arguments
-from .._journal import Journal
-from .._messages import warn
-from .._prior import Prior
-from .._viewer.book import Book
-from .._viewer.cell_types import clean_names
-from .._viewer.learner import Learner, Tools
-from .._viewer.marks import default_journal
+from .._cells import obs
+from .._cells.table import Data, detach, get_table
+from .._classify.prior import Prior
+from .._labels.cell_types import clean_names
+from .._labels.editor import Book
+from .._labels.journal import Journal
+from .._labels.marks import default_journal
+from .._tissue import locate
+from .._utils.docs import shared_arguments
+from .._utils.messages import warn
+from .._viewer.background import Learner, Tools
+from .._viewer.samples import Tissue
 from .._viewer.server import listen
 from .._viewer.session import Session
-from .._viewer.tissue import Tissue
 from .._viewer.viewer import Viewer, close_viewer_of, in_notebook
 from ..get._suspect_labels import suspect_labels
 from ._classify import classify
@@ -86,16 +87,16 @@ def annotate(
     """
     given = None if cell_types is None else clean_names(cell_types)
     table = get_table(data, table_key)
-    _obs.check_unique_cells(table)
-    if _obs.excluded(table).all():
+    obs.check_unique_cells(table)
+    if obs.excluded(table).all():
         raise ValueError("There are no cells to label: the table is empty, or every cell is excluded.")
     try:
-        slides = _slides.open_slides(data, table_key)
+        slides = locate.open_slides(data, table_key)
     except FileNotFoundError as error:
         warn(f"{error} The viewer shows marker profiles and positions only.")
         slides = {}
     generator = np.random.default_rng(rng)
-    tissue = Tissue(table, slides, _slides.locate_cells(data, table_key, slides), markers, layer, library_key)
+    tissue = Tissue(table, slides, locate.locate_cells(data, table_key, slides), markers, layer, library_key)
     options = {"markers": markers, "layer": layer, "library_key": library_key}
     tools = Tools(partial(sample, **options), partial(classify, **options), suspect_labels, prior, layer, library_key)  # type: ignore[arg-type]
     learner = Learner(tissue, tools, generator.spawn(1)[0])

@@ -3,15 +3,16 @@ from __future__ import annotations
 import numpy as np
 from anndata import AnnData
 
-from .. import _keys, _obs, _results
-from .._calls import stored_model
-from .._census import Cells
-from .._data import Data, copy_if, get_table
-from .._docs import shared_arguments
-from .._features import Features
-from .._learning import auditing
-from .._messages import log, warn
-from .._training import check_distinct
+from .._cells import obs, results
+from .._cells.table import Data, copy_if, get_table
+from .._classify.audit import Cells
+from .._classify.features import Features
+from .._classify.fit import check_distinct
+from .._classify.predict import stored_model
+from .._learning import audit_intervals
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import log, warn
 
 # How often a truly uniform draw may be refused as uneven.
 _FALSE_ALARMS = 1e-6
@@ -21,8 +22,8 @@ _FALSE_ALARMS = 1e-6
 def audit(
     data: Data,
     *,
-    label_key: str = _keys.LABEL,
-    key: str = _keys.DEFAULT,
+    label_key: str = keys.LABEL,
+    key: str = keys.DEFAULT,
     table_key: str | None = None,
     copy: bool = False,
 ) -> Data | None:
@@ -65,15 +66,15 @@ def audit(
     _check(table, cells, label_key, key)
 
     n_cells, found, census = len(cells.label), cells.findings(), cells.census()
-    wrong = auditing.wrong_calls(int(cells.unseen.sum()), int(cells.blank.sum()), cells.late.sum(), found)
+    wrong = audit_intervals.wrong_calls(int(cells.unseen.sum()), int(cells.blank.sum()), cells.late.sum(), found)
     accuracy, high, low = (float(1 - ((cells.known & ~cells.right).sum() + count) / n_cells) for count in wrong)
-    shares = {name: count[0] / n_cells for name, count in auditing.abundances(census)._asdict().items()}
+    shares = {name: count[0] / n_cells for name, count in audit_intervals.abundances(census)._asdict().items()}
     n_unknown, n_labelled = int((cells.drawn & cells.unknown).sum()), int(found.drawn - found.blank)
     result = {
         "accuracy": accuracy,
         "accuracy_low": low,
         "accuracy_high": high,
-        "level": auditing.LEVEL,
+        "level": audit_intervals.LEVEL,
         "n_cells": n_cells,
         "n_drawn": int(found.drawn),
         "n_labelled": n_labelled,
@@ -85,8 +86,8 @@ def audit(
         "abundances": shares,
     }
 
-    _results.store(table, key, {_keys.AUDIT_RESULT: result}, label_key)
-    _results.store_params(table, "audit", {"label_key": label_key}, key)
+    results.store(table, key, {keys.AUDIT_RESULT: result}, label_key)
+    results.store_params(table, "audit", {"label_key": label_key}, key)
     log.info(f"Audited accuracy: {accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), from {n_labelled:,} cells.")
     if result["n_open"]:
         warn(f"{result['n_open']:,} of {found.drawn:,} audit cells have no label yet, which widens every interval.")
@@ -103,18 +104,18 @@ def _check(table: AnnData, cells: Cells, label_key: str, key: str) -> None:
         )
     check_distinct([cells.types[i] for i in np.union1d(cells.label, cells.call) if i >= 0], label_key)
     # The Dvoretzky-Kiefer-Wolfowitz bound.
-    if 2 * np.exp(-2 * cells.drawn.sum() * cells.unevenness(_obs.samples(table)) ** 2) < _FALSE_ALARMS:
+    if 2 * np.exp(-2 * cells.drawn.sum() * cells.unevenness(obs.samples(table)) ** 2) < _FALSE_ALARMS:
         raise ValueError(
             "The audit cells lie in some samples far more than in others, so they do not stand for this table. "
             "Were samples added after they were drawn? Audit the subset that they were drawn from, or delete "
-            f"obs[{_keys.AUDIT!r}] and draw a new audit."
+            f"obs[{keys.AUDIT!r}] and draw a new audit."
         )
     if n_learned := _learned_audit_cells(table, key):
         raise ValueError(
             f"The model was trained on {n_learned:,} of the audit cells before they were drawn. "
             "Run ff.tl.classify again, which leaves them out."
         )
-    if _results.is_stale(table, _keys.MODEL, key):
+    if results.is_stale(table, keys.MODEL, key):
         warn("Labels have changed since the cells were typed. This audits the old calls: ff.tl.classify renews them.")
 
 
@@ -124,5 +125,5 @@ def _learned_audit_cells(table: AnnData, key: str) -> int:
     if model is None or not set(model.markers) <= set(table.var_names):
         return 0
     layer = model.source if model.source is not None and model.source in table.layers else None
-    unscaled = Features(table, model.recipe, layer, _obs.samples(table), staining=np.empty(0))
-    return int(np.isin(unscaled.fingerprints(np.flatnonzero(_obs.flag(table, _keys.AUDIT))), model.fingerprints).sum())
+    unscaled = Features(table, model.recipe, layer, obs.samples(table), staining=np.empty(0))
+    return int(np.isin(unscaled.fingerprints(np.flatnonzero(obs.flag(table, keys.AUDIT))), model.fingerprints).sum())

@@ -5,14 +5,15 @@ from copy import deepcopy
 
 import numpy as np
 
-from .. import _keys, _results
-from .._calls import call_cells, check_min_confidence
-from .._data import Data, copy_if, get_table
-from .._docs import shared_arguments
+from .._cells import results
+from .._cells.table import Data, copy_if, get_table
+from .._classify.fit import fit_model, labelled_cells
+from .._classify.predict import call_cells, check_min_confidence
+from .._classify.scores import cross_validated, store_cv
 from .._learning.classifier import Balance, ClassifierName, Method
-from .._parallel import serial_blas
-from .._scores import cross_validated, store_cv
-from .._training import fit_model, labelled_cells
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.parallel import serial_blas
 
 
 @shared_arguments
@@ -25,11 +26,11 @@ def classify(
     min_confidence: float = 0,
     n_folds: int | None = None,
     groupby: str | None = None,
-    label_key: str = _keys.LABEL,
+    label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
     library_key: str | None = None,
-    key_added: str = _keys.DEFAULT,
+    key_added: str = keys.DEFAULT,
     rng: int | np.random.Generator | None = 0,
     n_jobs: int | None = None,
     table_key: str | None = None,
@@ -73,7 +74,7 @@ def classify(
     check_min_confidence(min_confidence)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    _results.record(table, key_added)
+    results.record(table, key_added)
     labelled = labelled_cells(table, label_key, markers, layer)
 
     # The default folds calibrate the model, so other folds change the scores and never the calls.

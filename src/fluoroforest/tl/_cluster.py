@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from .. import _keys, _obs, _pca, _results
-from .._blocks import map_blocks
-from .._data import Data, copy_if, detach, get_table
-from .._docs import shared_arguments
+from .._cells import obs, results
+from .._cells.blocks import map_blocks
+from .._cells.matrix import choose_markers, marker_columns, marker_values, stored_matrix
+from .._cells.table import Data, copy_if, detach, get_table
+from .._classify import pca
 from .._learning import clustering
-from .._markers import choose_markers, marker_columns, marker_values, stored_matrix
-from .._messages import check_choice, log
-from .._parallel import serial_blas, thread_count
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import check_choice, log
+from .._utils.parallel import serial_blas, thread_count
 
 _QUICK_CELLS = 20_000
 
@@ -31,7 +33,7 @@ def cluster(
     n_neighbors: int = 15,
     n_clusters: int | None = None,
     n_pcs: int = 50,
-    max_cells: int = _pca.FITTED_CELLS,
+    max_cells: int = pca.FITTED_CELLS,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
     n_jobs: int | None = None,
@@ -83,9 +85,9 @@ def cluster(
     _check(method, resolution, counts)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    _results.record(table)  # refuses a foreign uns["ff"] before anything is written
+    results.record(table)  # refuses a foreign uns["ff"] before anything is written
     names, generator = choose_markers(table, markers), np.random.default_rng(rng)
-    rows = _pca.some_cells(table, max_cells, generator)
+    rows = pca.some_cells(table, max_cells, generator)
     values = marker_values(table, names, layer, rows)
     values = values[np.isfinite(values).any(axis=1)]
     if len(values) < (needed := n_clusters or 2):
@@ -95,10 +97,10 @@ def cluster(
     )
     if len(values) > _QUICK_CELLS:
         log.info(f"Finding clusters among {len(values):,} cells.")
-    included, columns = ~_obs.excluded(table), marker_columns(table, names)
+    included, columns = ~obs.excluded(table), marker_columns(table, names)
 
     with threadpool_limits(thread_count(n_jobs), "openmp"):
-        project = _pca.Projection.fit(table, names, layer, values, n_pcs)
+        project = pca.Projection.fit(table, names, layer, values, n_pcs)
         points, assign = project(values), None
         if method in clustering.MODELS:
             assign = clustering.MODELS[method](points, settings)
@@ -114,15 +116,15 @@ def cluster(
         codes[codes >= 0] = communities
 
     detach(table)
-    table.obsm[_keys.PCA] = components
-    table.obs[_keys.CLUSTER] = clusters = _named_by_size(codes)
-    table.uns.pop(_keys.colors(_keys.CLUSTER), None)
+    table.obsm[keys.PCA] = components
+    table.obs[keys.CLUSTER] = clusters = _named_by_size(codes)
+    table.uns.pop(keys.colors(keys.CLUSTER), None)
     used = {"resolution": resolution, "n_neighbors": n_neighbors}
     if method in clustering.MODELS:
         used = {"n_clusters": settings.n_clusters}
     shared = {"n_pcs": points.shape[1], "n_fitted": len(points), "markers": names, "layer": layer, "rng": rng}
-    _results.store_params(table, "cluster", {"method": method, **used, **shared})
-    log.info(f"Found {len(clusters.categories)} clusters ({method}), in obs[{_keys.CLUSTER!r}].")
+    results.store_params(table, "cluster", {"method": method, **used, **shared})
+    log.info(f"Found {len(clusters.categories)} clusters ({method}), in obs[{keys.CLUSTER!r}].")
     return data if copy else None
 
 
@@ -139,7 +141,7 @@ def _check(method: str, resolution: float, counts: dict[str, int | None]) -> Non
 
 def _place(
     columns: np.ndarray,
-    project: _pca.Projection,
+    project: pca.Projection,
     assign: clustering.Assign | None,
     block: np.ndarray,
     included: np.ndarray,

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import _keys, _results
-from .._data import Data, copy_if, get_table
-from .._docs import shared_arguments
+from .._cells import results
+from .._cells.table import Data, copy_if, get_table
+from .._classify.fit import labelled_cells
+from .._classify.scores import cross_validated, store_cv
 from .._learning.classifier import Balance, ClassifierName, Method
-from .._parallel import serial_blas
-from .._scores import cross_validated, store_cv
-from .._training import labelled_cells
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.parallel import serial_blas
 
 
 @shared_arguments
@@ -22,10 +23,10 @@ def cross_validate(
     groupby: str | None = None,
     classifier: ClassifierName = "guided_forest",
     balance: Balance = None,
-    label_key: str = _keys.LABEL,
+    label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
-    key_added: str = _keys.DEFAULT,
+    key_added: str = keys.DEFAULT,
     rng: int | np.random.Generator | None = 0,
     n_jobs: int | None = None,
     table_key: str | None = None,
@@ -67,7 +68,7 @@ def cross_validate(
     method = Method(classifier, balance)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    _results.record(table, key_added)
+    results.record(table, key_added)
     labelled = labelled_cells(table, label_key, markers, layer)
     folds, votes = cross_validated(labelled, method, n_folds, groupby, np.random.default_rng(rng), n_jobs)
     store_cv(labelled, method, folds, votes, groupby, key_added)

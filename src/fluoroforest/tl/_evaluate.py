@@ -4,15 +4,16 @@ from functools import partial
 
 import numpy as np
 
-from .. import _keys, _obs, _results
-from .._calls import check_model, model_digest
-from .._data import Data, copy_if, get_table
-from .._docs import shared_arguments
-from .._features import Features
+from .._cells import obs, results
+from .._cells.table import Data, copy_if, get_table
+from .._classify.features import Features
+from .._classify.predict import check_model, model_digest
+from .._classify.scores import scores_record
 from .._learning.model import Model, probabilities
-from .._messages import log, progress
-from .._parallel import serial_blas, thread_map
-from .._scores import scores_record
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import log, progress
+from .._utils.parallel import serial_blas, thread_map
 
 _CELLS_AT_ONCE = 50_000
 
@@ -23,11 +24,11 @@ def evaluate(
     data: Data,
     model: Model,
     *,
-    label_key: str = _keys.LABEL,
+    label_key: str = keys.LABEL,
     layer: str | None = None,
     library_key: str | None = None,
     batch_key: str | None = None,
-    key_added: str = _keys.DEFAULT,
+    key_added: str = keys.DEFAULT,
     table_key: str | None = None,
     copy: bool = False,
 ) -> Data | None:
@@ -67,8 +68,8 @@ def evaluate(
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     space = Features.of_model(table, model, layer, library_key, batch_key)
-    labels = _obs.labels(table, label_key)
-    labelled = np.flatnonzero((labels.codes >= 0) & (labels != _keys.UNKNOWN) & ~_obs.excluded(table))
+    labels = obs.labels(table, label_key)
+    labelled = np.flatnonzero((labels.codes >= 0) & (labels != keys.UNKNOWN) & ~obs.excluded(table))
     parts = np.array_split(labelled, len(labelled) // _CELLS_AT_ONCE + 1)
     found = progress(thread_map(partial(_call_unseen, space, model), parts), "Evaluating", len(parts))
     seen, rows, calls = map(np.concatenate, zip(*found, strict=True))
@@ -82,7 +83,7 @@ def evaluate(
     truth = labels[rows].remove_unused_categories()
     names = [*model.cell_types, *sorted(set(truth.categories) - set(model.cell_types))]
     scores = scores_record(names, truth.set_categories(names).codes, calls, np.zeros(len(rows), dtype=int))
-    _results.store(table, key_added, {_keys.EVALUATION: {**scores, "model": model_digest(model)}}, label_key)
+    results.store(table, key_added, {keys.EVALUATION: {**scores, "model": model_digest(model)}}, label_key)
     return data if copy else None
 
 

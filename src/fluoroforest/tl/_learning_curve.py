@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from .. import _keys, _results
-from .._data import Data, copy_if, get_table
-from .._docs import shared_arguments
-from .._learning import curve
+from .._cells import results
+from .._cells.table import Data, copy_if, get_table
+from .._classify.fit import labelled_cells
+from .._learning import learning_curve as curve
 from .._learning.classifier import Balance, ClassifierName, Method
-from .._messages import listed, log
-from .._parallel import serial_blas
-from .._training import labelled_cells
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import listed, log
+from .._utils.parallel import serial_blas
 
 
 @shared_arguments
@@ -22,10 +23,10 @@ def learning_curve(
     *,
     classifier: ClassifierName = "guided_forest",
     balance: Balance = None,
-    label_key: str = _keys.LABEL,
+    label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
-    key_added: str = _keys.DEFAULT,
+    key_added: str = keys.DEFAULT,
     rng: int | np.random.Generator | None = 0,
     n_jobs: int | None = None,
     table_key: str | None = None,
@@ -64,7 +65,7 @@ def learning_curve(
     method = Method(classifier, balance)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    _results.record(table, key_added)
+    results.record(table, key_added)
     labelled = labelled_cells(table, label_key, markers, layer)
     if len(labelled.rows) < curve.FEWEST_LABELS:
         raise ValueError(
@@ -86,8 +87,8 @@ def learning_curve(
         "advice": advice,
         "training": labelled.digest(method),
     }
-    _results.store(table, key_added, {_keys.LEARNING_CURVE: result}, label_key)
-    _results.store_params(table, "learning_curve", vars(method), key_added)
+    results.store(table, key_added, {keys.LEARNING_CURVE: result}, label_key)
+    results.store_params(table, "learning_curve", vars(method), key_added)
     log.info(advice)
     return data if copy else None
 

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-from .. import _keys
-from .._calls import call_cells, check_min_confidence, check_model
-from .._data import Data, copy_if, get_table
-from .._docs import shared_arguments
-from .._features import Features
+from .._cells.table import Data, copy_if, get_table
+from .._classify.features import Features
+from .._classify.predict import call_cells, check_min_confidence, check_model
 from .._learning.model import Model
-from .._parallel import serial_blas
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.parallel import serial_blas
 
 
 @shared_arguments
@@ -16,11 +16,11 @@ def predict(
     model: Model,
     *,
     min_confidence: float = 0,
-    label_key: str = _keys.LABEL,
+    label_key: str = keys.LABEL,
     layer: str | None = None,
     library_key: str | None = None,
     batch_key: str | None = None,
-    key_added: str = _keys.DEFAULT,
+    key_added: str = keys.DEFAULT,
     n_jobs: int | None = None,
     table_key: str | None = None,
     copy: bool = False,

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _keys
-from .._calls import check_model
-from .._docs import shared_arguments
-from .._imaging.batches import NUCLEUS, WHOLE_CELL, as_ids, full_shapes
+from .._classify.predict import check_model
+from .._formats.npz.batches import NUCLEUS, WHOLE_CELL, as_ids, full_shapes
 from .._imaging.slide import Slide
 from .._learning.model import Model
-from .._measuring import measure_slides
-from .._messages import listed
+from .._tissue.quantify import measure_slides
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import listed
 from ._predict import predict
 
 _CODE_OF_UNKNOWN = -1
@@ -65,8 +65,8 @@ def predict_image(
         raise TypeError(f"X and y must be arrays of numbers, but have the dtypes {pixels.dtype} and {masks.dtype}.")
     shape, mask_shape = full_shapes(pixels.shape, masks.shape)
     names = _channel_names(model, channels, shape[-1])
-    codes = model.measurement.get(_keys.TYPE_CODES, {})
-    answers = {**codes, _keys.UNKNOWN: _CODE_OF_UNKNOWN} if set(model.cell_types) <= set(codes) else {}
+    codes = model.measurement.get(keys.TYPE_CODES, {})
+    answers = {**codes, keys.UNKNOWN: _CODE_OF_UNKNOWN} if set(model.cell_types) <= set(codes) else {}
 
     found: list[dict[int, Any]] = []
     for i, (image, mask) in enumerate(zip(pixels.reshape(shape), masks.reshape(mask_shape), strict=True)):
@@ -77,13 +77,13 @@ def predict_image(
         slide = Slide(f"image {i}", names, [image.transpose(2, 0, 1)], cells, nuclei)
         table = measure_slides([slide], model.measurement, max_area=np.inf, n_jobs=n_jobs)
         predict(table, model, n_jobs=n_jobs)
-        calls = zip(table.obs[_keys.CELL_ID].tolist(), table.obs[_keys.predicted()].tolist(), strict=True)
+        calls = zip(table.obs[keys.CELL_ID].tolist(), table.obs[keys.predicted()].tolist(), strict=True)
         found.append({cell: answers.get(name, name) for cell, name in calls})
     return found[0] if len(found) == 1 else found
 
 
 def _channel_names(model: Model, channels: Sequence[str] | None, n_channels: int) -> list[str]:
-    names = list(model.measurement.get(_keys.CHANNELS, model.markers) if channels is None else channels)
+    names = list(model.measurement.get(keys.CHANNELS, model.markers) if channels is None else channels)
     if len(names) != n_channels:
         source = "the model was trained with" if channels is None else "channels= names"
         raise ValueError(

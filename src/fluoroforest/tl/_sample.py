@@ -7,12 +7,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from .. import _keys, _obs, _results, _sampling
-from .._data import Data, copy_if, detach, get_table
-from .._docs import shared_arguments
-from .._messages import check_choice, listed
-from .._parallel import serial_blas
-from .._prior import Prior
+from .._cells import obs, results
+from .._cells.table import Data, copy_if, detach, get_table
+from .._classify import sampling
+from .._classify.prior import Prior
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.messages import check_choice, listed
+from .._utils.parallel import serial_blas
 
 
 @shared_arguments
@@ -26,7 +28,7 @@ def sample(
     high: str | Sequence[str] = (),
     low: str | Sequence[str] = (),
     prior: Prior | None = None,
-    label_key: str = _keys.LABEL,
+    label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
     library_key: str | None = None,
@@ -82,44 +84,42 @@ def sample(
     >>> int(adata.obs["ff_sampled"].sum())
     110
     """
-    check_choice("strategy", strategy, _sampling.STRATEGIES)
+    check_choice("strategy", strategy, sampling.STRATEGIES)
     high, low = ([names] if isinstance(names, str) else list(names) for names in (high, low))
     _check_options(strategy, groupby=groupby is not None, high=bool(high), low=bool(low), prior=prior is not None)
     if both := sorted(set(high) & set(low)):
         raise ValueError(f"No cell is both high and low in {listed(both)}. Name each marker once.")
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    _obs.check_unique_cells(table)
-    _results.record(table)
-    sampled, rounds = _obs.flag(table, _keys.SAMPLED), _obs.rounds(table)
+    obs.check_unique_cells(table)
+    results.record(table)
+    sampled, rounds = obs.flag(table, keys.SAMPLED), obs.rounds(table)
 
-    barred = _obs.excluded(table) if strategy == "audit" else _obs.failed_qc(table)
-    barred |= sampled | _obs.flag(table, _keys.AUDIT)
-    for name in {label_key, _keys.LABEL}:
-        barred |= _obs.labels(table, name).codes >= 0
+    barred = obs.excluded(table) if strategy == "audit" else obs.failed_qc(table)
+    barred |= sampled | obs.flag(table, keys.AUDIT)
+    for name in {label_key, keys.LABEL}:
+        barred |= obs.labels(table, name).codes >= 0
     open_rows = np.flatnonzero(~barred)
     _check_n(n, len(open_rows))
 
     # Mixed with the round, so that one seed does not draw the same candidates, or the same audit, again and again.
     generator = np.random.default_rng([int(np.random.default_rng(rng).integers(2**63)), int(sampled.sum())])
-    samples = _obs.samples(table, library_key).codes
-    this = _sampling.Round(
-        table, open_rows, samples, n, generator, label_key, markers, layer, groupby, high, low, prior
-    )
-    chosen = pd.unique(_sampling.STRATEGIES[strategy](this))[:n]
+    samples = obs.samples(table, library_key).codes
+    this = sampling.Round(table, open_rows, samples, n, generator, label_key, markers, layer, groupby, high, low, prior)
+    chosen = pd.unique(sampling.STRATEGIES[strategy](this))[:n]
     if len(chosen) < n:
         rest = replace(this, open_rows=np.setdiff1d(open_rows, chosen, assume_unique=True), n=n - len(chosen))
-        chosen = np.concatenate([chosen, _sampling.random(rest)])
+        chosen = np.concatenate([chosen, sampling.random(rest)])
 
     detach(table)
     sampled[chosen], rounds[chosen] = True, rounds.max() + 1
-    table.obs[_keys.SAMPLED], table.obs[_keys.ROUND] = sampled, rounds
-    if strategy == "audit" or _keys.AUDIT in table.obs:
-        in_audit = _obs.flag(table, _keys.AUDIT)
+    table.obs[keys.SAMPLED], table.obs[keys.ROUND] = sampled, rounds
+    if strategy == "audit" or keys.AUDIT in table.obs:
+        in_audit = obs.flag(table, keys.AUDIT)
         in_audit[chosen] = strategy == "audit"
-        table.obs[_keys.AUDIT] = in_audit
-    earlier = _results.load_params(table).get("sample", {}).get("cells", {})
-    _results.store_params(table, "sample", {"cells": {**earlier, strategy: earlier.get(strategy, 0) + n}})
+        table.obs[keys.AUDIT] = in_audit
+    earlier = results.load_params(table).get("sample", {}).get("cells", {})
+    results.store_params(table, "sample", {"cells": {**earlier, strategy: earlier.get(strategy, 0) + n}})
     return data if copy else None
 
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import _keys
-from .._data import Data, get_table
-from .._docs import shared_arguments
+from .._cells.table import Data, get_table
+from .._classify.fit import fit_model, labelled_cells
+from .._classify.scores import cross_validated
 from .._learning.classifier import Balance, ClassifierName, Method
 from .._learning.model import Model
-from .._parallel import serial_blas
-from .._scores import cross_validated
-from .._training import fit_model, labelled_cells
+from .._utils import keys
+from .._utils.docs import shared_arguments
+from .._utils.parallel import serial_blas
 
 
 @shared_arguments
@@ -21,7 +21,7 @@ def train(
     *,
     classifier: ClassifierName = "guided_forest",
     balance: Balance = None,
-    label_key: str = _keys.LABEL,
+    label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
     rng: int | np.random.Generator | None = 0,

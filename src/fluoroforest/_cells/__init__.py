@@ -1,0 +1,1 @@
+"""One table of cells: its markers, samples and stored results."""

@@ -1,0 +1,132 @@
+"""Reading what a table knows about its cells: flags, samples, labels and positions."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._utils import keys
+from .._utils.messages import listed
+
+
+def column(table: AnnData, name: str, argument: str) -> pd.Series:
+    """The ``obs`` column that the user named through `argument`."""
+    if name not in table.obs:
+        raise ValueError(f"{argument}={name!r} is not a column of obs. The columns are {listed(table.obs.columns)}.")
+    return table.obs[name]
+
+
+def check_unique_cells(table: AnnData) -> None:
+    """Refuse repeated cell names, by which labels could land on the wrong cell."""
+    if not table.obs_names.is_unique:
+        repeated = table.obs_names[table.obs_names.duplicated()].unique()
+        raise ValueError(
+            f"Cell ids must be unique, but obs_names has duplicates: {listed(repeated, 5)}. "
+            "Join tables with anndata.concat(..., index_unique='-'), or call obs_names_make_unique()."
+        )
+
+
+def name_hashes(table: AnnData, rows: np.ndarray | None = None) -> np.ndarray:
+    """A well-mixed 64-bit hash of the name of every cell, or of those in `rows`."""
+    names = table.obs_names if rows is None else table.obs_names[rows]
+    # In parts, since ten million Python strings at once would take more memory than their markers.
+    hashes = np.empty(len(names), dtype=np.uint64)
+    for part in (slice(start, start + 10_000) for start in range(0, len(names), 10_000)):
+        hashes[part] = pd.util.hash_array(names[part].to_numpy(dtype=object), categorize=False)
+    return hashes
+
+
+def flag(table: AnnData, name: str) -> np.ndarray:
+    """A boolean column as a new array. A missing column or value, as after `concat`, is False."""
+    if name not in table.obs:
+        return np.zeros(table.n_obs, dtype=bool)
+    values = table.obs[name]
+    # Not np.array, whose search for attributes makes pandas build a hash table of every cell's name.
+    return (values if values.dtype == bool else values.isin([True, "True"])).to_numpy(dtype=bool, copy=True)
+
+
+def rounds(table: AnnData) -> np.ndarray:
+    """The round in which each cell was chosen, as a new array; 0 if it never was."""
+    if keys.ROUND not in table.obs:
+        return np.zeros(table.n_obs, dtype=np.int32)
+    return pd.to_numeric(table.obs[keys.ROUND]).fillna(0).to_numpy(dtype=np.int32, copy=True)
+
+
+def excluded(table: AnnData) -> np.ndarray:
+    """Which cells a person ruled out."""
+    if keys.QC not in table.obs:
+        return np.zeros(table.n_obs, dtype=bool)
+    return (table.obs[keys.QC] == keys.EXCLUDED).to_numpy(dtype=bool, na_value=False, copy=True)
+
+
+def failed_qc(table: AnnData) -> np.ndarray:
+    """Which cells are not to be offered for labelling, the excluded ones among them."""
+    if keys.QC not in table.obs:
+        return np.zeros(table.n_obs, dtype=bool)
+    return as_names(table.obs[keys.QC]).codes >= 0
+
+
+def as_names(values: pd.Series) -> pd.Categorical:
+    """Any column as trimmed text with no unused category. Blanks are missing, and ``1.0`` is ``"1"``."""
+    given = pd.Categorical(values)
+    used = _used(given)
+    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in given.categories]
+    names = pd.Index(dict.fromkeys(t for t, is_used in zip(texts, used, strict=True) if t and is_used), dtype=object)
+    recode = np.append(names.get_indexer(pd.Index(texts, dtype=object)), -1).astype(given.codes.dtype)
+    codes = given.codes.copy() if len(names) == len(texts) else recode[given.codes]
+    return pd.Categorical.from_codes(codes, categories=names, validate=False)
+
+
+def _used(values: pd.Categorical) -> np.ndarray:
+    """Which categories occur. A few of the cells usually show that all do."""
+    for codes in (values.codes[:: len(values) // 10_000 + 1], values.codes):
+        used = np.bincount(codes[codes >= 0], minlength=len(values.categories)) > 0
+        if used.all():
+            break
+    return used
+
+
+def groups(table: AnnData, name: str, argument: str) -> pd.Categorical:
+    """The group of every cell, by the ``obs`` column `name`. Cells without one form a group of their own."""
+    found = as_names(column(table, name, argument))
+    if (found.codes < 0).any():
+        found = found.set_categories(found.categories.union(["NA"], sort=False)).fillna("NA")
+    return found
+
+
+def samples(table: AnnData, library_key: str | None = None) -> pd.Categorical:
+    """The sample of every cell: `library_key`, else ``obs["sample"]``, else one for all."""
+    if library_key is None and keys.SAMPLE not in table.obs:
+        return pd.Categorical.from_codes(np.zeros(table.n_obs, dtype=np.int8), categories=pd.Index(["all"]))
+    return groups(table, library_key or keys.SAMPLE, "library_key")
+
+
+def labels(table: AnnData, label_key: str = keys.LABEL) -> pd.Categorical:
+    """The label of every cell, missing where there is none."""
+    if label_key == keys.LABEL and label_key not in table.obs:
+        return pd.Categorical.from_codes(np.full(table.n_obs, -1, dtype=np.int8), categories=pd.Index([], dtype=object))
+    return as_labels(column(table, label_key, "label_key"))
+
+
+def as_labels(values: pd.Series) -> pd.Categorical:
+    """Any column as names of types. Unknown, in any case, is the reserved type."""
+    found = as_names(values)
+    meant = {n: keys.UNKNOWN for n in found.categories if n != keys.UNKNOWN and n.title() == keys.UNKNOWN}
+    meant |= {n: "" for n in ("nan", "<NA>") if n in found.categories}  # what astype(str) makes of a gap in pandas 2
+    return as_names(pd.Series(found).map(lambda n: meant.get(n, n), na_action="ignore")) if meant else found
+
+
+def labels_or_default(table: AnnData, label_key: str) -> pd.Categorical:
+    """The labels in `label_key`, or the default ones if the table has no such column."""
+    return labels(table, label_key if label_key in table.obs else keys.LABEL)
+
+
+def positions(table: AnnData) -> np.ndarray:
+    """The x and y of every cell, in the table's own unit."""
+    if keys.SPATIAL not in table.obsm:
+        raise ValueError(f"This table has no positions. Put each cell's x and y in obsm[{keys.SPATIAL!r}].")
+    return np.asarray(table.obsm[keys.SPATIAL], dtype=float)[:, :2]
+
+
+def positions_or_nan(table: AnnData) -> np.ndarray:
+    """The x and y of every cell; NaN in a table that has none."""
+    return positions(table) if keys.SPATIAL in table.obsm else np.full((table.n_obs, 2), np.nan)

@@ -1,0 +1,65 @@
+"""The one place that tells AnnData from SpatialData."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+
+from anndata import AnnData
+
+from .._utils.messages import listed
+
+if TYPE_CHECKING:
+    from spatialdata import SpatialData
+
+Data: TypeAlias = "AnnData | SpatialData"
+
+
+def is_spatialdata(data: object) -> TypeGuard[SpatialData]:
+    """Whether `data` is a SpatialData, without paying for that import when it cannot be one."""
+    module = sys.modules.get("spatialdata")
+    return module is not None and isinstance(data, module.SpatialData)
+
+
+def get_table(data: Data, table_key: str | None = None) -> AnnData:
+    """The table of cells itself, not a copy. Of one from ``read_lazy``, ``obs`` and ``var`` are now in memory."""
+    if isinstance(data, AnnData):
+        for name in ("obs", "var"):
+            if hasattr(frame := getattr(data, name), "to_memory"):
+                detach(data)
+                setattr(data, name, frame.to_memory())
+        return data
+    if not is_spatialdata(data):
+        raise TypeError(f"Expected an AnnData or a SpatialData, but got {type(data).__name__}.")
+    names = list(data.tables)
+    if not names:
+        raise ValueError("This SpatialData has no table of cells yet. Make one with ff.pp.quantify(sdata).")
+    if table_key is None:
+        if len(names) > 1 and "table" not in names:
+            raise ValueError(f"This SpatialData has several tables: {listed(names)}. Choose one with table_key=.")
+        table_key = "table" if "table" in names else names[0]
+    if table_key not in names:
+        raise ValueError(f"There is no table {table_key!r}. The tables are {listed(names)}.")
+    return data.tables[table_key]
+
+
+def copy_if(copy: bool, data: Data) -> Data:
+    """`data`, or a copy of it that shares its pixels but not its tables."""
+    if not copy:
+        return data
+    if not is_spatialdata(data):
+        return get_table(data).copy()
+    return type(data)(
+        images=dict(data.images),
+        labels=dict(data.labels),
+        points=dict(data.points),
+        shapes=dict(data.shapes),
+        tables={name: table.copy() for name, table in data.tables.items()},
+        attrs=dict(data.attrs),
+    )
+
+
+def detach(table: AnnData) -> None:
+    """Make a view a table of its own, so that storing results cannot reach its parent. Call before any write."""
+    if table.is_view:
+        table._init_as_actual(table.copy())

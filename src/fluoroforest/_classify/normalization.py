@@ -1,0 +1,136 @@
+"""What `pp.normalize` leaves in a table, and how the values that a model sees follow from it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._cells import obs
+from .._cells.matrix import marker_values
+from .._learning import serialize
+from .._learning.batch_alignment import unchanged
+from .._learning.scaling import Recipe, looks_centred, moments
+from .._learning.selection import turns
+from .._utils import keys
+
+FORMAT_VERSION = 1
+
+_CELLS_FOR_POOLED_STATISTICS = 30_000
+_CELLS_PER_BATCH = 600
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """A recipe, with what it was told about each batch."""
+
+    recipe: Recipe
+    batch_key: str | None
+    batches: list[str]
+    staining: np.ndarray
+    """Batches × (gain, stretch) × markers."""
+    sketch: np.ndarray
+    """Raw values of some cells of each batch. With them any model finds the same staining in any subset."""
+    sketch_batch: np.ndarray
+
+    def staining_for(self, recipe: Recipe) -> np.ndarray:
+        """The staining that aligns these batches to the reference of `recipe`, which may be another table's."""
+        own, other = self.recipe.reference, recipe.reference
+        if own is not None and other is not None and np.array_equal(own.means, other.means):
+            return _by_name(self.staining, self.recipe.markers, recipe.markers, 1)
+        by_batch = split_batches(self.sketch, self.sketch_batch, len(self.batches))
+        return estimate_staining(recipe, by_batch, self.recipe.markers)
+
+    def to_uns(self) -> dict[str, Any]:
+        """The form that is kept in ``uns``."""
+        return serialize.flatten(self, FORMAT_VERSION)
+
+
+def stored_normalization(table: AnnData) -> Normalization | None:
+    """How the table was normalised, if it was."""
+    if keys.NORMALIZE not in table.uns or keys.RAW not in table.layers:
+        return None
+    try:
+        return serialize.restore(Normalization, table.uns[keys.NORMALIZE], FORMAT_VERSION)
+    except (KeyError, ValueError, TypeError) as error:
+        raise ValueError(f"uns[{keys.NORMALIZE!r}] cannot be read: {error}.") from error
+
+
+def batches_of(table: AnnData, library_key: str | None, batch_key: str | None) -> pd.Categorical:
+    """The batch of every cell; the samples if there is no `batch_key`."""
+    return obs.samples(table, library_key) if batch_key is None else obs.groups(table, batch_key, "batch_key")
+
+
+def is_transformed(table: AnnData, cells: np.ndarray, layer: str | None) -> bool:
+    """Whether the user has already put values on a log or standard scale."""
+    return looks_centred(cells) or ("log1p" in table.uns and layer is None)
+
+
+def plain_recipe(table: AnnData, markers: list[str], values: np.ndarray, layer: str | None) -> Recipe:
+    """Z-scores fitted to the `values` of some cells: of their asinh, unless they are transformed already."""
+    recipe = Recipe.draft(markers, values, "none" if is_transformed(table, values, layer) else "asinh")
+    return recipe.standardised(moments(recipe.apply(values)))
+
+
+def draw(table: AnnData, batches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of cells that stand for the tissue, and of cells that stand for each batch. No excluded cell is drawn.
+
+    The draw goes by the cells' names, so it does not depend on the order of rows or on the other batches.
+    """
+    included, luck = ~obs.excluded(table), obs.name_hashes(table)
+    sizes = np.bincount(batches[included], minlength=int(batches.max(initial=0)) + 1)
+    chance = np.maximum(
+        2 * _CELLS_PER_BATCH / np.maximum(sizes, 1), 2 * _CELLS_FOR_POOLED_STATISTICS / max(included.sum().item(), 1)
+    )
+    rows = np.flatnonzero(included & (luck < (chance * 2.0**64)[batches]))
+    rows = rows[np.argsort(luck[rows])]
+    return rows[:_CELLS_FOR_POOLED_STATISTICS], rows[turns(batches[rows], np.arange(len(rows))) < _CELLS_PER_BATCH]
+
+
+def split_batches(cells: np.ndarray, batches: np.ndarray, n_batches: int) -> list[np.ndarray]:
+    """The cells of each batch, in their order."""
+    ends = np.cumsum(np.bincount(batches, minlength=n_batches))
+    return np.split(cells[np.argsort(batches, kind="stable")], ends[:-1])
+
+
+def estimate_staining(recipe: Recipe, by_batch: list[np.ndarray], markers: list[str]) -> np.ndarray:
+    """The staining of the recipe's markers, from the raw values of `markers` in some cells of each batch."""
+    if recipe.reference is None:
+        return unchanged(len(by_batch), len(recipe.markers))
+    wanted = recipe.reference.markers
+    staining = recipe.reference.staining([_by_name(cells, markers, wanted, np.nan) for cells in by_batch])
+    return _by_name(staining, wanted, recipe.markers, 1)
+
+
+def staining_in(
+    table: AnnData, recipe: Recipe, layer: str | None, library_key: str | None = None, batch_key: str | None = None
+) -> tuple[pd.Categorical, np.ndarray]:
+    """The batch of every cell, and the staining of each that aligns the table to the recipe's reference."""
+    stored = stored_normalization(table) if layer == keys.RAW else None
+    if batch_key is None and stored is not None and stored.batch_key in table.obs:
+        batch_key = stored.batch_key
+    batches = batches_of(table, library_key, batch_key)
+    staining = unchanged(len(batches.categories), len(recipe.markers))
+    if recipe.reference is None:
+        return batches, staining
+
+    known = np.full(len(staining), -1)
+    if (
+        stored is not None
+        and stored.batch_key == (batch_key or stored.batch_key)
+        and set(recipe.markers) <= set(stored.recipe.markers)
+    ):
+        known = pd.Index(stored.batches).get_indexer(batches.categories)
+        staining[known >= 0] = stored.staining_for(recipe)[known[known >= 0]]
+    if (known < 0).any():
+        markers = [name for name in recipe.reference.markers if name in table.var_names]
+        _, rows = draw(table, batches.codes)
+        by_batch = split_batches(marker_values(table, markers, layer, rows), batches.codes[rows], len(staining))
+        staining[known < 0] = estimate_staining(recipe, by_batch, markers)[known < 0]
+    return batches, staining
+
+
+def _by_name(values: np.ndarray, names: list[str], wanted: list[str], missing: float) -> np.ndarray:
+    padded = np.concatenate([values, np.full((*values.shape[:-1], 1), missing, dtype=np.float32)], axis=-1)
+    return padded[..., pd.Index(names).get_indexer(pd.Index(wanted))]

@@ -1,0 +1,161 @@
+"""The strategies of `tl.sample`. Each returns rows of the table, the most wanted first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._cells import obs
+from .._cells.blocks import map_blocks
+from .._cells.matrix import choose_markers, marker_columns, marker_values, stored_matrix
+from .._learning import drift, selection
+from .._learning.classifier import Method
+from .._learning.model import probabilities
+from .._utils import keys
+from .features import Features, survey
+from .fit import Labelled, gather
+from .predict import stored_model
+from .prior import Prior, prior_scores
+
+# A model looks at this many cells a round, fresh ones each time, so a round takes as long on a cohort as on a core.
+_CANDIDATES = 20_000
+_MOST_LABELS = 5_000
+
+
+@dataclass
+class Round:
+    """What a strategy has to go on."""
+
+    table: AnnData
+    open_rows: np.ndarray
+    """The cells that may be chosen."""
+    samples: np.ndarray
+    n: int
+    rng: np.random.Generator
+    label_key: str
+    markers: Sequence[str] | None
+    layer: str | None
+    groupby: str | None
+    high: Sequence[str]
+    low: Sequence[str]
+    prior: Prior | None
+
+    @cached_property
+    def labelled(self) -> Labelled:
+        """The labels so far."""
+        return gather(Features.to_train(self.table, self.markers, self.layer), self.label_key)
+
+    def candidates(self, space: Features) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and features of a draw of the open cells, spread over the samples."""
+        drawn = selection.evenly(self.samples[self.open_rows], max(_CANDIDATES, 2 * self.n), self.rng)
+        return space.of(self.open_rows[drawn])
+
+
+@dataclass(frozen=True)
+class _Opinion:
+    """What a model makes of the candidates."""
+
+    rows: np.ndarray
+    features: np.ndarray
+    probabilities: np.ndarray
+    examples: np.ndarray
+    n_labels: np.ndarray
+
+
+def auto(this: Round) -> np.ndarray:
+    """Cells that stand for the tissue, until there is a model; then those that it would learn most from."""
+    wanted = [np.empty(0, dtype=np.intp) if this.prior is None else _expected_types(this, this.prior)]
+    opinion = _opinion(this)
+    if opinion is None:
+        rows, features = this.candidates(this.labelled.space)
+        wanted.append(rows[selection.representatives(features, this.samples[rows], this.n - len(wanted[0]), this.rng)])
+        return np.concatenate(wanted)
+    rows, samples = opinion.rows, this.samples[opinion.rows]
+    far = drift.far_markers(opinion.features, opinion.examples)
+    strange = np.flatnonzero((far & drift.drifted(far, samples)[samples]).any(axis=1))
+    if len(strange):
+        typical = selection.representatives(opinion.features[strange], samples[strange], -(-this.n // 2), this.rng)
+        wanted.append(rows[strange[typical]])
+    wanted.append(rows[selection.informative(opinion.probabilities, opinion.n_labels, this.n)])
+    return np.concatenate(wanted)
+
+
+def uncertain(this: Round) -> np.ndarray:
+    """The closest calls, whatever their type."""
+    opinion = _opinion(this)
+    if opinion is None:
+        raise ValueError("strategy='uncertain' needs labels of at least two types. Start with strategy='auto'.")
+    return opinion.rows[selection.best(-selection.margins(opinion.probabilities), this.samples[opinion.rows], this.n)]
+
+
+def cluster(this: Round) -> np.ndarray:
+    """Equal draws from every cluster."""
+    if this.groupby is None and keys.CLUSTER not in this.table.obs:
+        raise ValueError("strategy='cluster' needs clusters. Run ff.tl.cluster, or name your own with groupby=.")
+    clusters = obs.as_names(obs.column(this.table, this.groupby or keys.CLUSTER, "groupby")).codes
+    rows = this.open_rows[clusters[this.open_rows] >= 0]
+    return rows[selection.per_cluster(clusters[rows], this.samples[rows], this.n, this.rng)]
+
+
+def marker(this: Round) -> np.ndarray:
+    """The cells whose least fitting marker fits best. Every cell is looked at, since the type may be very rare."""
+    if not this.high and not this.low:
+        raise ValueError("strategy='marker' needs markers to hunt by, such as high=['FOXP3'], low=['CD8'].")
+    names = choose_markers(this.table, [*this.high, *this.low])
+    columns, high = marker_columns(this.table, names), [name in this.high for name in names]
+    scales = list(map(selection.middle_and_spread, marker_values(this.table, names, this.layer, survey(this.table)).T))
+
+    def least_fit(values: np.ndarray, _: np.ndarray) -> np.ndarray:
+        return np.min([selection.marker_fit(values[:, c], high[i], *scales[i]) for i, c in enumerate(columns)], axis=0)
+
+    fit = np.empty(this.table.n_obs, dtype=np.float32)
+    for rows, part in map_blocks(least_fit, stored_matrix(this.table, this.layer), this.samples, "Hunting"):
+        fit[rows] = part
+    return this.open_rows[selection.best(fit[this.open_rows], this.samples[this.open_rows], this.n)]
+
+
+def random(this: Round) -> np.ndarray:
+    """Random cells, equally many from each sample."""
+    return this.open_rows[selection.evenly(this.samples[this.open_rows], this.n, this.rng)]
+
+
+def audit(this: Round) -> np.ndarray:
+    """A uniform draw, so that large samples count for more."""
+    return this.rng.choice(this.open_rows, this.n, replace=False)
+
+
+STRATEGIES = {strategy.__name__: strategy for strategy in (auto, cluster, uncertain, marker, random, audit)}
+
+
+def _opinion(this: Round) -> _Opinion | None:
+    """From a fit to the labels so far; while they are too few for that, from the table's own model."""
+    labelled = this.labelled
+    if len(labelled.cell_types) > 1:
+        kept = selection.evenly(labelled.codes, _MOST_LABELS, this.rng)
+        examples, codes = labelled.features[kept], labelled.codes[kept]
+        classifier = Method().fit(examples, codes, len(labelled.cell_types), this.rng)
+        rows, features = this.candidates(labelled.space)
+        return _Opinion(rows, features, classifier.predict_proba(features), examples, np.bincount(codes))
+    model = stored_model(this.table, keys.DEFAULT)
+    if model is None or not set(model.markers) <= set(this.table.var_names):
+        return None
+    rows, features = this.candidates(Features.of_model(this.table, model, this.layer))
+    return _Opinion(rows, features, probabilities(model, features)[0], model.examples, np.zeros(len(model.cell_types)))
+
+
+def _expected_types(this: Round, prior: Prior) -> np.ndarray:
+    """Good candidates, in turn, for the types that the prior expects and that nobody has labelled yet."""
+    rows, _ = this.candidates(this.labelled.space)
+    scores = prior_scores(this.table, prior, rows, layer=this.layer)
+    if isinstance(prior, str) and prior in this.table.obs and this.labelled.cell_types:
+        # Clusters need not be named as the labels are, so go by which of them hold a labelled cell.
+        covered = set(obs.as_names(this.table.obs[prior].iloc[this.labelled.rows]).categories)
+    else:
+        covered = set(this.labelled.cell_types)
+    scores = scores.drop(columns=[name for name in scores if name in covered])
+    each = int(np.clip(this.n // (2 * max(scores.shape[1], 1)), 1, 3))
+    best = np.argsort(-scores.to_numpy(), axis=0, kind="stable")[:each]
+    return pd.unique(rows[best.ravel()])[: this.n]

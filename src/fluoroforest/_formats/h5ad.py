@@ -1,0 +1,82 @@
+"""A table as it is saved: sharing the matrices of the user's, and readable on every supported stack."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData, settings
+
+from .._utils import keys as _keys
+from .._utils.messages import listed, warn
+
+
+def portable(table: AnnData, strict: bool = False) -> AnnData:
+    """A stand-in for `table` that writers may change. With `strict`, its keys are ones that SpatialData accepts."""
+    renamed: dict[str, str] = {}
+
+    def with_valid_keys(items: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+        pairs = [(key, value) for key, value in items if key is not None]
+        keys = _valid_keys([str(key) for key, _ in pairs], strict)
+        renamed.update({old: new for (old, _), new in zip(pairs, keys, strict=True) if str(old) != new})
+        return {key: _plain(value) for key, (_, value) in zip(keys, pairs, strict=True)}
+
+    def frame(given: Any) -> pd.DataFrame:
+        given = given.to_memory() if hasattr(given, "to_memory") else given
+        return pd.DataFrame(with_valid_keys(given.items()), index=_plain(given.index), copy=False)
+
+    slots = ("obsm", "varm", "obsp", "varp", "layers", "uns")
+    mappings = {slot: with_valid_keys(getattr(table, slot).items()) for slot in slots}
+    matrix = table.to_memory().X if table.isbacked else table.X
+    with settings.override(check_uniqueness=False):  # it would hash every name again
+        saved = AnnData(_plain(matrix), obs=frame(table.obs), var=frame(table.var), **mappings)
+    if table.raw is not None:
+        saved.raw = AnnData(table.raw.X[:], var=frame(table.raw.var), varm=dict(table.raw.varm))
+    if strict and _keys.LINK in saved.uns and isinstance(saved.uns[_keys.LINK]["region"], np.ndarray):
+        saved.uns[_keys.LINK]["region"] = saved.uns[_keys.LINK]["region"].tolist()
+    if renamed:
+        warn(f"Names that cannot be saved were changed: {listed([f'{a} to {b}' for a, b in renamed.items()])}.")
+    return saved
+
+
+def _valid_keys(keys: list[str], strict: bool) -> list[str]:
+    valid, taken = list(keys), set()
+    # Where names differ only in case, ours, which are in lower case, stay as they are.
+    for i in sorted(range(len(keys)), key=lambda i: keys[i] != _keys.escape(keys[i]).lower()):
+        key = _keys.escape(keys[i]) if strict or "/" in keys[i] else keys[i]
+        while (key.casefold() if strict else key) in taken:
+            if "_prob_" in key:
+                raise ValueError(
+                    f"{key} differs from another column only in case, which a SpatialData store cannot hold. "
+                    "Write an .h5ad, or give those two cell types distinct names and classify again."
+                )
+            key += "_"
+        taken.add(key.casefold() if strict else key)
+        valid[i] = key
+    return valid
+
+
+def _plain(value: Any) -> Any:
+    """`value` without pandas 3's strings, which anndata 0.12 cannot save again, and without anndata's views."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, pd.DataFrame):
+        return pd.DataFrame({key: _plain(item) for key, item in value.items()}, index=_plain(value.index), copy=False)
+    if isinstance(value, pd.Index):
+        return value.astype(object) if isinstance(value.dtype, pd.StringDtype) else value
+    if isinstance(value, pd.Series):
+        return _plain_column(value)
+    return np.asarray(value) if isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value) else value
+
+
+def _plain_column(values: pd.Series) -> Any:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return pd.Categorical.from_codes(values.cat.codes, _plain(values.cat.categories), values.cat.ordered)
+    if values.dtype != object and not isinstance(values.dtype, pd.StringDtype):
+        return values.array
+    kind = pd.api.types.infer_dtype(values, skipna=True)
+    if kind in ("boolean", "integer", "floating"):  # as concat leaves a column that one table lacked
+        return values.convert_dtypes().array if kind != "floating" else values.astype(float).array
+    if kind == "string" and not values.hasnans:
+        return values.to_numpy(object)
+    return _plain_column(values.map(str, na_action="ignore").astype("category"))

@@ -1,0 +1,229 @@
+"""Tables of which markers each type has and lacks, as CELESTA, scimap, Astir and people write them."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from .._utils.messages import listed, warn
+
+MarkerTable: TypeAlias = pd.DataFrame | Mapping[Any, Any] | str | os.PathLike[str]
+
+HAS, LACKS, HAS_ANY, LACKS_ANY = "pos", "neg", "anypos", "anyneg"
+MAX_ROWS = 2_000
+
+# CELESTA numbers the types, where scimap has a column that names each one's parent, or "all".
+_LINEAGE = re.compile(r"\d+_(?P<parent>\d+)_(?P<own>\d+)")
+_WORDS = {
+    **dict.fromkeys("pos allpos positive + ++ +++ high hi true yes x".split(), HAS),
+    **dict.fromkeys("neg allneg negative - − – low lo false no".split(), LACKS),
+    HAS_ANY: HAS_ANY,
+    LACKS_ANY: LACKS_ANY,
+    **dict.fromkeys(["", *"na n/a nan none null ? +/- -/+ ± any".split()], None),
+}
+
+
+@dataclass(frozen=True)
+class Definition:
+    """One way to be a type. A type may have several."""
+
+    name: str
+    rules: dict[str, str]
+    """What is asked of each marker: one of the four constants above."""
+    parent: str | None = None
+
+
+def read(source: MarkerTable, panel: Sequence[str]) -> list[Definition]:
+    """The definitions in `source`, with markers spelled as in `panel`."""
+    spelling = _Spelling(panel)
+    if isinstance(source, str | os.PathLike):
+        from . import text as _text
+        from . import yaml
+
+        is_yaml = Path(source).suffix.lower() in (".yaml", ".yml", ".json")
+        source = yaml.read_mapping(source) if is_yaml else _text.read_frame(source, text=True)
+    if not isinstance(source, pd.DataFrame | Mapping):
+        raise TypeError(f"prior= takes a frame, a mapping, a file or an obs column, but got {type(source).__name__}.")
+    if len(source) > MAX_ROWS:
+        raise ValueError(f"The marker table has {len(source):,} rows; the limit is {MAX_ROWS:,}. Rows must be types.")
+    found = list(_from_mapping(source, spelling) if isinstance(source, Mapping) else _from_frame(source, spelling))
+    if not any(definition.rules for definition in found):
+        raise ValueError(
+            "The marker table gives no marker for any type. Write it as {'CD8 T': ['CD3', 'CD8', 'CD4-']}."
+        )
+    return _in_panel(found, spelling)
+
+
+class _Spelling:
+    """Finds a marker in the panel whatever its case and punctuation, which R and people change."""
+
+    def __init__(self, panel: Sequence[str]) -> None:
+        self.panel = list(panel)
+        self._loose: dict[str, list[str]] = {}
+        for name in dict.fromkeys(panel):
+            self._loose.setdefault(_loosely(name), []).append(name)
+
+    def find(self, name: object) -> str | None:
+        matches = self._loose.get(_loosely(name), [])
+        return str(name) if name in matches else matches[0] if len(matches) == 1 else None
+
+    def count(self, names: Iterable[object]) -> int:
+        return sum(self.find(name) is not None for name in names)
+
+
+def _from_mapping(source: Mapping[Any, Any], spelling: _Spelling) -> Iterator[Definition]:
+    astir = [value for key, value in source.items() if _loosely(key) in ("celltypes", "celltype")]
+    for key, entry in (astir[0] if astir and isinstance(astir[0], Mapping) else source).items():
+        name = _as_text(key)
+        if isinstance(entry, Mapping) and all(_WORDS.get(_loosely(word)) for word in entry):
+            rules = {m: str(_WORDS[_loosely(word)]) for word in entry for m in _signed(entry[word], spelling, name)}
+        elif isinstance(entry, Mapping):
+            rules = _rules(name, {_as_text(marker): _as_text(value) for marker, value in entry.items()})
+        else:
+            rules = _signed(entry, spelling, name)
+        yield Definition(name, rules)
+
+
+def _signed(entry: Any, spelling: _Spelling, name: str) -> dict[str, str]:
+    """The rules in ``["CD3", "CD4-"]`` or ``"CD3+ CD4-"``."""
+    if isinstance(entry, str):
+        entry = [entry] if entry in spelling.panel else re.split(r"[,;]|(?<=\+)|(?<=[-−–])\s", entry)
+    entry = [] if entry is None else entry
+    if not isinstance(entry, Collection) or not all(isinstance(item, str) for item in entry):
+        raise ValueError(f"The markers of {name!r} must be a list of names, such as ['CD3', 'CD4-'].")
+    rules = {}
+    texts = filter(_loosely, (text.lstrip("/").strip() for text in entry))
+    for item in (part for text in texts for part in _run_together(text, spelling) or [text]):
+        marker = item if item in spelling.panel else item.rstrip("+-−– ")
+        rules[marker] = LACKS if marker != item and not item.endswith("+") else HAS
+    return rules
+
+
+def _run_together(text: str, spelling: _Spelling) -> list[str]:
+    """The panel's markers that make up ``"CD4-CD8-"``, ``"CD4-/CD8-"`` or ``"CD3 CD4"``; none unless all are found."""
+    parts = []
+    while not spelling.find(text):
+        ends = [gap.end() for gap in re.finditer(r"[-−–/\s]+", text) if spelling.find(text[: gap.end()])]
+        if not ends:
+            return []
+        parts.append(text[: ends[-1]].rstrip("/ "))
+        text = text[ends[-1] :]
+    return [*parts, text]
+
+
+def _from_frame(frame: pd.DataFrame, spelling: _Spelling) -> Iterator[Definition]:
+    if not pd.api.types.is_integer_dtype(frame.index):
+        frame = frame.reset_index(names=[""] * frame.index.nlevels, allow_duplicates=True)
+    header, *rows = ([_as_text(value) for value in row] for row in [frame.columns, *frame.to_numpy(dtype=object)])
+    rows = [row for row in rows if any(row)]
+    if len(header) < 2 or not rows:
+        raise ValueError("The marker table needs a row per type: its name, then a column per marker.")
+    if len(header) == 2 and not spelling.count(header) and not spelling.count(row[0] for row in rows):
+        lists: dict[str, dict[str, str]] = {}
+        for name, markers in rows:
+            lists.setdefault(name, {}).update(_signed(markers, spelling, name))
+        yield from (Definition(name, rules) for name, rules in lists.items())
+        return
+    if spelling.count(row[0] for row in rows) > spelling.count(header):  # a row per marker
+        header, *rows = map(list, zip(header, *rows, strict=True))
+    if not spelling.count(header):
+        raise ValueError(
+            f"No column of the marker table is a marker: {listed([name for name in header if name])}. "
+            f"The cells have {listed(spelling.panel, 60)}. Use those names."
+        )
+    yield from _from_grid(header, rows, spelling)
+
+
+def _from_grid(header: list[str], rows: list[list[str]], spelling: _Spelling) -> Iterator[Definition]:
+    columns = dict(enumerate(zip(*rows, strict=True)))
+    notes = [i for i, values in columns.items() if not spelling.find(header[i]) and not all(map(_is_rule, values))]
+    names, parents = _names_and_parents([columns[i] for i in notes])
+    markers = [i for i in columns if i not in notes and header[i]]
+    if len({_loosely(header[i]) for i in markers}) < len(markers):
+        raise ValueError("The marker table has two columns for one marker. Keep one of each.")
+    signed = any((_number(row[i]) or 0) < 0 for row in rows for i in markers)
+    for name, parent, row in zip(names, parents, rows, strict=True):
+        yield Definition(name, _rules(name, {header[i]: row[i] for i in markers}, signed), parent or None)
+
+
+def _names_and_parents(texts: list[Sequence[str]]) -> tuple[Sequence[str], Sequence[str]]:
+    """Each row's type and the type that it refines, from the columns that are not markers."""
+    lineage = next((values for values in texts if any(map(_LINEAGE.fullmatch, values))), None)
+    gated_from = next((values for values in texts if "all" in map(_loosely, values)), None)
+    names = next((values for values in texts if values is not lineage and values is not gated_from), None)
+    if names is None:
+        raise ValueError("The marker table has no column of type names. Put them first, or in the frame's index.")
+    if lineage is None:
+        return names, [parent.removesuffix("-rest") for parent in gated_from or [""] * len(names)]
+    levels = [_LINEAGE.fullmatch(value) for value in lineage]
+    if odd := [name for name, level in zip(names, levels, strict=True) if not level]:
+        raise ValueError(f"In the marker table, the lineage level of {listed(odd)} must look like 2_5_6.")
+    numbered = {level["own"]: name for level, name in zip(levels, names, strict=True) if level}
+    return names, [numbered.get(level["parent"], "") for level in levels if level]
+
+
+def _rules(name: str, values: dict[str, str], signed: bool = False) -> dict[str, str]:
+    """Numbers run from 0 (lacks) to 1 (has), or, if any is negative, from -1 to 1."""
+    signed = signed or any((_number(value) or 0) < 0 for value in values.values())
+    middle, rules = 0 if signed else 0.5, {}
+    for marker, value in values.items():
+        if not _is_rule(value):
+            raise ValueError(
+                f"The marker table has {value!r} for {marker} in {name!r}. "
+                "Write 1, + or pos; 0, - or neg; or nothing where it does not matter."
+            )
+        number = _number(value)
+        rule = (
+            _WORDS[_word(value)] if number is None else None if number == middle else HAS if number > middle else LACKS
+        )
+        if rule:
+            rules[marker] = rule
+    return rules
+
+
+def _in_panel(definitions: list[Definition], spelling: _Spelling) -> list[Definition]:
+    """Leave out the markers that were not measured, unless a type depends on them."""
+    absent = dict.fromkeys(m for d in definitions for m in d.rules if not spelling.find(m))
+    kept = []
+    for definition in definitions:
+        if not definition.name:
+            raise ValueError("A row of the marker table has no type name. Name it, or remove it.")
+        rules = {found: rule for marker, rule in definition.rules.items() if (found := spelling.find(marker))}
+        lost = [marker for marker in definition.rules if marker in absent]
+        lost_kinds = {definition.rules[marker] for marker in lost}
+        if HAS in lost_kinds or (HAS_ANY in lost_kinds - set(rules.values())) or (lost and not rules):
+            raise ValueError(
+                f"The marker table defines {definition.name!r} by markers that the cells lack: {listed(lost)}. "
+                f"They have {listed(spelling.panel, 60)}. Rename these in the marker table, or remove them."
+            )
+        kept.append(replace(definition, rules=rules))
+    if absent:
+        warn(f"The marker table names markers that the cells lack, which are ignored: {listed(absent)}.")
+    return kept
+
+
+def _is_rule(value: str) -> bool:
+    number = _number(value)
+    return _word(value) in _WORDS if number is None else -1 <= number <= 1
+
+
+def _number(value: str) -> float | None:
+    return float(value.replace(",", ".")) if re.fullmatch(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?", value) else None
+
+
+def _word(value: str) -> str:
+    return re.sub(r"[\s_']", "", value.casefold())
+
+
+def _loosely(name: object) -> str:
+    return re.sub(r"[\W_]", "", str(name).casefold())
+
+
+def _as_text(value: object) -> str:
+    if not isinstance(value, str) and isinstance(value, Collection):
+        return f"a {type(value).__name__}"
+    return "" if pd.isna(value) else str(value).strip()

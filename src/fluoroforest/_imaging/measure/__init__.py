@@ -1,0 +1,1 @@
+"""Summing an image's pixels by cell."""

@@ -1,0 +1,1 @@
+"""What people answered: labels, types and the journal."""

@@ -1,0 +1,264 @@
+"""Labels from any source, as one kind of frame: what each says, and of which cell."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import anndata
+import numpy as np
+import pandas as pd
+import shapely
+from anndata import AnnData
+
+from .._cells import obs, places
+from .._cells.table import get_table, is_spatialdata
+from .._formats import geojson
+from .._formats import numbers as _numbers
+from .._formats import text as _text
+from .._formats.tables import column_names
+from .._formats.tables.column_names import CLASS_CODE, ROLES, find
+from .._utils import keys as _keys
+from .._utils.messages import listed, log
+from . import journal
+
+FIELDS = {"label": None, "id": None, "image": None, "sample": None, "x": np.nan, "y": np.nan, "unit": None}
+
+_LABEL_COLUMNS = (
+    r"(?:cell |manual |my )?(?:labels?|types?|class|classification|annotations?|phenotypes?)|cell(?:type|label)",
+)
+_PIXEL_CENTRE = 0.5  # where QuPath has the middle of pixel 0
+_POINTS_HEADER = re.compile("x y(?: c)?(?: z)?(?: t)? class(?: name)?(?: color)?")  # QuPath's, in pixels
+_NO_CLASS = re.compile(r"Path\w+Object|Unclassified|.*\*")  # QuPath ignores a class that ends in a star
+
+
+def read_source(source: Any, table: AnnData, column: str | None) -> pd.DataFrame:
+    """One row for each cell that `source` speaks of, with the columns `FIELDS`. A journal's has more.
+
+    ``attrs["name"]`` names the source. ``attrs["unchecked"]`` is True for QuPath classes that we may have called.
+    """
+    name = type(source).__name__
+    if isinstance(source, str | os.PathLike):
+        name, found = str(source), _from_file(_text.existing(source), table, column)
+    elif isinstance(source, AnnData) or is_spatialdata(source):
+        found = _from_table(get_table(source), column)
+    elif isinstance(source, pd.DataFrame):
+        frame = source if isinstance(source.index, pd.RangeIndex) else source.reset_index(allow_duplicates=True)
+        names = [*map(str, frame.columns)]
+        if frame is not source and source.index.names == [None]:
+            names[0] = ""
+        found = _from_columns(names, lambda i: frame.iloc[:, i], pd.to_numeric, column, "The DataFrame")
+    elif isinstance(source, pd.Series | Mapping):
+        found = _from_series(source if isinstance(source, pd.Series) else pd.Series(dict(source), dtype=object))
+    else:
+        raise TypeError(
+            f"Labels cannot come from {name}. Give a path, a Series or a mapping from cell id to label, "
+            "a DataFrame, an AnnData, or a list of these."
+        )
+    attrs = found.attrs | {"name": name}
+    if attrs.get("from zero") and "0" not in table.obs_names:
+        raise ValueError(f"{name} is indexed by row number. Labels are matched by cell id: index it by obs_names.")
+    found = found.reset_index(drop=True).assign(**{key: blank for key, blank in FIELDS.items() if key not in found})
+    for key in ("label", "id", "image", "sample"):
+        found[key] = pd.Series(obs.as_names(found[key])).astype(object)
+    types = found["label"].dropna().unique()
+    if len(types) > 1 and not any(map(str.isdigit, types)) and table.obs_names.isin(types).sum() >= len(types):
+        raise ValueError(f"The labels in {name} are names of cells. Give a column of cell ids, then one of labels.")
+    tidied = {text: " ".join(unicodedata.normalize("NFC", _numbers.unguard(text)).split()) for text in types}
+    found["label"] = found["label"].map(tidied).astype(object)
+    found.attrs = attrs
+    return found
+
+
+def _from_file(path: Path, table: AnnData, column: str | None) -> pd.DataFrame:
+    if journal.is_journal(path):
+        found = journal.read_cells(path, table).rename(columns={"name": "id"})
+        found.attrs["journal"] = True
+        return found
+    if geojson.is_geojson(path):
+        return _from_objects(geojson.read_objects(path), path)
+    if path.suffix.lower() == ".h5ad":
+        saved = anndata.read_h5ad(path, backed="r")
+        saved.file.close()
+        return _from_table(saved, column)
+    sheet = _text.Sheet(path)
+    names = sheet.names
+    if len(names) <= 3 and _lacks_header(sheet, table):
+        sheet, names = _text.Sheet(path, header=False), ["image", "id", "label"][-len(names) :]
+    wanted = range(len(names)) if len(names) < 10 else _columns_of_use(names, column)
+    frame = sheet.read(dict.fromkeys(wanted, "string"))
+    return _from_columns(names, frame.__getitem__, sheet.numbers, column, str(path))
+
+
+def _columns_of_use(names: Sequence[str], column: str | None) -> list[int]:
+    patterns = [p for role in ROLES.values() for p in role] + [
+        *_LABEL_COLUMNS,
+        "ff label|ff class code|name|obs name|spatial unit",
+    ]
+    return sorted({0, *find(names, [*patterns, re.escape(column_names.words(column or ""))])})
+
+
+def _lacks_header(sheet: _text.Sheet, table: AnnData) -> bool:
+    names = sheet.names
+    if len(names) < 2 or not all(names) or names == ["0", "1"]:
+        return False
+    ids = table.obs[_keys.CELL_ID].astype(str) if _keys.CELL_ID in table.obs else table.obs_names
+    if names[-2] in table.obs_names or (ids == names[-2]).any():
+        return True
+    named = find(names, [*ROLES["id"], *_LABEL_COLUMNS, "x"])
+    return not named and (_numbers.is_number(names[-2]) or any(row[-1] == names[-1] for row in sheet.head))
+
+
+def _from_series(labels: pd.Series) -> pd.DataFrame:
+    if isinstance(labels.index, pd.MultiIndex) and labels.index.nlevels == 2:
+        image, ids = (labels.index.get_level_values(level) for level in (0, 1))
+        return pd.DataFrame({"image": image, "id": ids, "label": labels.array})
+    if not all(map(pd.api.types.is_scalar, labels.iloc[:100])):
+        raise ValueError("A mapping gives one label for each cell id, as in {'core1_17': 'Treg'}.")
+    found = pd.DataFrame({"id": labels.index, "label": labels.array})
+    found.attrs["from zero"] = isinstance(labels.index, pd.RangeIndex) and 0 in labels.index[:1]
+    return found
+
+
+def _from_table(table: AnnData, column: str | None) -> pd.DataFrame:
+    _refuse_calls(column or "", list(table.obs), "the table")
+    found = pd.DataFrame({"id": table.obs_names, "label": obs.labels(table, column or _keys.LABEL)})
+    for field, key in (("image", _keys.IMAGE), ("sample", _keys.SAMPLE)):
+        found[field] = table.obs[key].array if key in table.obs else None
+    if _keys.SPATIAL in table.obsm:
+        found[["x", "y"]] = obs.positions(table)
+        if _keys.SPATIAL_UNIT in table.obs:
+            found["unit"] = np.where(places.in_microns(table), _keys.MICRONS, _keys.PIXELS)
+    found["audit"] = obs.flag(table, _keys.AUDIT)
+    return found[found["label"].notna()]
+
+
+def _from_objects(objects: list[geojson.Object], path: Path) -> pd.DataFrame:
+    cells = {id(cell) for cell in geojson.cells(objects)}
+    entries = []
+    for found in (found for found in objects if found.classification):
+        code = found.measurements.get(CLASS_CODE)
+        if id(found) in cells or code is not None:
+            x, y = geojson.centroids([found])[0]
+            entries.append((found.classification, found.id, found.name, code, x, y))
+        elif found.kind != "tmaCore" and found.geometry.geom_type in ("Point", "MultiPoint"):
+            points = shapely.get_coordinates(found.geometry) - _PIXEL_CENTRE
+            entries += [(found.classification, None, None, None, x, y) for x, y in points]
+    frame = pd.DataFrame(entries, columns=["label", "id", "name", "code", "x", "y"]).assign(unit=_keys.PIXELS)
+    return _without_our_calls(frame, str(path))
+
+
+def _from_columns(
+    names: Sequence[str],
+    read: Callable[[int], pd.Series],
+    numbers: Callable[[pd.Series], pd.Series],
+    column: str | None,
+    where: str,
+) -> pd.DataFrame:
+    label = _label_column(names, read, column, where)
+    roles = {role: [i for i in find(names, patterns) if i != label] for role, patterns in ROLES.items()}
+    roles["id"] = find(names, ["obs name"]) + roles["id"]
+    placed = bool(roles["x"] and roles["y"])
+    taken = {label, *(i for found in roles.values() for i in found)}
+    if not roles["id"] and 0 not in taken and not placed:
+        roles["id"] = [1 if not names[0] and len(names) == 3 and 1 not in taken else 0]
+    elif not roles["id"] and len(names) == 2 and label == 0:
+        roles["id"] = [1]
+    if not roles["id"] and not placed:
+        raise ValueError(f"{where} has no column of cell ids, and no x and y. Its columns are {listed(names)}.")
+    if label is None and not (roles["id"] and placed):
+        raise ValueError(f"{where} has no column of labels. Name one with column=: {listed(names)}.")
+    slides = [i for i in roles["slide"] if find([names[i]], ROLES["slide"][:1])]
+    fields = {
+        "label": [] if label is None else [label],
+        "id": roles["id"],
+        "image": roles["image"],
+        "sample": roles["core"] + roles["sample"] + [i for i in roles["region"] if not roles["kind"]] + slides,
+        "name": find(names, ["name"]),
+    }
+    found = pd.DataFrame({field: read(at[0]) for field, at in fields.items() if at})
+    if "id" in found and not names[roles["id"][0]]:
+        found.attrs["from zero"] = list(found["id"].astype(str)) == [str(row) for row in range(len(found))]
+    if "id" in found and not pd.api.types.is_numeric_dtype(found["id"]):
+        found["id"] = found["id"].astype("string").str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    if placed:
+        found["x"], found["y"] = (numbers(read(roles[axis][0])) for axis in "xy")
+        points = where.endswith(".tsv") and _POINTS_HEADER.fullmatch(" ".join(names)) is not None
+        found["unit"] = _keys.PIXELS if points else column_names.unit(names[roles["x"][0]])
+        found[["x", "y"]] -= _PIXEL_CENTRE * points
+        if unit := find(names, ["spatial unit"]):
+            found["unit"] = read(unit[0])
+    found.attrs["positions only"] = label is None
+    if code := find(names, ["ff class code"]):
+        found["code"] = numbers(read(code[0]))
+    if label is None or not (code or re.fullmatch("(?:cell )?class(?:ification)?", column_names.words(names[label]))):
+        return found
+    if roles["kind"]:
+        found = found[~read(roles["kind"][0]).str.contains("annotation|core|tile", case=False, na=False)]
+    return _without_our_calls(found, where)
+
+
+def _label_column(names: Sequence[str], read: Callable[[int], pd.Series], column: str | None, where: str) -> int | None:
+    if column is not None:
+        found = find(names, [re.escape(column_names.words(column))])
+        if not found:
+            raise ValueError(f"{where} has no column {column!r}. Its columns are {listed(names, 30)}.")
+    elif not (found := find(names, ["ff label"])):
+        found = [i for i in find(names, _LABEL_COLUMNS) if read(i).notna().any()] or find(names, _LABEL_COLUMNS)[:1]
+        if len(found) > 1:  # "label" is what scikit-image calls a cell's id
+            found = [i for i in found if not find([names[i]], ROLES["id"]) or not _is_numeric(read(i))] or found
+        if not found and (calls := find(names, [".+ predicted", "ff cell type"])):
+            found = calls[:1]
+        if not found:
+            known = find(names, [p for role in ROLES.values() for p in role])
+            known = [] if list(names) == ["", "x"] else known  # as R writes a named vector
+            others = [i for i in range(0 if find(names, ROLES["id"]) else 1, len(names)) if i not in known and names[i]]
+            found = others if len(others) == 1 and len(names) <= 4 else []
+        elif find(names, ["obs name"]) and not find(names, [".+ predicted"]) and len(names) > 4:
+            raise ValueError(f"{where} has no column {_keys.LABEL}. Name the one that holds labels with column=.")
+    if len(found) > 1:
+        raise ValueError(
+            f"{where} has several columns of labels: {listed([names[i] for i in found])}. Choose with column=."
+        )
+    if found:
+        _refuse_calls(names[found[0]], names, where)
+    return found[0] if found else None
+
+
+def _is_numeric(values: pd.Series) -> bool:
+    return bool(pd.to_numeric(values.dropna(), errors="coerce").notna().all())
+
+
+def _refuse_calls(name: str, names: Sequence[str], where: str) -> None:
+    spelled = {"_".join(column_names.words(other).split()) for other in names}
+    keys = {_keys.DEFAULT} | {
+        n.removesuffix("_predicted") for n in spelled if f"{n.removesuffix('_predicted')}_confidence" in spelled
+    }
+    if any("_".join(column_names.words(name).split()) in (_keys.predicted(key), _keys.cell_type(key)) for key in keys):
+        raise ValueError(
+            f"The column {name} of {where} holds a model's predictions, which are not labels. "
+            f"Labels are saved in the column {_keys.LABEL}."
+        )
+
+
+def _without_our_calls(found: pd.DataFrame, where: str) -> pd.DataFrame:
+    """QuPath's classes, without those that are still as a model of ours called them."""
+    names = [name for name in found["label"].dropna().unique() if not _NO_CLASS.fullmatch(str(name))]
+    found = found[found["label"].isin(names)].copy()
+    if "code" not in found or found["code"].isna().all():
+        found.attrs["unchecked"] = True
+        return found
+    ours = found["label"].map({name: column_names.class_code(str(name)) for name in names}) == found["code"]
+    if len(found) and ours.all():
+        raise ValueError(f"All {len(found):,} classes in {where} are a model's predictions, which are not labels.")
+    if ours.any():
+        log.info("Left out %s classes in %s that are a model's predictions.", f"{ours.sum():,}", where)
+    found = found[~ours]
+    if "name" in found and "id" in found:
+        pairs = zip(found["id"], found["name"], strict=True)
+        found["id"] = [
+            name if isinstance(name, str) and column_names.exported_id(name) == i else i for i, name in pairs
+        ]
+    return found

@@ -1,1 +1,0 @@
-"""Other programs' tables: what their columns mean, and reading cells and labels from them."""

@@ -1,0 +1,1 @@
+"""The link between a table and its images."""

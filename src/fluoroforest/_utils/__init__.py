@@ -1,0 +1,1 @@
+"""Keys, messages, threads and dask, atomic files, and matching names."""

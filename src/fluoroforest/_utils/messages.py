@@ -1,0 +1,54 @@
+"""What the package says to its user: log lines, warnings, progress and the lists inside errors."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+class _StderrUnlessConfigured(logging.Handler):
+    """Shows log lines by default, and steps aside once the user has set up logging."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not logging.getLogger().handlers:
+            print(self.format(record), file=sys.stderr)
+
+
+log = logging.getLogger("fluoroforest")
+log.addHandler(_StderrUnlessConfigured())
+if log.level == logging.NOTSET:
+    log.setLevel(logging.INFO)
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the user's line and not at ours."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def progress(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    """Iterate with a bar on stderr, which appears only if the work turns out to be long."""
+    from tqdm import tqdm
+
+    return tqdm(steps, description, total, leave=False, delay=2, disable=not log.isEnabledFor(logging.INFO))
+
+
+def listed(names: Collection[object], most: int = 12) -> str:
+    """Names for a message, cut short if there are many."""
+    shown = ", ".join(map(str, islice(names, most)))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown or "none"
+
+
+def check_choice(argument: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not one of the choices."""
+    if value not in list(choices):
+        raise ValueError(f"{argument}={value!r} is not known. Choose from {listed([repr(c) for c in choices], 30)}.")
