@@ -70,7 +70,7 @@ def forest(inputs, results):
 
 
 def _forest(cells, n_labels, results):
-    from fluoroforest._cells.blocks import map_blocks
+    from fluoroforest._cells.matrix import map_blocks
     from fluoroforest._learning.forest_predict import Forest
 
     rows, codes = label_at_random(cells, n_labels), cells.obs["cell_type"].cat.codes.to_numpy()

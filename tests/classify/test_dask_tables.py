@@ -11,12 +11,12 @@ from distributed import Client, LocalCluster
 from scipy import sparse
 
 import fluoroforest as ff
-from fluoroforest._utils import distributed
+from fluoroforest._utils import parallel
 
 
 @pytest.fixture(autouse=True)
 def several_tasks(monkeypatch):
-    monkeypatch.setattr(distributed, "ROWS_PER_TASK", 400)
+    monkeypatch.setattr(parallel, "ROWS_PER_TASK", 400)
 
 
 def lazy(adata, values):

@@ -8,7 +8,7 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from fluoroforest._learning import linear
-from fluoroforest._learning.classifier import Method
+from fluoroforest._learning.classifier import ClassifierSpec
 from fluoroforest._learning.forest_predict import Forest
 
 
@@ -39,7 +39,7 @@ def test_neighbouring_floats_fall_on_the_same_side_as_in_scikit_learn():
 def test_the_default_beats_extra_trees_when_few_markers_matter():
     values, codes = make_classification(2200, 30, n_informative=4, n_redundant=0, n_classes=4, random_state=0)
     values = values.astype(np.float32)
-    ours = Method().fit(values[:200], codes[:200], 4, np.random.default_rng(0))
+    ours = ClassifierSpec().fit(values[:200], codes[:200], 4, np.random.default_rng(0))
     theirs = ExtraTreesClassifier(random_state=0).fit(values[:200], codes[:200])
     assert (ours.predict_proba(values[200:]).argmax(axis=1) == codes[200:]).mean() > theirs.score(
         values[200:], codes[200:]
@@ -47,7 +47,7 @@ def test_the_default_beats_extra_trees_when_few_markers_matter():
 
 
 def test_identical_cells_with_different_labels_share_their_votes():
-    classifier = Method().fit(np.zeros((4, 2), np.float32), np.array([0, 1, 0, 1]), 2, np.random.default_rng(0))
+    classifier = ClassifierSpec().fit(np.zeros((4, 2), np.float32), np.array([0, 1, 0, 1]), 2, np.random.default_rng(0))
     np.testing.assert_allclose(classifier.predict_proba(np.zeros((1, 2), np.float32)), 0.5, atol=0.01)
 
 

@@ -20,6 +20,20 @@ ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 
+LAYERS = [
+    ["_utils"],
+    ["_imaging", "_learning"],
+    ["_cells"],
+    ["_formats"],
+    ["_tissue"],
+    ["_labels"],
+    ["_classify", "_export"],
+    ["_viewer"],
+    NAMESPACES,
+    ["_cli"],
+    ["cli", "__main__", "__init__"],
+]
+
 # Libraries that come with a declared one, and are used only along with it.
 BROUGHT_BY = {"csbdeep": "stardist", "ipython": "anywidget"}
 
@@ -53,13 +67,14 @@ def names(requirements):
     return {canonicalize_name(Requirement(text).name) for text in requirements}
 
 
-def test_imports_point_one_way(imports):
+def test_a_folder_imports_only_from_those_before_it(imports):
     inside, _ = imports
     graphlib.TopologicalSorter(inside).prepare()  # raises on a cycle
-    command_line = {"__main__", "cli", "_cli"}
-    for part in set(inside) - command_line:
-        above = command_line if part in NAMESPACES else {*command_line, *NAMESPACES}
-        assert not inside[part] & above, part
+    rank = {part: i for i, layer in enumerate(LAYERS) for part in layer}
+    assert set(inside) == set(rank)
+    for part, imported in inside.items():
+        for other in imported & set(rank):
+            assert rank[other] < rank[part] or {part, other} <= set(NAMESPACES), f"{part} imports {other}"
 
 
 @pytest.mark.parametrize(("core", "other"), [("_learning", "_imaging"), ("_imaging", "_learning")])
@@ -72,8 +87,8 @@ def test_the_array_cores_know_neither_tables_nor_each_other(imports, core, other
 
 def test_the_command_line_calls_only_the_public_api(imports):
     inside, _ = imports
-    names_alone = {"__version__", "_keys", "_data"}
-    assert inside["cli"] | inside["_cli"] <= {"_cli", "Model", *NAMESPACES, *names_alone}
+    plumbing = {"__version__", "_utils", "_cells"}
+    assert inside["cli"] | inside["_cli"] <= {"_cli", "Model", *NAMESPACES, *plumbing}
 
 
 def test_importing_the_package_loads_nothing_heavy():

@@ -5,13 +5,13 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs
-from .._learning.audit_intervals import Census, Findings
+from .._learning.audit_intervals import AuditCounts, Census
 from .._utils import keys
 
 _CELLS_IN_CACHE = 65_536
 
 
-class Cells:
+class AuditTable:
     """The cells that are not excluded, with their labels and the model's calls as positions in `types`."""
 
     def __init__(self, table: AnnData, label_key: str, key: str) -> None:
@@ -54,7 +54,7 @@ class Cells:
             return np.stack([counts[:, 1:], counts.sum(axis=1, keepdims=True) - counts[:, 1:]])
 
         unseen, mistaken = called_and_others(self.unseen), self.drawn & self.known & ~self.right
-        findings = Findings(
+        findings = AuditCounts(
             drawn=called_and_others(self.drawn),
             wrong=np.stack([by_type(mistaken, codes)[:, 1:] for codes in (self.call, self.label)]),
             blank=called_and_others(self.drawn & self.blank),
@@ -68,11 +68,11 @@ class Cells:
             findings=findings,
         )
 
-    def findings(self) -> Findings:
+    def findings(self) -> AuditCounts:
         """The wrong calls among the audit cells."""
         drawn, blank = self.drawn.sum(), (self.drawn & self.blank).sum()
         wrong = (self.drawn & self.known & ~self.right).sum()
-        return Findings(drawn, wrong, blank, expected=wrong / max(drawn - blank, 1))
+        return AuditCounts(drawn, wrong, blank, expected=wrong / max(drawn - blank, 1))
 
     def unevenness(self, samples: pd.Categorical) -> float:
         """The Kolmogorov distance between the audit's spread over the samples and that of the cells open to it."""

@@ -10,7 +10,7 @@ from anndata import AnnData
 from .._cells import obs
 from .._cells.matrix import choose_markers, marker_columns, marker_values
 from .._learning.model import Model, fill_gaps
-from .._learning.scaling import Recipe
+from .._learning.scaling import Scaler
 from .._utils import keys
 from .normalization import plain_recipe, staining_in, stored_normalization
 
@@ -22,7 +22,7 @@ class Features:
     """A recipe bound to a table: where its input is, and the staining of the table's batches."""
 
     table: AnnData
-    recipe: Recipe
+    recipe: Scaler
     layer: str | None
     batches: pd.Categorical
     staining: np.ndarray

@@ -11,8 +11,7 @@ from anndata import AnnData
 
 from .._cells import obs
 from .._learning.calibration import fit_power, selection_factor
-from .._learning.classifier import Method
-from .._learning.importance import marker_importance
+from .._learning.classifier import ClassifierSpec, marker_importance
 from .._learning.model import Model
 from .._learning.selection import evenly
 from .._utils import keys
@@ -39,7 +38,7 @@ class Labelled:
         """The features of some random cells that are not among them."""
         return self.space.of(np.setdiff1d(survey(self.space.table), self.rows))[1]
 
-    def digest(self, method: Method) -> str:
+    def digest(self, method: ClassifierSpec) -> str:
         """A short text that tells this training set and method from any other."""
         described = self.features.tobytes() + self.codes.tobytes() + str((self.cell_types, method)).encode()
         return hashlib.sha256(described).hexdigest()[:16]
@@ -87,7 +86,7 @@ def gather(space: Features, label_key: str) -> Labelled:
     return Labelled(space, label_key, list(names), rows, features, codes)
 
 
-def fit_model(labelled: Labelled, method: Method, votes: np.ndarray, rng: np.random.Generator) -> Model:
+def fit_model(labelled: Labelled, method: ClassifierSpec, votes: np.ndarray, rng: np.random.Generator) -> Model:
     """Fit on every labelled cell, calibrated by their out-of-fold `votes`."""
     space, features, codes, n_types = labelled.space, labelled.features, labelled.codes, len(labelled.cell_types)
     classifier = method.fit(features, codes, n_types, rng)

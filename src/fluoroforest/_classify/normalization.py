@@ -11,7 +11,7 @@ from .._cells import obs
 from .._cells.matrix import marker_values
 from .._learning import serialize
 from .._learning.batch_alignment import unchanged
-from .._learning.scaling import Recipe, looks_centred, moments
+from .._learning.scaling import Scaler, looks_centred, moments
 from .._learning.selection import turns
 from .._utils import keys
 
@@ -25,7 +25,7 @@ _CELLS_PER_BATCH = 600
 class Normalization:
     """A recipe, with what it was told about each batch."""
 
-    recipe: Recipe
+    recipe: Scaler
     batch_key: str | None
     batches: list[str]
     staining: np.ndarray
@@ -34,7 +34,7 @@ class Normalization:
     """Raw values of some cells of each batch. With them any model finds the same staining in any subset."""
     sketch_batch: np.ndarray
 
-    def staining_for(self, recipe: Recipe) -> np.ndarray:
+    def staining_for(self, recipe: Scaler) -> np.ndarray:
         """The staining that aligns these batches to the reference of `recipe`, which may be another table's."""
         own, other = self.recipe.reference, recipe.reference
         if own is not None and other is not None and np.array_equal(own.means, other.means):
@@ -67,9 +67,9 @@ def is_transformed(table: AnnData, cells: np.ndarray, layer: str | None) -> bool
     return looks_centred(cells) or ("log1p" in table.uns and layer is None)
 
 
-def plain_recipe(table: AnnData, markers: list[str], values: np.ndarray, layer: str | None) -> Recipe:
+def plain_recipe(table: AnnData, markers: list[str], values: np.ndarray, layer: str | None) -> Scaler:
     """Z-scores fitted to the `values` of some cells: of their asinh, unless they are transformed already."""
-    recipe = Recipe.draft(markers, values, "none" if is_transformed(table, values, layer) else "asinh")
+    recipe = Scaler.draft(markers, values, "none" if is_transformed(table, values, layer) else "asinh")
     return recipe.standardised(moments(recipe.apply(values)))
 
 
@@ -94,7 +94,7 @@ def split_batches(cells: np.ndarray, batches: np.ndarray, n_batches: int) -> lis
     return np.split(cells[np.argsort(batches, kind="stable")], ends[:-1])
 
 
-def estimate_staining(recipe: Recipe, by_batch: list[np.ndarray], markers: list[str]) -> np.ndarray:
+def estimate_staining(recipe: Scaler, by_batch: list[np.ndarray], markers: list[str]) -> np.ndarray:
     """The staining of the recipe's markers, from the raw values of `markers` in some cells of each batch."""
     if recipe.reference is None:
         return unchanged(len(by_batch), len(recipe.markers))
@@ -104,7 +104,7 @@ def estimate_staining(recipe: Recipe, by_batch: list[np.ndarray], markers: list[
 
 
 def staining_in(
-    table: AnnData, recipe: Recipe, layer: str | None, library_key: str | None = None, batch_key: str | None = None
+    table: AnnData, recipe: Scaler, layer: str | None, library_key: str | None = None, batch_key: str | None = None
 ) -> tuple[pd.Categorical, np.ndarray]:
     """The batch of every cell, and the staining of each that aligns the table to the recipe's reference."""
     stored = stored_normalization(table) if layer == keys.RAW else None

@@ -8,10 +8,9 @@ import numpy as np
 from anndata import AnnData
 
 from .._cells import obs
-from .._cells.blocks import map_blocks
-from .._cells.matrix import choose_markers, marker_columns, marker_values, stored_matrix
+from .._cells.matrix import choose_markers, map_blocks, marker_columns, marker_values, stored_matrix
 from .._learning.model import fill_gaps
-from .._learning.scaling import Recipe
+from .._learning.scaling import Scaler
 from .normalization import plain_recipe
 
 FITTED_CELLS = 50_000
@@ -22,7 +21,7 @@ _LARGEST_Z = 10
 class Projection:
     """Z-scores, of the asinh if the values are raw, then a rotation. A missing value counts as the marker's mean."""
 
-    recipe: Recipe
+    recipe: Scaler
     axes: np.ndarray
 
     @classmethod
@@ -70,7 +69,7 @@ def principal_components(
     return np.pad(found, [(0, 0), (0, n_pcs - found.shape[1])])
 
 
-def _z_scores(recipe: Recipe, values: np.ndarray) -> np.ndarray:
+def _z_scores(recipe: Scaler, values: np.ndarray) -> np.ndarray:
     scores = recipe.apply(values)
     fill_gaps(scores)
     return np.clip(scores, -_LARGEST_Z, _LARGEST_Z, out=scores)

@@ -8,9 +8,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs, results
-from .._cells.blocks import map_blocks
 from .._cells.colors import store_categories, type_colors
-from .._cells.matrix import marker_columns, stored_matrix
+from .._cells.matrix import map_blocks, marker_columns, stored_matrix
 from .._cells.table import detach
 from .._learning.model import Model, from_stored, probabilities, to_stored
 from .._utils import keys

@@ -9,10 +9,9 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs
-from .._cells.blocks import map_blocks
-from .._cells.matrix import choose_markers, marker_columns, marker_values, stored_matrix
+from .._cells.matrix import choose_markers, map_blocks, marker_columns, marker_values, stored_matrix
 from .._learning import drift, selection
-from .._learning.classifier import Method
+from .._learning.classifier import ClassifierSpec
 from .._learning.model import probabilities
 from .._utils import keys
 from .features import Features, survey
@@ -136,7 +135,7 @@ def _opinion(this: Round) -> _Opinion | None:
     if len(labelled.cell_types) > 1:
         kept = selection.evenly(labelled.codes, _MOST_LABELS, this.rng)
         examples, codes = labelled.features[kept], labelled.codes[kept]
-        classifier = Method().fit(examples, codes, len(labelled.cell_types), this.rng)
+        classifier = ClassifierSpec().fit(examples, codes, len(labelled.cell_types), this.rng)
         rows, features = this.candidates(labelled.space)
         return _Opinion(rows, features, classifier.predict_proba(features), examples, np.bincount(codes))
     model = stored_model(this.table, keys.DEFAULT)

@@ -7,7 +7,7 @@ from anndata import AnnData
 
 from .._cells import obs, results
 from .._learning.calibration import fit_power, sharpen
-from .._learning.classifier import Method
+from .._learning.classifier import ClassifierSpec
 from .._learning.validation import N_FOLDS, confusion_matrix, grouped_folds, out_of_fold, stratified_folds
 from .._utils import keys
 from .._utils.messages import check_choice
@@ -20,7 +20,7 @@ _MOST_SUSPECTS = 2_000
 
 def cross_validated(
     labelled: Labelled,
-    method: Method,
+    method: ClassifierSpec,
     n_folds: int | None,
     groupby: str | None,
     rng: np.random.Generator,
@@ -40,7 +40,7 @@ def cross_validated(
 
 
 def store_cv(
-    labelled: Labelled, method: Method, folds: np.ndarray, votes: np.ndarray, groupby: str | None, key: str
+    labelled: Labelled, method: ClassifierSpec, folds: np.ndarray, votes: np.ndarray, groupby: str | None, key: str
 ) -> None:
     """Store a cross-validation: its scores, and the labels that it doubts."""
     table = labelled.space.table

@@ -15,7 +15,7 @@ from anndata import AnnData
 
 from .._cells import obs, results
 from .._cells.colors import type_colors
-from .._cells.places import frames, in_microns
+from .._cells.obs import frames, in_microns
 from .._cells.table import Data, get_table
 from .._formats.tables.column_names import CLASS_CODE, class_code, exported_id
 from .._imaging.slide import Slide

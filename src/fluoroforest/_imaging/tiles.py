@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.distributed import is_dask
+from .._utils.parallel import is_dask
 from .lazy import block_shape, windows
 
 # Larger windows come fresh from the system each time, at a page fault for every few thousand pixels.

@@ -6,8 +6,8 @@ from anndata import AnnData
 
 from .._cells.colors import type_colors
 from .._utils import keys
+from .._utils.names import spelling_key
 from .journal import Contents
-from .label_set import spelling_key
 
 MOST_TYPES = 2_000
 _LONGEST_NAME = 200

@@ -25,7 +25,7 @@ class Step:
     row: int | None = None
 
 
-class Book:
+class LabelEditor:
     """The labels, exclusions and types of one table. The table itself is the only copy in memory."""
 
     def __init__(self, current: Callable[[], AnnData], journal: _journal.Journal, cell_types: Sequence[str]) -> None:

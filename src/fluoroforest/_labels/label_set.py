@@ -1,6 +1,5 @@
 """The one place that writes a person's labels into a table."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -36,8 +35,3 @@ def set_labels(
     palette = type_colors(table, labels.categories) | (colors or {})
     detach(table)
     store_categories(table, label_key, labels, palette)
-
-
-def spelling_key(name: str) -> str:
-    """What two spellings of one type share: they differ only in case, spaces and a final full stop."""
-    return "".join(unicodedata.normalize("NFKC", name).split()).casefold().rstrip(".")

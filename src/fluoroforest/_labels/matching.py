@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._cells import obs, places
+from .._cells import obs
 from .._cells.table import Data
 from .._formats.tables.column_names import image_name
 from .._imaging.slide import Slide
@@ -21,7 +21,7 @@ from .._utils.names import pair_by_name
 
 
 @dataclass
-class Cells:
+class CellMatcher:
     """A table, and the ways to look its cells up. A cell that is not found is row -1."""
 
     data: Data
@@ -116,7 +116,7 @@ class Cells:
             from .._imaging.objects import ids_at
 
             mask_ids = self._located["mask_id"].to_numpy()[within]
-            scale = self._pixel_size(within) if places.in_microns(self.table)[within[0]] else 1
+            scale = self._pixel_size(within) if obs.in_microns(self.table)[within[0]] else 1
             if scale and mask_ids.any():
                 under = ids_at(slide.mask, *(points / scale).T)
                 owner = pd.Series(within, index=mask_ids)[~pd.Index(mask_ids).duplicated()]
@@ -124,7 +124,7 @@ class Cells:
         return rows, np.resize(rank, len(points))
 
     def _in_table_unit(self, entries: pd.DataFrame, within: np.ndarray, source: str) -> np.ndarray:
-        points, microns = entries[["x", "y"]].to_numpy(float, copy=True), places.in_microns(self.table)[within[0]]
+        points, microns = entries[["x", "y"]].to_numpy(float, copy=True), obs.in_microns(self.table)[within[0]]
         other = entries["unit"].isin([keys.PIXELS if microns else keys.MICRONS]).to_numpy()
         if other.any():
             if size := self._pixel_size(within):
@@ -205,7 +205,7 @@ class Cells:
 
     @cached_property
     def _frames(self) -> pd.Categorical:
-        return places.frames(self.table)
+        return obs.frames(self.table)
 
     @cached_property
     def _slides(self) -> dict[str, Slide]:

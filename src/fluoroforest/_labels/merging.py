@@ -9,8 +9,8 @@ from anndata import AnnData
 from .._cells import obs
 from .._utils import keys
 from .._utils.messages import listed, log, warn
-from .label_set import spelling_key
-from .matching import Cells
+from .._utils.names import spelling_key
+from .matching import CellMatcher
 
 
 def lend_positions(sources: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
@@ -29,7 +29,9 @@ def lend_positions(sources: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
     return labelled
 
 
-def find_rows(source: pd.DataFrame, cells: Cells, by: str, unit_is_given: bool, ignore_missing: bool) -> pd.DataFrame:
+def find_rows(
+    source: pd.DataFrame, cells: CellMatcher, by: str, unit_is_given: bool, ignore_missing: bool
+) -> pd.DataFrame:
     """The entries of one source that have a cell, with its ``row``. The others are refused or reported."""
     name, journal = source.attrs["name"], source.attrs.get("journal", False)
     entries = source if journal else source[source["label"].notna()]
@@ -110,7 +112,7 @@ def settle(entries: pd.DataFrame, table: AnnData, old: pd.Categorical, overwrite
     return entries
 
 
-def _report_missing(missing: pd.DataFrame, name: str, cells: Cells, ignore: bool) -> None:
+def _report_missing(missing: pd.DataFrame, name: str, cells: CellMatcher, ignore: bool) -> None:
     if not len(missing):
         return
     if shared := cells.shared_ids(missing["id"][missing["image"].isna() & missing["sample"].isna()]):

@@ -13,7 +13,7 @@ import pandas as pd
 import shapely
 from anndata import AnnData
 
-from .._cells import obs, places
+from .._cells import obs
 from .._cells.table import get_table, is_spatialdata
 from .._formats import geojson
 from .._formats import numbers as _numbers
@@ -130,7 +130,7 @@ def _from_table(table: AnnData, column: str | None) -> pd.DataFrame:
     if _keys.SPATIAL in table.obsm:
         found[["x", "y"]] = obs.positions(table)
         if _keys.SPATIAL_UNIT in table.obs:
-            found["unit"] = np.where(places.in_microns(table), _keys.MICRONS, _keys.PIXELS)
+            found["unit"] = np.where(obs.in_microns(table), _keys.MICRONS, _keys.PIXELS)
     found["audit"] = obs.flag(table, _keys.AUDIT)
     return found[found["label"].notna()]
 

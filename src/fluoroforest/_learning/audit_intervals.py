@@ -29,7 +29,7 @@ class Interval(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Findings:
+class AuditCounts:
     """What the audit cells showed."""
 
     drawn: np.ndarray
@@ -67,7 +67,7 @@ class Census:
     """Those that the audit cells stand for."""
     blank: np.ndarray
     """Neither known nor stood for."""
-    findings: Findings
+    findings: AuditCounts
 
 
 def abundances(census: Census) -> Interval:
@@ -87,7 +87,7 @@ def abundances(census: Census) -> Interval:
     return Interval(estimate, np.minimum(low, estimate), np.maximum(high + n_blank, estimate))
 
 
-def wrong_calls(unseen: int, blank: int, late: float, findings: Findings) -> Interval:
+def wrong_calls(unseen: int, blank: int, late: float, findings: AuditCounts) -> Interval:
     """The wrong calls among the cells without a label."""
     least, below, most, above = findings.errors(np.asarray(unseen, dtype=float))
     estimate = (unseen + blank) * findings.rate
@@ -96,7 +96,7 @@ def wrong_calls(unseen: int, blank: int, late: float, findings: Findings) -> Int
     return Interval(estimate, np.clip(low, 0, estimate), np.maximum(np.minimum(high, unseen) + blank, estimate))
 
 
-def _with_other_groups(own: Findings, unseen: np.ndarray) -> Findings:
+def _with_other_groups(own: AuditCounts, unseen: np.ndarray) -> AuditCounts:
     """Each group's own audit cells, and as many imagined ones as the other groups' are worth to it."""
     drawn, wrong, blank, cells, doubts = (
         count.sum(axis=1, keepdims=True) - count
@@ -107,7 +107,7 @@ def _with_other_groups(own: Findings, unseen: np.ndarray) -> Findings:
     blanks = _ratio(blank, drawn)
     rate = np.minimum(doubt * _ratio(wrong, drawn), 1 - blanks)
     worth = drawn / (np.maximum(doubt, 1) + drawn * rate / _BORROWED_ERRORS)
-    return Findings(own.drawn + worth, own.wrong + worth * rate, own.blank + worth * blanks, own.expected)
+    return AuditCounts(own.drawn + worth, own.wrong + worth * rate, own.blank + worth * blanks, own.expected)
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._utils.messages import progress
 from .._utils.parallel import thread_map
-from .classifier import Method
+from .classifier import ClassifierSpec
 from .selection import turns
 from .validation import N_FOLDS, confusion_matrix, stratified_folds, type_scores
 
@@ -29,7 +29,7 @@ class Curve:
 
 
 def learning_curve(
-    method: Method,
+    method: ClassifierSpec,
     features: np.ndarray,
     codes: np.ndarray,
     tissue: np.ndarray,

@@ -15,7 +15,7 @@ from .._utils.messages import listed
 from . import serialize
 from .calibration import sharpen
 from .classifier import Classifier
-from .scaling import Recipe
+from .scaling import Scaler
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 2 * 1024**3
@@ -46,7 +46,7 @@ class Model:
     """The arguments that it was trained with."""
     measurement: dict[str, Any]
     """How its cells were measured in their images, so that new ones can be measured alike."""
-    recipe: Recipe
+    recipe: Scaler
     source: str | None
     """The layer that the recipe starts from, in a table that has it; otherwise ``X``."""
     classifier: Classifier

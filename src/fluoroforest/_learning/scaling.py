@@ -17,7 +17,7 @@ _MEDIAN = np.float32(np.arcsinh(1))
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Scaler:
     """Per marker: divide by the batch's gain, clip, transform, stretch by the batch's factor, then centre and scale."""
 
     markers: list[str]
@@ -37,7 +37,7 @@ class Recipe:
     @classmethod
     def draft(
         cls, markers: list[str], cells: np.ndarray, transform: Transform, clip: tuple[float, float] | None = None
-    ) -> "Recipe":
+    ) -> "Scaler":
         """The recipe for a random sample of cells, short of centring and scaling."""
         ones = np.ones(len(markers), dtype=np.float32)
         cofactor, low, high, magnitude = ones.copy(), -np.inf * ones, np.inf * ones, 0 * ones
@@ -51,7 +51,7 @@ class Recipe:
         negative = (cells < 0).sum(axis=0) / max(len(cells), 1)
         return cls(markers, transform, cofactor, low, high, 0 * ones, ones, magnitude, negative)
 
-    def standardised(self, moments: np.ndarray) -> "Recipe":
+    def standardised(self, moments: np.ndarray) -> "Scaler":
         """The draft, completed to give mean 0 and variance 1 on the cells whose `moments` were added up."""
         count, total, squares = moments
         mean = total / np.maximum(count, 1)
@@ -80,7 +80,7 @@ class Recipe:
         features /= self.scale
         return features
 
-    def select(self, markers: list[str]) -> "Recipe":
+    def select(self, markers: list[str]) -> "Scaler":
         """The recipe for some of its markers."""
         columns = [self.markers.index(name) for name in markers]
         parts: dict[str, Any] = {

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._utils.messages import progress
 from .._utils.parallel import thread_map
-from .classifier import Method
+from .classifier import ClassifierSpec
 
 N_FOLDS = 5
 
@@ -27,7 +27,7 @@ def grouped_folds(groups: np.ndarray, n_folds: int) -> np.ndarray:
 
 
 def out_of_fold(
-    method: Method,
+    method: ClassifierSpec,
     features: np.ndarray,
     codes: np.ndarray,
     folds: np.ndarray,

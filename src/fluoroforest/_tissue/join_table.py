@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.spatial import KDTree
 
-from .._cells import obs, places
+from .._cells import obs
 from .._cells.controls import mark_features
 from .._cells.matrix import dense
 from .._imaging.objects import find_objects
@@ -26,7 +26,7 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
     obs.check_unique_cells(table)
     table, images = _rows_with_images(table, list(slides))
     given = obs.positions_or_nan(table)
-    microns = places.in_microns(table)
+    microns = obs.in_microns(table)
     columns = dict.fromkeys([table.uns.get(keys.LINK, {}).get("instance_key"), *_ID_COLUMNS])
     ids = table.obs[[name for name in columns if name in table.obs]].assign(obs_names=table.obs_names)
     xy, scale, found = given.copy(), np.ones(table.n_obs), np.zeros(table.n_obs, np.int64)
@@ -59,7 +59,7 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
 
 
 def _rows_with_images(table: AnnData, names: list[str]) -> tuple[AnnData, pd.Categorical]:
-    column = places.image_column(table)
+    column = obs.image_column(table)
     given = obs.groups(table, column, "table") if column else obs.samples(table)
     pairs = pair_by_name(names, list(given.categories))
     # The samples of one image may be the cores of a microarray.

@@ -16,7 +16,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs
-from .._cells.places import image_column, in_microns
+from .._cells.obs import image_column, in_microns
 from .._cells.table import Data, get_table, is_spatialdata
 from .._imaging.slide import Slide
 from .._utils import keys

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._imaging.measure import image_normalization
-from .._imaging.measure.measure import CELL, COMPARTMENTS, SHAPE, SHAPE_FEATURES, Measurements, Recipe, measure
+from .._imaging.measure.measure import CELL, COMPARTMENTS, SHAPE, SHAPE_FEATURES, Measurements, MeasureOptions, measure
 from .._imaging.slide import Slide
 from .._utils import keys
 from .._utils.messages import check_choice, listed, warn
@@ -18,7 +18,9 @@ from .._utils.messages import check_choice, listed, warn
 _WIDEST_BAND = 20
 
 
-def make_recipe(extras: str | Sequence[str] = (), band_width: int = 2, normalize_image: str | None = None) -> Recipe:
+def make_recipe(
+    extras: str | Sequence[str] = (), band_width: int = 2, normalize_image: str | None = None
+) -> MeasureOptions:
     """Check the options of a measurement."""
     names, known = [extras] if isinstance(extras, str) else list(extras), (*COMPARTMENTS, SHAPE)
     for name in names:
@@ -26,7 +28,7 @@ def make_recipe(extras: str | Sequence[str] = (), band_width: int = 2, normalize
     check_choice("normalize_image", normalize_image, (None, *image_normalization.METHODS))
     if band_width not in range(1, _WIDEST_BAND + 1):
         raise ValueError(f"band_width must be a whole number of pixels from 1 to {_WIDEST_BAND}, but is {band_width}.")
-    return Recipe([name for name in known if name in names], int(band_width), normalize_image)
+    return MeasureOptions([name for name in known if name in names], int(band_width), normalize_image)
 
 
 def measure_slides(
@@ -42,7 +44,7 @@ def measure_slides(
     `options` are those that ``uns["ff_quantify"]`` or a model holds; other keys in it are ignored. The caller marks
     the features, once it has the whole table.
     """
-    recipe = make_recipe(**{f.name: options[f.name] for f in fields(Recipe) if options and f.name in options})
+    recipe = make_recipe(**{f.name: options[f.name] for f in fields(MeasureOptions) if options and f.name in options})
     slides = list(slides)
     channels = _shared_channels(slides, markers)
     for slide in slides:
@@ -137,7 +139,7 @@ def _check_is_instance_mask(objects: Measurements, image: str) -> None:
         )
 
 
-def _as_table(slides: list[Slide], cells: list[Measurements], channels: list[str], recipe: Recipe) -> AnnData:
+def _as_table(slides: list[Slide], cells: list[Measurements], channels: list[str], recipe: MeasureOptions) -> AnnData:
     ids, values, centroids, shape = (
         np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in zip(*(c[:-1] for c in cells), strict=True)
     )

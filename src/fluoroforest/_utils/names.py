@@ -1,6 +1,7 @@
-"""Which mask, or which part of a table, belongs to which image, going by their names."""
+"""Matching names: spellings of one type, and the mask or part of a table that belongs to an image."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,6 +13,11 @@ _ROLES = frozenset(
     "shapes polygons outlines segmentationmask nuclear nuclei nucleus "
     "unmicst cellring nucleiring cellmask nucleimask".split()
 )
+
+
+def spelling_key(name: str) -> str:
+    """What two spellings of one type share: they differ only in case, spaces and a final full stop."""
+    return "".join(unicodedata.normalize("NFKC", name).split()).casefold().rstrip(".")
 
 
 def stem(name: str) -> str:

@@ -10,10 +10,10 @@ from anndata import AnnData
 from .._classify.features import Features
 from .._classify.predict import stored_model
 from .._classify.prior import Prior, prior_scores
-from .._labels.label_set import spelling_key
 from .._learning.model import Model, probabilities
 from .._learning.selection import evenly
 from .._utils import keys
+from .._utils.names import spelling_key
 from .samples import Tissue
 from .suggestions import Advice
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._cells import obs, places
+from .._cells import obs
 from .._cells.matrix import dense
 from .._classify.features import Features, survey
 from .._imaging.slide import Slide
@@ -19,7 +19,7 @@ _SEARCHED_CELLS = 200_000
 
 
 @dataclass(frozen=True)
-class Place:
+class SampleView:
     """The cells of one sample in one image."""
 
     name: str
@@ -66,7 +66,7 @@ class Tissue:
             sample, image = pair // len(image_names), image_names[pair % len(image_names)]
             name = samples.categories[sample] + (f" · {image}" if parts[sample] > 1 and image else "")
             placed = rng.permutation(rows[np.isfinite(self.xy[rows]).all(axis=1)])
-            self.places.append(Place(name, slides.get(image), placed, self.xy[placed].T.copy()))
+            self.places.append(SampleView(name, slides.get(image), placed, self.xy[placed].T.copy()))
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """Cells × markers, as standard scores. What was not measured counts as the mean."""
@@ -87,7 +87,7 @@ class Tissue:
 
     def describe_places(self) -> list[dict[str, Any]]:
         """The name, extent and scale of each place."""
-        described, microns = [], places.in_microns(self.table)
+        described, microns = [], obs.in_microns(self.table)
         for place in self.places:
             xy, slide = place.positions.T, place.slide
             in_microns = microns[place.rows[:1]].any()

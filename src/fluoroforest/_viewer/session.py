@@ -10,7 +10,7 @@ import shapely
 
 from .._cells import obs
 from .._labels import marks
-from .._labels.editor import Book
+from .._labels.editor import LabelEditor
 from .._utils import keys
 from .._utils.messages import check_choice
 from .background import Fit, Learner, Moment
@@ -29,7 +29,7 @@ _SIMILAR = 12
 class Session:
     """Methods that change anything are called with `lock` held."""
 
-    def __init__(self, book: Book, tissue: Tissue, learner: Learner, rng: np.random.Generator) -> None:
+    def __init__(self, book: LabelEditor, tissue: Tissue, learner: Learner, rng: np.random.Generator) -> None:
         self.book, self.tissue, self.learner = book, tissue, learner
         self.lock, self.finished = threading.RLock(), threading.Event()
         self.listeners: list[Callable[[dict[str, Any]], None]] = []

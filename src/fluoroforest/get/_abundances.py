@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from .._cells import obs, results
 from .._cells.table import Data, get_table
-from .._classify.audit import Cells, called_counts
+from .._classify.audit import AuditTable, called_counts
 from .._learning import audit_intervals
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -58,7 +58,7 @@ def abundances(
     if audit := _audit_of(table, key, by_group=groups is not None):
         audited, shares = list(map(str, audit["cell_types"])), audit["abundances"]
         if groups is not None:
-            cells = Cells(table, audit["label_key"], key)
+            cells = AuditTable(table, audit["label_key"], key)
             found = audit_intervals.abundances(cells.census(groups))
             audited, shares = cells.types, {name: count / sizes for name, count in found._asdict().items()}
         types = list(dict.fromkeys(types + audited))

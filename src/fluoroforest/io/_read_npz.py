@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from .._cells.controls import mark_features
-from .._formats.npz.arrays import Member, NpzArray
-from .._formats.npz.batches import NUCLEUS, WHOLE_CELL, full_shapes
+from .._formats.npz.arrays import NUCLEUS, WHOLE_CELL, Member, NpzArray, full_shapes
 from .._formats.npz.meta import Meta, is_type, read_cell_types
 from .._formats.text import existing
 from .._imaging.slide import Slide

@@ -6,7 +6,7 @@ import anndata
 from anndata import AnnData
 
 from .._cells.controls import mark_features
-from .._formats.lazy_h5ad import read_lazily
+from .._formats.h5ad import read_lazily
 from .._formats.tables import vendors
 from .._formats.tables.column_roles import Request
 from .._formats.tables.concat import assemble

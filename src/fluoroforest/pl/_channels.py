@@ -19,7 +19,7 @@ from .._utils.docs import shared_arguments
 from .._utils.parallel import thread_map
 from ._common import canvas, composite
 from ._common import columns as _columns
-from ._common.regions import Region, check_region
+from ._common.canvas import Region, check_region
 
 MOST_PIXELS = 2560
 """Along one side. A larger view is thinned out, and has no outlines."""

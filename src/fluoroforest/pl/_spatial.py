@@ -15,7 +15,7 @@ from .._utils.docs import shared_arguments
 from .._utils.messages import warn
 from ._common import canvas, points
 from ._common import columns as _columns
-from ._common.regions import Region, check_region
+from ._common.canvas import Region, check_region
 
 MOST_PANELS = 100
 

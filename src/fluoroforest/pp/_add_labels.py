@@ -12,7 +12,7 @@ from .._cells import obs
 from .._cells.table import Data, copy_if, detach, get_table
 from .._labels import marks
 from .._labels.label_set import set_labels
-from .._labels.matching import Cells
+from .._labels.matching import CellMatcher
 from .._labels.merging import find_rows, lend_positions, respell, settle
 from .._labels.sources import read_source
 from .._utils import keys
@@ -108,7 +108,7 @@ def add_labels(
         if unit is not None:
             one["unit"] = _UNITS[unit]
 
-    cells = Cells(data, table, table_key, pixel_size, max_distance)
+    cells = CellMatcher(data, table, table_key, pixel_size, max_distance)
     entries = pd.concat([find_rows(s, cells, by, unit is not None, ignore_missing) for s in sources], ignore_index=True)
     old = obs.labels(table, label_key) if label_key in table.obs else pd.Categorical([None] * table.n_obs)
     called = obs.as_names(table.obs[keys.predicted()]).categories if keys.predicted() in table.obs else ()

@@ -8,12 +8,19 @@ import numpy as np
 from anndata import AnnData
 
 from .._cells import obs, results
-from .._cells.blocks import map_blocks, transformed
-from .._cells.matrix import choose_markers, marker_columns, marker_values, raw_layer, stored_matrix
+from .._cells.matrix import (
+    choose_markers,
+    map_blocks,
+    marker_columns,
+    marker_values,
+    raw_layer,
+    stored_matrix,
+    transformed,
+)
 from .._cells.table import Data, copy_if, detach, get_table
 from .._classify.normalization import Normalization, batches_of, draw, estimate_staining, is_transformed, split_batches
 from .._learning.batch_alignment import Reference
-from .._learning.scaling import Recipe, moments
+from .._learning.scaling import Scaler, moments
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import check_choice, listed, log
@@ -97,7 +104,7 @@ def normalize(
         log.info("These values are already transformed, so normalize only centres and scales them.")
     if transform == "log1p" and (negative := [markers[m] for m in np.flatnonzero((pooled < 0).any(axis=0))]):
         raise ValueError(f"log1p cannot take the negative values of {listed(negative)}. Use method='asinh'.")
-    recipe = Recipe.draft(markers, pooled, transform)
+    recipe = Scaler.draft(markers, pooled, transform)
     by_batch = split_batches(sketch, batches.codes[batch_rows], len(batches.categories))
     if align and transform != "none":
         features = choose_markers(table)
@@ -105,7 +112,7 @@ def normalize(
         recipe = replace(recipe, reference=Reference.fit(features, [cells[:, columns] for cells in by_batch]))
     staining = estimate_staining(recipe, by_batch, markers)
     aligned = pooled / staining[batches.codes[pooled_rows], 0]
-    recipe = replace(Recipe.draft(markers, aligned, transform, percentiles), reference=recipe.reference)
+    recipe = replace(Scaler.draft(markers, aligned, transform, percentiles), reference=recipe.reference)
 
     counted = np.where(obs.excluded(table), -1, batches.codes)
     blocks = map_blocks(partial(_moments, recipe, staining), raw, counted, "Measuring markers", n_jobs)
@@ -148,9 +155,9 @@ def _percentiles(clip: float | tuple[float, float] | None) -> tuple[float, float
     return low, high
 
 
-def _features(recipe: Recipe, staining: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
+def _features(recipe: Scaler, staining: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
     return recipe.apply(values, staining, batches)
 
 
-def _moments(recipe: Recipe, staining: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
+def _moments(recipe: Scaler, staining: np.ndarray, values: np.ndarray, batches: np.ndarray) -> np.ndarray:
     return moments(_features(recipe, staining, values, batches)[batches >= 0])

@@ -13,7 +13,7 @@ from .._cells import obs
 from .._cells.table import Data, detach, get_table
 from .._classify.prior import Prior
 from .._labels.cell_types import clean_names
-from .._labels.editor import Book
+from .._labels.editor import LabelEditor
 from .._labels.journal import Journal
 from .._labels.marks import default_journal
 from .._tissue import locate
@@ -107,7 +107,7 @@ def annotate(
     with ExitStack() as unless_opened:
         sock = None if as_widget else unless_opened.enter_context(listen(port))
         detach(table)
-        book = Book(
+        book = LabelEditor(
             partial(get_table, data, table_key),
             record,
             given if given is not None else record.contents.given_types or clean_names(learner.prior_types),

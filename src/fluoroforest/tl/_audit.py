@@ -5,7 +5,7 @@ from anndata import AnnData
 
 from .._cells import obs, results
 from .._cells.table import Data, copy_if, get_table
-from .._classify.audit import Cells
+from .._classify.audit import AuditTable
 from .._classify.features import Features
 from .._classify.fit import check_distinct
 from .._classify.predict import stored_model
@@ -62,7 +62,7 @@ def audit(
     """
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    cells = Cells(table, label_key, key)
+    cells = AuditTable(table, label_key, key)
     _check(table, cells, label_key, key)
 
     n_cells, found, census = len(cells.label), cells.findings(), cells.census()
@@ -94,7 +94,7 @@ def audit(
     return data if copy else None
 
 
-def _check(table: AnnData, cells: Cells, label_key: str, key: str) -> None:
+def _check(table: AnnData, cells: AuditTable, label_key: str, key: str) -> None:
     if not cells.drawn.any():
         raise ValueError('There are no audit cells. Draw them with ff.tl.sample(data, 200, strategy="audit").')
     if not (cells.drawn & cells.known).any():

@@ -10,7 +10,7 @@ from .._cells.table import Data, copy_if, get_table
 from .._classify.fit import fit_model, labelled_cells
 from .._classify.predict import call_cells, check_min_confidence
 from .._classify.scores import cross_validated, store_cv
-from .._learning.classifier import Balance, ClassifierName, Method
+from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.parallel import serial_blas
@@ -70,7 +70,7 @@ def classify(
     >>> ff.tl.classify(adata)
     >>> counts = adata.obs["ff_cell_type"].value_counts()
     """
-    method, generator = Method(classifier, balance), np.random.default_rng(rng)
+    method, generator = ClassifierSpec(classifier, balance), np.random.default_rng(rng)
     check_min_confidence(min_confidence)
     data = copy_if(copy, data)
     table = get_table(data, table_key)

@@ -10,8 +10,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from .._cells import obs, results
-from .._cells.blocks import map_blocks
-from .._cells.matrix import choose_markers, marker_columns, marker_values, stored_matrix
+from .._cells.matrix import choose_markers, map_blocks, marker_columns, marker_values, stored_matrix
 from .._cells.table import Data, copy_if, detach, get_table
 from .._classify import pca
 from .._learning import clustering

@@ -8,7 +8,7 @@ from .._cells import results
 from .._cells.table import Data, copy_if, get_table
 from .._classify.fit import labelled_cells
 from .._classify.scores import cross_validated, store_cv
-from .._learning.classifier import Balance, ClassifierName, Method
+from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.parallel import serial_blas
@@ -65,7 +65,7 @@ def cross_validate(
     >>> ff.tl.cross_validate(adata, label_key="cell_type", groupby="sample")
     >>> scores = ff.get.cv_metrics(adata)
     """
-    method = Method(classifier, balance)
+    method = ClassifierSpec(classifier, balance)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     results.record(table, key_added)

@@ -9,7 +9,7 @@ from .._cells import results
 from .._cells.table import Data, copy_if, get_table
 from .._classify.fit import labelled_cells
 from .._learning import learning_curve as curve
-from .._learning.classifier import Balance, ClassifierName, Method
+from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import listed, log
@@ -62,7 +62,7 @@ def learning_curve(
     >>> adata.obs["ff_label"] = adata.obs["cell_type"].sample(150, random_state=0)
     >>> ff.tl.learning_curve(adata)
     """
-    method = Method(classifier, balance)
+    method = ClassifierSpec(classifier, balance)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     results.record(table, key_added)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._classify.predict import check_model
-from .._formats.npz.batches import NUCLEUS, WHOLE_CELL, as_ids, full_shapes
+from .._formats.npz.arrays import NUCLEUS, WHOLE_CELL, as_ids, full_shapes
 from .._imaging.slide import Slide
 from .._learning.model import Model
 from .._tissue.quantify import measure_slides

@@ -7,7 +7,7 @@ import numpy as np
 from .._cells.table import Data, get_table
 from .._classify.fit import fit_model, labelled_cells
 from .._classify.scores import cross_validated
-from .._learning.classifier import Balance, ClassifierName, Method
+from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._learning.model import Model
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -55,7 +55,7 @@ def train(
     >>> model.n_labels
     500
     """
-    method, generator = Method(classifier, balance), np.random.default_rng(rng)
+    method, generator = ClassifierSpec(classifier, balance), np.random.default_rng(rng)
     labelled = labelled_cells(get_table(data, table_key), label_key, markers, layer)
     _, votes = cross_validated(labelled, method, None, None, generator, n_jobs)
     return fit_model(labelled, method, votes, generator)

@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 
-from ..._labels.label_set import spelling_key
 from ..._utils import keys
+from ..._utils.names import spelling_key
 
 CLASS_CODE = "ff_class_code"
 """A measurement in our GeoJSON by which a class that we called is told from one that a person set afterwards."""

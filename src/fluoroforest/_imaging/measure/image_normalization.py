@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._utils.distributed import run_tasks
 from ..._utils.messages import progress
-from ..._utils.parallel import kernel
+from ..._utils.parallel import kernel, run_tasks
 from ..tiles import Tile, channels_per_task, image_window, reading_grid
 
 METHODS = ("percentile", "clahe")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._utils.distributed import run_tasks
 from ..._utils.messages import progress
+from ..._utils.parallel import run_tasks
 from ..slide import Slide
 from ..tiles import Tile, channels_per_task, image_window, is_one_block, mask_window, reading_grid
 from . import image_normalization
@@ -24,7 +24,7 @@ _TILE_SIDE = 1024
 
 
 @dataclass(frozen=True)
-class Recipe:
+class MeasureOptions:
     """What to measure beyond each cell's means, and on what pixels."""
 
     extras: Sequence[str] = ()
@@ -58,7 +58,7 @@ class _Sums(NamedTuple):
 
 
 def measure(
-    slides: Sequence[Slide], channels: Sequence[str], recipe: Recipe, n_jobs: int | None = None
+    slides: Sequence[Slide], channels: Sequence[str], recipe: MeasureOptions, n_jobs: int | None = None
 ) -> Iterator[Measurements]:
     """Measure the named channels of each slide. The slides share one queue, so that small ones fill the cores too."""
     plans = [_Plan(slide, channels, recipe) for slide in slides]
@@ -72,7 +72,7 @@ def measure(
 class _Plan:
     """The tasks of one slide, and how their results add up."""
 
-    def __init__(self, slide: Slide, channels: Sequence[str], recipe: Recipe) -> None:
+    def __init__(self, slide: Slide, channels: Sequence[str], recipe: MeasureOptions) -> None:
         self.slide, self.recipe, self.image = slide, recipe, slide.levels[0]
         wanted = [list(slide.channels).index(name) for name in channels]
         self.column = {channel: column for column, channel in enumerate(wanted)}
@@ -138,7 +138,7 @@ class _Plan:
 
 @dataclass(frozen=True)
 class _Task:
-    recipe: Recipe
+    recipe: MeasureOptions
     tile: Tile
     pixel_tile: Tile
     mask_tile: Tile

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._utils.distributed import run_tasks
 from ..._utils.messages import progress
+from ..._utils.parallel import run_tasks
 from ..tiles import Tile, image_window, square_grid
 
 Planes = Iterable[np.ndarray]

@@ -8,8 +8,8 @@ import numpy as np
 import zarr
 from scipy import ndimage
 
-from ..._utils.distributed import run_tasks
 from ..._utils.messages import progress
+from ..._utils.parallel import run_tasks
 from ..measure.sums import Regions
 from ..tiles import Tile, image_window, mask_window, square_grid
 from .nuclear_channels import Planes, Scaling

@@ -209,3 +209,14 @@ def scale_bar(ax: Axes, width: float, unit: str, per_step: float = 1) -> None:
         bbox_transform=offset_copy(ax.transAxes, figure_of(ax), y=-3, units="points"),
     )
     ax.add_artist(bar)
+
+
+Region: TypeAlias = tuple[float, float, float, float]
+
+
+def check_region(region: Region) -> Region:
+    """Refuse what is not (left, top, right, bottom)."""
+    edges = np.asarray(region, dtype=float)
+    if edges.shape != (4,) or not np.isfinite(edges).all() or (edges[2:] <= edges[:2]).any():
+        raise ValueError(f"region={region!r} is not (left, top, right, bottom), with left < right and top < bottom.")
+    return region

@@ -25,7 +25,7 @@ from ..._utils.docs import shared_arguments
 from ..._utils.files import replacing
 from ..._utils.messages import progress, warn
 from .._common import canvas, columns, composite
-from .._common.regions import Region
+from .._common.canvas import Region
 from . import findings as _findings
 from . import methods_text
 

@@ -30,7 +30,7 @@ _SNAPSHOTS = {
 
 
 @dataclass(frozen=True)
-class Findings:
+class AuditCounts:
     """The numbers and sentences of a report."""
 
     n_cells: int
@@ -57,7 +57,7 @@ def percent(share: float, decimals: int = 0) -> str:
     return f"{share:.{decimals}%}"
 
 
-def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> Findings:
+def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> AuditCounts:
     """Read the stored results."""
     stored = results.record(table, key)
     metrics = {
@@ -70,7 +70,7 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> F
     unlabelled = columns.unlabelled(table, key)
     sure = np.where(unlabelled, table.obs[keys.confidence(key)].to_numpy(float, na_value=np.nan), np.nan)
     types = _by_type(table, shares, metrics.get(keys.CV), sure, key)
-    return Findings(
+    return AuditCounts(
         n_cells=table.n_obs,
         n_samples=len(samples.categories),
         n_types=len(model.cell_types),
