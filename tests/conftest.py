@@ -74,3 +74,18 @@ def cells():
     values = np.c_[obs["truth"] == "B", obs["truth"] == "=A1"] * 3 + rng.normal(0, 0.3, (200, 2))
     spatial = grid + rng.uniform(-3, 3, grid.shape)
     return AnnData(values.astype(np.float32), obs, pd.DataFrame(index=["CD20", "-CD3"]), obsm={"spatial": spatial})
+
+
+@pytest.fixture
+def annotate(tmp_path):
+    """`tl.annotate` without waiting, on a journal of the test's own."""
+    viewers = []
+
+    def start(data, cell_types=None, **options):
+        options = {"journal": tmp_path / "labels.jsonl", "open_browser": False, "block": False} | options
+        viewers.append(ff.tl.annotate(data, cell_types, **options))
+        return viewers[-1]
+
+    yield start
+    for viewer in viewers:
+        viewer.close()

@@ -39,21 +39,6 @@ def visit(browser):
     assert errors == []
 
 
-@pytest.fixture
-def annotate(tmp_path):
-    """`tl.annotate` without waiting, on a journal of the test's own."""
-    viewers = []
-
-    def start(data, cell_types=None, **options):
-        options = {"journal": tmp_path / "labels.jsonl", "open_browser": False, "block": False} | options
-        viewers.append(ff.tl.annotate(data, cell_types, **options))
-        return viewers[-1]
-
-    yield start
-    for viewer in viewers:
-        viewer.close()
-
-
 @pytest.fixture(scope="session")
 def _tissue():
     return ff.datasets.tissue(400, n_samples=2, n_markers=12)
