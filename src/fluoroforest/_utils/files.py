@@ -1,4 +1,4 @@
-"""All-or-nothing writing of a file or a folder."""
+"""Kinds of files, and all-or-nothing writing of a file or a folder."""
 
 import atexit
 import os
@@ -7,6 +7,25 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+TIFF = (".tif", ".tiff", ".qptiff", ".btf", ".tf8")
+SAVED_TABLES = (".h5ad", ".zarr")
+OUTPUTS = (*SAVED_TABLES, ".csv", ".geojson")
+
+
+def existing(path: str | os.PathLike[str], folder_too: bool = False) -> Path:
+    """The path of a file that is there, with ``~`` expanded."""
+    found = Path(path).expanduser()
+    if not found.exists():
+        raise FileNotFoundError(f"There is no file {'or folder ' * folder_too}{found}.")
+    if found.is_dir() and not folder_too:
+        raise FileNotFoundError(f"{found} is a folder, not a file.")
+    return found
+
+
+def is_zarr(path: Path) -> bool:
+    """Whether a folder is a zarr store."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 @contextmanager

@@ -27,6 +27,18 @@ if log.level == logging.NOTSET:
     log.setLevel(logging.INFO)
 
 
+#: While a command runs: how it spells the arguments and functions that messages name.
+typed_as: dict[str, str] = {}
+
+
+def named(name: str, value: object = ...) -> str:
+    """An argument or a function as the user would type it: ``label_key=`` in Python, ``--label-key`` in a command."""
+    python = name if name.startswith("ff.") else f"{name}={'' if value is ... else repr(value)}"
+    if python not in typed_as and f"{name}=" in typed_as:
+        return f"{typed_as[f'{name}=']} {value!r}"
+    return typed_as.get(python, python)
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the user's line and not at ours."""
     frame, level = sys._getframe(), 1
@@ -51,4 +63,6 @@ def listed(names: Collection[object], most: int = 12) -> str:
 def check_choice(argument: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not one of the choices."""
     if value not in list(choices):
-        raise ValueError(f"{argument}={value!r} is not known. Choose from {listed([repr(c) for c in choices], 30)}.")
+        raise ValueError(
+            f"{named(argument, value)} is not known. Choose from {listed([repr(c) for c in choices], 30)}."
+        )
