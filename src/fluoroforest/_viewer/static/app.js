@@ -1,8 +1,17 @@
 // The frame around the three views: it holds what Python last said, and sends what the person does.
 
 class App {
+  /** @type {Info} */
+  info = null;
+  /** @type {State} */
+  state = null;
+  view = null;
+  unsaved = 0;
+  failure = null;
+  notices = [];
+  dialog = null;
+
   constructor(parent, connect) {
-    Object.assign(this, { info: null, state: null, view: null, unsaved: 0, failure: null, notices: [], dialog: null });
     this.alerts = h(".alerts", { role: "alert" });
     this.toastBox = h(".toast", { role: "status" });
     this.root = h(".app", { tabindex: 0, role: "application", "aria-label": "Cell labelling", "data-lm-suppress-shortcuts": "true" });
@@ -51,7 +60,7 @@ class App {
   start() {
     this.open("label");
     // Code being typed in the notebook must not turn into labels, nor may a key reach a viewer that is out of sight.
-    if (document.activeElement?.isContentEditable && document.activeElement.textContent) return;
+    if (document.activeElement?.matches("[contenteditable]") && document.activeElement.textContent) return;
     this.root.scrollIntoView({ block: "nearest" });
     this.focus();
   }
@@ -77,6 +86,11 @@ class App {
     this.header.render();
     this.view.enter();
     this.types.render();
+  }
+
+  openCell(row) {
+    this.open("label");
+    this.views.label.visit(row);
   }
 
   colorOf(name) {

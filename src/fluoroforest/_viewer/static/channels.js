@@ -3,8 +3,13 @@
 const HEADROOM = 4;
 
 class ChannelPanel {
+  selected = null;
+  changed = new Set();
+  list = h(".channel-list");
+
+  /** @param {App} app */
   constructor(app) {
-    Object.assign(this, { app, selected: null, changed: new Set(), list: h(".channel-list") });
+    this.app = app;
     this.search = h("input.input", { type: "search", placeholder: "Search; Enter shows or hides", "aria-label": "Search channels", oninput: () => this.render() });
     this.search.onkeydown = ({ key }) => {
       const [first] = this.matches();
@@ -36,7 +41,7 @@ class ChannelPanel {
     this.element.hidden = !open;
     this.search.value = "";
     this.selected = selected;
-    this.order = this.app.views.label.strip.usual.toSorted((a, b) => this.app.images.channels[b].on - this.app.images.channels[a].on);
+    this.order = this.app.views.label.strip.usual.toSorted((a, b) => Number(this.app.images.channels[b].on) - Number(this.app.images.channels[a].on));
     this.render();
     (open && selected === null ? this.search : this.app.root).focus({ preventScroll: true });
   }
@@ -44,7 +49,7 @@ class ChannelPanel {
   matches() {
     const [typed, { channels }] = [plain(this.search.value), this.app.images];
     const isExact = (i) => plain(channels[i].name) === typed;
-    return this.order.filter((i) => plain(channels[i].name).includes(typed)).sort((a, b) => isExact(b) - isExact(a));
+    return this.order.filter((i) => plain(channels[i].name).includes(typed)).sort((a, b) => Number(isExact(b)) - Number(isExact(a)));
   }
 
   render() {

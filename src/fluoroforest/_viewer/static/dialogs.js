@@ -1,5 +1,6 @@
 // Dialogs. They stay inside the viewer, so that a notebook around it keeps working.
 
+/** @param {App} app */
 function openDialog(app, title, ...content) {
   app.dialog?.close();
   const box = h(".dialog", { role: "dialog", "aria-label": title, tabindex: -1 }, h("h2", {}, title), ...content);
@@ -16,6 +17,7 @@ function openDialog(app, title, ...content) {
   return box;
 }
 
+/** @param {App} app */
 function ask(app, title, content, verb, onYes) {
   const yes = h("button.button.primary", { type: "submit" }, verb);
   const onsubmit = (event) => {
@@ -30,11 +32,13 @@ function ask(app, title, content, verb, onYes) {
 const nameInput = (value = "") => h("input.input", { value, required: true, maxlength: 200, "aria-label": "Name", spellcheck: "false" });
 const sameSpelling = (a, b) => a.toLowerCase().replace(/\s/g, "") === b.toLowerCase().replace(/\s/g, "");
 
+/** @param {App} app */
 function askForNewType(app) {
   const input = nameInput();
   ask(app, "Add a cell type", input, "Add", () => app.act("add_type", { name: input.value }));
 }
 
+/** @param {App} app */
 function askToRename(app, old) {
   const [input, note] = [nameInput(old), h("p")];
   const yes = ask(app, `Rename or merge ${old}`, [input, note], "Rename", async () => {
@@ -49,17 +53,20 @@ function askToRename(app, old) {
   input.select();
 }
 
+/** @param {App} app */
 function askForAudit(app, onDrawn) {
   const input = h("input.input", { type: "number", value: 200, min: 1, required: true, "aria-label": "Number of cells" });
   const text = "Cells are drawn at random and shown with no suggestion. They are never trained on, so ff.tl.audit can measure accuracy from them. Draw as many as you will label: those left open widen its intervals.";
   ask(app, "Draw a blind audit", [h("p", {}, text), input], "Draw", async () => (await app.act("draw_audit", { n: Number(input.value) })) && onDrawn());
 }
 
+/** @param {App} app */
 function askToFinish(app) {
   ask(app, "Finish labelling?", h("p", {}, `This closes the viewer with ${plural(app.state.labelled, "label")}. You can resume from the journal at any time.`), "Finish", () => app.finish());
 }
 
 // Choosing a type by typing part of its name.
+/** @param {App} app */
 function typeAhead(app, firstLetter) {
   const [input, list] = [nameInput(firstLetter), h(".matches", { role: "listbox" })];
   let [options, chosen] = [[], 0];

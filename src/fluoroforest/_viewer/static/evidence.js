@@ -4,13 +4,25 @@ const PROFILED_MARKERS = 100;
 const TISSUE_COLOR = "#3d4858";
 
 class Strip {
+  cell = null;
+  patch = null;
+  order = [];
+  alone = null;
+  tiles = [];
+  painted = 0;
+  inView = 0;
+  scrolled = 0;
+  element = h(".strip");
+
+  /** @param {App} app */
   constructor(app, onAlone) {
-    Object.assign(this, { app, onAlone, order: [], alone: null, tiles: [], painted: 0, inView: 0, scrolled: 0, element: h(".strip") });
+    this.app = app;
+    this.onAlone = onAlone;
     const { channels } = app.images;
     this.channelOf = app.images.channelOf;
     const byName = new Intl.Collator("en", { numeric: true }).compare;
     const isMarker = (i) => this.channelOf.includes(i);
-    this.usual = [...channels.keys()].sort((a, b) => isMarker(b) - isMarker(a) || byName(channels[a].name, channels[b].name));
+    this.usual = [...channels.keys()].sort((a, b) => Number(isMarker(b)) - Number(isMarker(a)) || byName(channels[a].name, channels[b].name));
     this.element.onscroll = () => {
       this.scrolled = this.element.scrollTop;
       this.paint();
@@ -70,7 +82,7 @@ class Strip {
 
   mark(channel) {
     this.alone = channel;
-    this.tiles.forEach(({ element }, slot) => element.classList.toggle("ff-marked", this.order[slot] === channel));
+    for (const [slot, { element }] of this.tiles.entries()) element.classList.toggle("ff-marked", this.order[slot] === channel);
   }
 
   setAlone(channel) {
@@ -90,14 +102,22 @@ class Strip {
 
 // The bars are on a canvas: as hundreds of elements they took the browser longer to draw than all else.
 class Profile {
+  cell = null;
+  width = 0;
+  rowHeight = 0;
+  key = h(".profile-key");
+  canvas = h("canvas");
+
+  /** @param {App} app */
   constructor(app) {
-    Object.assign(this, { app, cell: null, width: 0, rowHeight: 0, key: h(".profile-key"), canvas: h("canvas") });
+    this.app = app;
     this.names = app.info.markers.slice(0, PROFILED_MARKERS).map(() => h(".marker.name"));
     this.tissue = app.info.histograms.map((bins) => bins.map((bin) => Math.sqrt(bin / Math.max(...bins))));
     const tracks = h(".tracks", {}, this.canvas);
     this.element = h("section.profile", {}, h(".heading", {}, "Marker profile"), this.key, h(".markers", {}, h("div", {}, this.names), tracks));
     new ResizeObserver(([{ contentRect: { width, height } }]) => {
-      Object.assign(this, { width, rowHeight: height / this.names.length });
+      this.width = width;
+      this.rowHeight = height / this.names.length;
       Object.assign(this.canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
       if (this.cell) this.show(this.cell);
     }).observe(tracks);
@@ -118,7 +138,7 @@ class Profile {
       const [top, height, bins] = [row * rowHeight + 2, rowHeight - 4, this.tissue[marker]];
       this.names[row].textContent = this.names[row].title = app.info.markers[marker];
       context.beginPath();
-      bins.forEach((share, bin) => context.lineTo((width * bin) / (bins.length - 1), top + (height - 1) * (1 - share)));
+      for (const [bin, share] of bins.entries()) context.lineTo((width * bin) / (bins.length - 1), top + (height - 1) * (1 - share));
       context.lineTo(width, top + height);
       context.lineTo(0, top + height);
       Object.assign(context, { fillStyle: TISSUE_COLOR }).fill();
@@ -129,8 +149,11 @@ class Profile {
 }
 
 class Examples {
+  element = h("section.examples");
+
+  /** @param {App} app */
   constructor(app) {
-    Object.assign(this, { app, element: h("section.examples") });
+    this.app = app;
   }
 
   show(cell) {
@@ -153,8 +176,12 @@ class Examples {
 }
 
 class Minimap {
+  maps = new Map();
+  dot = h("i.here");
+
+  /** @param {App} app */
   constructor(app) {
-    Object.assign(this, { app, maps: new Map(), dot: h("i.here") });
+    this.app = app;
     this.element = h("button.minimap", { title: "Where the cell lies. Click for the overview", onclick: () => app.open("overview") });
   }
 
@@ -173,7 +200,9 @@ class Minimap {
     const canvas = h("canvas", { width: 160, height: 160 });
     const context = Object.assign(canvas.getContext("2d"), { fillStyle: "#9fb0c466" });
     const size = clamp(160 / Math.sqrt(this.app.info.places[place].cells), 2, 6);
-    const draw = ({ x, y }) => x.forEach((_, i) => context.fillRect(160 * share(x[i], 0) - size / 2, 160 * share(y[i], 1) - size / 2, size, size));
+    const draw = ({ x, y }) => {
+      for (const i of x.keys()) context.fillRect(160 * share(x[i], 0) - size / 2, 160 * share(y[i], 1) - size / 2, size, size);
+    };
     fetchPoints(this.app, { place, box: null, calls: false, most: 6000 }).then(draw, () => this.maps.delete(place));
     return canvas;
   }
@@ -181,8 +210,11 @@ class Minimap {
 
 // Which colour is which marker, on the image itself.
 class Legend {
+  element = h(".legend");
+
+  /** @param {App} app */
   constructor(app) {
-    Object.assign(this, { app, element: h(".legend") });
+    this.app = app;
   }
 
   render(mix) {

@@ -4,8 +4,18 @@ const GALLERY_ORDERS = [["random", "At random"], ["unsure", "Least sure first"],
 const TILE_SIZE = 128;
 
 class GalleryView {
+  cells = [];
+  selected = new Set();
+  keyMarkers = [];
+  names = null;
+  start = 0;
+  total = 0;
+  alone = null;
+  ready = false;
+
+  /** @param {App} app */
   constructor(app) {
-    Object.assign(this, { app, cells: [], selected: new Set(), keyMarkers: [], names: null, start: 0, total: 0, alone: null, ready: false });
+    this.app = app;
     const restart = () => {
       this.names = JSON.parse(this.subject.value || "null");
       this.start = 0;
@@ -14,7 +24,9 @@ class GalleryView {
     this.subject = h("select.input", { "aria-label": "Type or pair", onchange: restart });
     this.order = setOptions(h("select.input", { "aria-label": "Order", onchange: restart }), GALLERY_ORDERS, "random");
     this.channel = h("select.input", { "aria-label": "Marker", onchange: () => this.showAlone(this.channel.value === "" ? null : Number(this.channel.value)) });
-    [this.grid, this.status, this.legend] = [h(".grid"), h("span.hint"), new Legend(app)];
+    this.grid = h(".grid");
+    this.status = h("span.hint");
+    this.legend = new Legend(app);
     this.keys = {
       Enter: () => this.confirm(),
       ArrowRight: () => this.turn(1),
@@ -105,7 +117,7 @@ class GalleryView {
       title: cell.name,
       css: { "--color": app.colorOf(name) },
       onclick: () => this.select(this.selected.has(cell) ? [...this.selected].filter((other) => other !== cell) : [...this.selected, cell]),
-      ondblclick: () => (app.open("label"), app.views.label.visit(cell.row)),
+      ondblclick: () => app.openCell(cell.row),
     };
     const caption = h("span.caption", {}, swatch(app.colorOf(name)), h("span.name", {}, name), h("span.tally", {}, cell.label ? "✓" : cell.source === "model" && percent(share)));
     const tile = h("button.card", props, patch ? new Thumbnail().show(patch, cell.row, mix) : h(".minis", {}, cell.lead.slice(0, 6).map(bright)), caption);
@@ -116,7 +128,7 @@ class GalleryView {
   select(cells) {
     if (!this.ready) return;
     this.selected = new Set(cells);
-    this.cells.forEach((cell, i) => this.tiles[i].setAttribute("aria-pressed", this.selected.has(cell)));
+    for (const [i, cell] of this.cells.entries()) this.tiles[i].setAttribute("aria-pressed", this.selected.has(cell));
     const range = this.total ? `${count(this.start + 1)}–${count(this.start + this.cells.length)} of ${count(this.total)}` : "";
     this.status.textContent = cells.length ? `${count(cells.length)} selected: press a type's key` : range;
     fill(this.confirmButton, `Confirm ${this.open.length}`, kbd("Enter")).disabled = !this.open.length;

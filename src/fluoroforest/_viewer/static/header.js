@@ -2,6 +2,7 @@
 
 const VIEW_NAMES = { label: "Label", gallery: "Gallery", overview: "Overview" };
 
+/** @param {App} app */
 function toggleFullScreen(app) {
   if (document.fullscreenElement) document.exitFullscreen();
   else app.root.requestFullscreen();
@@ -9,6 +10,7 @@ function toggleFullScreen(app) {
 }
 
 class Header {
+  /** @param {App} app */
   constructor(app) {
     this.app = app;
     this.tabs = Object.entries(VIEW_NAMES).map(([name, text]) => h("button.tab", { role: "tab", "data-view": name, onclick: () => app.open(name) }, text));

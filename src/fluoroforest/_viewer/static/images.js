@@ -3,10 +3,19 @@
 const CACHED_BYTES = 128e6;
 const GUEST_COLORS = ["#ffee00", "#a070ff"];
 const BRIGHT_LEVEL = 50;
+const SVG = "http://www.w3.org/2000/svg";
 
 class Images {
+  cache = new Map();
+  bytes = 0;
+  version = 0;
+  smooth = true;
+  guests = true;
+
+  /** @param {App} app */
   constructor(app) {
-    Object.assign(this, { app, channels: app.info.channels, cache: new Map(), bytes: 0, version: 0, smooth: true, guests: true });
+    this.app = app;
+    this.channels = app.info.channels;
     this.channelOf = app.info.markers.map((name) => this.channels.findIndex((channel) => channel.name === name));
   }
 
@@ -78,8 +87,14 @@ class Images {
 }
 
 class PixelWindow {
+  place; step; channels; smooth; left; top; width; height;
+  painted = null;
+  outlines = new Map();
+
   constructor(images, args, { ranges, buffers }) {
-    Object.assign(this, args, { images, ranges, painted: null, outlines: new Map() });
+    this.images = images;
+    this.ranges = ranges;
+    Object.assign(this, args);
     [this.left, this.top, this.width, this.height] = args.box;
     this.bytes = new Uint8Array(buffers[0]);
     this.rows = buffers[1] ? new Int32Array(buffers[1]) : null;
@@ -155,7 +170,8 @@ function traceOutline(rows, width, row) {
 // A small picture of one cell with its outline, or a ring where there is no mask.
 class Thumbnail {
   constructor() {
-    [this.svg, this.path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+    this.svg = document.createElementNS(SVG, "svg");
+    this.path = document.createElementNS(SVG, "path");
     this.svg.append(this.path);
     this.canvas = h("canvas");
     this.element = h(".thumb", {}, this.canvas, this.svg);

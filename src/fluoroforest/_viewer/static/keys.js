@@ -1,5 +1,6 @@
 // The keyboard. Letters belong to the names of types, so no command uses one.
 
+/** @type {[string, [string[], string][]][]} */
 const KEY_HELP = [
   ["Labelling", [
     [["1", "…", "9"], "Give the cell that type, and go on"],
@@ -24,12 +25,14 @@ const KEY_HELP = [
   ]],
 ];
 
+/** @param {App} app */
 function showKeys(app) {
   const line = ([keys, text]) => [h("dt", {}, keys.map((key) => (key === "…" ? "–" : kbd(key)))), h("dd", {}, text)];
   const columns = KEY_HELP.map(([title, lines]) => h("section", {}, h(".heading", {}, title), h("dl", {}, lines.flatMap(line))));
   openDialog(app, "Keys", h(".help", {}, columns)).classList.add("ff-wide");
 }
 
+/** @param {App} app */
 function handleKey(app, event) {
   if (!app.view || ["down", "closed"].includes(app.link.status)) return;
   event.stopPropagation(); // a notebook has its own uses for most keys
@@ -40,11 +43,13 @@ function handleKey(app, event) {
   if (!event.repeat || ["+", "-", "ArrowUp", "ArrowDown"].includes(event.key)) command();
 }
 
+/** @param {App} app */
 function escapeCommand(app, { key, target }) {
   if (key !== "Escape" && (key !== "?" || target.matches("input"))) return null;
   return () => (app.dialog ? app.dialog.close() : app.channels.toggle(false));
 }
 
+/** @param {App} app */
 function commandFor(app, event) {
   const { key, code, shiftKey, target } = event;
   const { view, state } = app;

@@ -8,16 +8,27 @@ const queueNames = ({ suspects }) => [["useful", "Most useful cells"], ["suspect
 const REASONS = { similar: "More like this", suspect: "Second look" };
 
 class LabelView {
+  cell = null; // set only while it is on screen, so that no key can label a cell unseen
+  wanted = null;
+  shown = null;
+  patch = null;
+  history = [];
+  leaving = new Set();
+  outlines = 0;
+  scale = null;
+
+  /** @param {App} app */
   constructor(app) {
-    // `cell` is set only while it is on screen, so that no key can label a cell unseen.
-    Object.assign(this, { app, cell: null, wanted: null, history: [], leaving: new Set(), outlines: 0, scale: null });
+    this.app = app;
     this.scene = new Scene(app, { decorate: (context) => this.decorate(context), onPick: (row) => this.visit(row, true) });
     this.strip = new Strip(app, (channel) => this.showAlone(channel));
     this.profile = new Profile(app);
     this.examples = new Examples(app);
     this.minimap = new Minimap(app);
     this.legend = new Legend(app);
-    [this.title, this.verdict, this.empty] = [h(".title"), h(".verdict", { "aria-live": "polite" }), h(".empty")];
+    this.title = h(".title");
+    this.verdict = h(".verdict", { "aria-live": "polite" });
+    this.empty = h(".empty");
     this.scene.element.append(this.minimap.element, this.legend.element);
     this.element = h(
       "main.view.label",
@@ -38,7 +49,10 @@ class LabelView {
       ArrowDown: () => this.strip.step(1),
       ArrowUp: () => this.strip.step(-1),
       Delete: () => this.cell?.label && this.choose(null, "key"),
-      Home: () => this.cell && ((this.scale = null), this.show(this.cell)),
+      Home: () => {
+        this.scale = null;
+        if (this.cell) this.show(this.cell);
+      },
       Escape: () => this.strip.step(null),
       "*": () => this.moreLikeThis(),
       ".": () => {
@@ -151,7 +165,10 @@ class LabelView {
     this.wanted = cell;
     // Afterwards the scene follows its own size; asking for it here would lay out the page twice.
     if (!this.scene.width) this.scene.measure();
-    const [window, patch] = await this.pixelsOf(cell).catch((error) => (this.app.complain(error), []));
+    const [window, patch] = await this.pixelsOf(cell).catch((error) => {
+      this.app.complain(error);
+      return [];
+    });
     if (this.wanted !== cell) return;
     if (this.latest(cell) !== cell) return this.show(this.latest(cell), inPlace);
     Object.assign(this, { patch, shown: cell });

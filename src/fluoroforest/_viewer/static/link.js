@@ -4,9 +4,14 @@ const PATIENCE_MS = 3000;
 const PATIENCE_FOR_SAVING_MS = 1500;
 
 class Link {
+  status = "up";
+  waiting = new Map();
+  serial = 0;
+
   // `status` is "up", "silent" (no answer yet), "down" or "closed".
   constructor(connect, { onPush, onStatus }) {
-    Object.assign(this, { onPush, onStatus, status: "up", waiting: new Map(), serial: 0 });
+    this.onPush = onPush;
+    this.onStatus = onStatus;
     this.prefix = Math.random().toString(36).slice(2); // the views of one widget all hear each reply
     this.transport = connect(this);
   }

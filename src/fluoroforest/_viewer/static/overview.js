@@ -4,15 +4,23 @@ const LAYERS = [["both", "Types over markers"], ["types", "Types only"], ["marke
 const [NO_TYPE_COLOR, EXCLUDED_COLOR] = ["#667180", "#4a3434"];
 
 class Overview {
+  only = null;
+  excluding = null;
+  overlay = null;
+  counted = null;
+
+  /** @param {App} app */
   constructor(app) {
-    Object.assign(this, { app, only: null, excluding: null, overlay: null, counted: null });
+    this.app = app;
     this.scene = new Scene(app, {
       calls: true,
       decorate: (context) => this.decorate(context),
-      onPick: (row) => (app.open("label"), app.views.label.visit(row)),
+      onPick: (row) => app.openCell(row),
       onHover: (row, position) => this.showTip(row, position),
     });
-    [this.legend, this.tip, this.status] = [new Legend(app), h(".tip", { hidden: true }), h("span.hint")];
+    this.legend = new Legend(app);
+    this.tip = h(".tip", { hidden: true });
+    this.status = h("span.hint");
     this.scene.element.append(this.legend.element, this.tip);
     this.sample = h("select.input", { "aria-label": "Sample", onchange: () => this.go(Number(this.sample.value)) });
     this.layers = setOptions(h("select.input", { "aria-label": "Layers", onchange: () => this.repaint() }), LAYERS, "both");
@@ -122,7 +130,9 @@ class Overview {
     const key = [window, points, opacity, this.only, this.layers.value];
     if (this.overlay?.key.every((part, i) => part === key[i])) return this.overlay.canvas;
     const colors = new Map();
-    points.rows.forEach((row, i) => this.colorAt(i) && colors.set(row, [...rgb(this.colorAt(i)), points.codes[i] === EXCLUDED ? 215 : opacity]));
+    for (const [i, row] of points.rows.entries()) {
+      if (this.colorAt(i)) colors.set(row, [...rgb(this.colorAt(i)), points.codes[i] === EXCLUDED ? 215 : opacity]);
+    }
     const { rows, width, height } = window;
     const image = new ImageData(width, height);
     for (let i = 0; i < rows.length; i++) {
@@ -165,12 +175,13 @@ class Overview {
   // The next drag excludes (true) or includes (false) a region; null pans again.
   arm(excluded) {
     this.excluding = excluded;
-    this.scene.onLasso = excluded === null ? null : (polygon) => (this.arm(null), this.exclude(polygon, excluded));
+    this.scene.onLasso = excluded === null ? null : (polygon) => this.exclude(polygon, excluded);
     for (const [kind, lasso] of this.lassos) lasso.setAttribute("aria-pressed", kind === excluded);
     this.describe();
   }
 
   async exclude(polygon, excluded) {
+    if (polygon) this.arm(null);
     const done = await this.app.act("exclude", { place: this.scene.place, polygon, excluded });
     if (done) this.app.toast(`${excluded ? "Excluded" : "Included"} ${plural(done.result, "cell")}`);
   }

@@ -9,7 +9,7 @@ function followPointer(scene) {
     if (row !== scene.hovered) scene.redraw();
     scene.hovered = row;
     canvas.style.cursor = scene.onLasso ? "crosshair" : row >= 0 ? "pointer" : "grab";
-    scene.onHover(row, position);
+    scene.onHover?.(row, position);
   }
 
   canvas.onpointerdown = (event) => {

@@ -1,10 +1,29 @@
 // A piece of tissue that can be zoomed and panned. It fetches the pixels and the cells that come into view.
 
 class Scene {
+  place = null;
+  x = 0;
+  y = 0;
+  scale = 1;
+  width = 0;
+  height = 0;
+  window = null;
+  backdrop = null;
+  points = null;
+  mix = [];
+  hovered = -1;
+  brightness = 1;
+  lasso = null;
+  onLasso = null;
+
   // `decorate(context)` draws over the image; `onPick(row)` is a click on a cell; `calls` asks for predicted types.
-  constructor(app, { decorate, onPick, onHover = () => {}, calls = false }) {
-    Object.assign(this, { app, decorate, onPick, onHover, calls, place: null, x: 0, y: 0, scale: 1, width: 0, height: 0 });
-    Object.assign(this, { window: null, backdrop: null, points: null, mix: [], hovered: -1, brightness: 1, lasso: null });
+  /** @param {App} app */
+  constructor(app, { decorate, onPick, onHover = null, calls = false }) {
+    this.app = app;
+    this.decorate = decorate;
+    this.onPick = onPick;
+    this.onHover = onHover;
+    this.calls = calls;
     this.canvas = h("canvas", { role: "img", "aria-label": "The tissue" });
     this.scaleBar = h(".scale");
     this.element = h(".scene", {}, this.canvas, this.scaleBar);
@@ -63,7 +82,7 @@ class Scene {
   moved() {
     this.redraw();
     clearTimeout(this.settling);
-    this.settling = setTimeout(() => (this.loadPixels(), this.loadPoints()), 40);
+    this.settling = setTimeout(() => Promise.all([this.loadPixels(), this.loadPoints()]), 40);
   }
 
   redraw() {
@@ -90,8 +109,10 @@ class Scene {
   async fetchPixels() {
     if (this.place === null || !this.width) return;
     const [wanted, has] = [this.wanted(this, 0), this.window];
-    const isEnough = ([left, top, width, height]) =>
-      has.left <= left && has.top <= top && has.left + has.width >= left + width && has.top + has.height >= top + height;
+    const isEnough = (box) => {
+      const [left, top, width, height] = box;
+      return has.left <= left && has.top <= top && has.left + has.width >= left + width && has.top + has.height >= top + height;
+    };
     const sameKind = has?.step === wanted?.step && has?.smooth === this.app.images.smooth;
     if (!wanted || (sameKind && isEnough(wanted.box) && channelsOf(this.mix).every((c) => has.channels.includes(c)))) return;
     const slow = setTimeout(() => this.element.classList.add("ff-loading"), 300);

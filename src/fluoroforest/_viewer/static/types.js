@@ -1,8 +1,12 @@
 // The list of cell types, with their keys, their counts and how likely each is for the cell in view.
 
 class TypeList {
+  rows = new Map();
+  signature = null;
+
+  /** @param {App} app */
   constructor(app) {
-    Object.assign(this, { app, rows: new Map(), signature: null });
+    this.app = app;
     this.list = h(".type-list");
     this.hint = h("p.hint", {}, "No number? Type its name.");
     this.tools = h(".tools");

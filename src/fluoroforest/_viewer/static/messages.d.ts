@@ -1,0 +1,49 @@
+// What Python tells the page, for the type checker alone. protocol.py and payloads.py make these.
+
+interface Spot { row: number; name: string; place: number; x: number | null; y: number | null }
+
+interface Cell extends Spot {
+  label: string | null;
+  audit: boolean;
+  excluded: boolean;
+  reason: string | null;
+  levels: number[];
+  lead: number[];
+  likely: [string, number][];
+  profiles?: number[][];
+  source?: "model" | "prior" | "doubt";
+}
+
+interface CellType { name: string; color: string; count: number }
+
+interface State {
+  serial: number;
+  types: CellType[];
+  unknown: CellType;
+  labelled: number;
+  excluded: number;
+  audit: { drawn: number; labelled: number };
+  model: { version: number; source: "model" | "prior" | null; labels: number; accuracy: number | null; problem: string | null };
+  mode: "useful" | "suspects" | "audit";
+  queue: Cell[];
+  suspects: number;
+  skipped: number;
+  choosing: boolean;
+  examples: Record<string, Spot[]>;
+  signed_off: string[];
+}
+
+interface Channel { name: string; low: number; high: number; on: boolean; color: string | null; rare: boolean; counterstain: boolean; default: Channel }
+
+interface Info {
+  channels: Channel[];
+  diameter: number;
+  blur: number;
+  colors: string[];
+  markers: string[];
+  histograms: number[][];
+  places: { name: string; cells: number; box: number[] | null; image: number[] | null; microns: number | null }[];
+  journal: string;
+  notices: string[];
+  state: State;
+}
