@@ -7,7 +7,7 @@ from skimage.metrics import contingency_table
 
 import fluoroforest as ff
 from fluoroforest._imaging.slide import Slide
-from fluoroforest._tissue.locate import build_spatialdata
+from fluoroforest._tissue.elements import build_spatialdata
 
 
 def as_sdata(image, mask=None, nuclei=None, channels=None):

@@ -17,7 +17,7 @@ import fluoroforest as ff
 from fluoroforest._imaging.measure import measure
 from fluoroforest._imaging.measure.sums import Regions
 from fluoroforest._imaging.slide import Slide
-from fluoroforest._tissue.locate import build_spatialdata
+from fluoroforest._tissue.elements import build_spatialdata
 from fluoroforest._tissue.quantify import measure_slides
 
 EXTRAS = ["nucleus", "rim", "ring", "shape"]

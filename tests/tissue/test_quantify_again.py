@@ -8,7 +8,7 @@ from spatialdata import SpatialData
 from spatialdata.models import Image2DModel, Labels2DModel, TableModel
 
 import fluoroforest as ff
-from fluoroforest._tissue.locate import set_masks
+from fluoroforest._tissue.elements import set_masks
 
 LABELS = {"a_1": "T", "a_2": "T", "a_3": "T", "a_20": "B", "a_21": "B", "a_22": "B"}
 

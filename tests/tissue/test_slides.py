@@ -15,7 +15,7 @@ from spatialdata.models import Image2DModel, Labels2DModel, ShapesModel, TableMo
 from spatialdata.transformations import Scale, Translation
 
 import fluoroforest as ff
-from fluoroforest._tissue import locate
+from fluoroforest._tissue import elements, image_links, locate
 
 IMAGE, MASK = pixels(), cell_mask()
 
@@ -158,7 +158,7 @@ def test_an_h5ad_finds_its_files_even_when_moved_with_them(project, tmp_path, mo
         locate.open_slides(table)
     joined = ff.io.read_images(moved.parents[1] / "images", masks=MASK, table=moved)
     assert list(locate.locate_cells(joined)["mask_id"]) == list(range(1, 13))
-    locate.relink(table, moved)
+    image_links.relink(table, moved)
     check(table)
     monkeypatch.chdir(moved.parent)
     check(anndata.read_h5ad(moved))
@@ -173,7 +173,7 @@ def test_another_mask_under_the_same_name_is_not_used(project, tmp_path):
 def test_a_mask_that_is_in_no_file_is_saved_in_the_table(tmp_path):
     big = np.tile(MASK, (8, 7))
     sdata = ff.io.read_images(write(tmp_path / "a.tif", np.ones((2, *big.shape), np.uint8)))
-    locate.set_masks(sdata, "a", big, big // 2)
+    elements.set_masks(sdata, "a", big, big // 2)
     locate.attach_table(sdata, anndata.AnnData(obs=pd.DataFrame({"image": "a", "cell_id": [1]}, index=["a_1"])))
     sdata["table"].write_h5ad(tmp_path / "cells.h5ad")
     slide = only_slide(anndata.read_h5ad(tmp_path / "cells.h5ad"))

@@ -12,11 +12,11 @@ import websocket
 from viewer_support import actions, labels_of
 
 import fluoroforest as ff
+from fluoroforest._imaging.pyramid import read_shrunk
 from fluoroforest._imaging.slide import Slide
 from fluoroforest._labels.cell_identity import describe
 from fluoroforest._labels.journal import Journal
 from fluoroforest._viewer.display_defaults import _composite
-from fluoroforest._viewer.image_windows import _from_pyramid
 
 
 class Client:
@@ -314,6 +314,6 @@ def test_a_marker_that_no_cell_has_looks_dark_and_a_stain_bright(annotate):
 def test_zooming_out_gives_block_means_with_or_without_a_pyramid(n_levels):
     image = np.random.default_rng(0).random((2, 64, 96), np.float32)
     levels = [image, image.reshape(2, 32, 2, 48, 2).mean(axis=(2, 4))][:n_levels]
-    found = _from_pyramid(Slide("s", ["a", "b"], levels), [1], [-1, 2, 30, 10], 4)[0]
+    found = read_shrunk(Slide("s", ["a", "b"], levels), [1], [-1, 2, 30, 10], 4)[0]
     expected = np.pad(image[1].reshape(16, 4, 24, 4).mean(axis=(1, 3)), [(0, 0), (1, 5)])[2:12]
     assert np.allclose(found, expected)

@@ -1,4 +1,4 @@
-"""One colour per cell type, the same in every plot, export and viewer."""
+"""One colour per cell type and per channel, the same in every plot, export and viewer."""
 
 import colorsys
 import re
@@ -18,14 +18,19 @@ _PALETTE = (
     "#00796b #c2189c #8fb8ff #ffb38a #808000 #5b3fd1 #7fe0b8 #a3303f #d7b5f5 #bbaa77 "
     "#3d5a98 #ff6f61 #00e05a #7b3f7b #664433 #448899 #ff2bff #4f6b1f #c98f9b #00a2ff"
 ).split()
-# The hue that the viewer gives each lineage's marker: a green "CD8 T" misleads on an image whose CD4 is green.
-_LINEAGES = {
-    r"\bt.?regs?\b|regulatory": "#e6194b",
-    r"^cd4t?\b|helper": "#2ca02c",
-    r"^cd8[at]?\b|cytotoxic": "#f778c4",
-    r"^b\b|\bb.?cell": "#ff7f0e",
-    r"macrophage": "#17becf",
-}
+# For each lineage: its marker's colour and spellings, then its type's. They share a hue, since a green "CD8 T" misleads
+# on an image whose CD4 is green. Green and magenta come first, since every kind of colour vision tells them apart.
+_LINEAGES = [
+    ("#00e64d", r"cd4", "#2ca02c", r"^cd4t?\b|helper"),
+    ("#ff29d9", r"cd8a?", "#f778c4", r"^cd8[at]?\b|cytotoxic"),
+    ("#ff9d00", r"cd20 cd19 pax5 cd79a", "#ff7f0e", r"^b\b|\bb.?cell"),
+    ("#00d9ff", r"cd68 cd163 cd14 f480", "#17becf", r"macrophage"),
+    ("#ff1e00", r"foxp3", "#e6194b", r"\bt.?regs?\b|regulatory"),
+]
+LINEAGE_MARKERS = {color: markers for color, markers, *_ in _LINEAGES}
+LINEAGE_MARKERS["#c8c8c8"] = r"panck pan(cyto)?keratin (cyto)?keratin ck ecad(herin)? epcam sox10"
+CHANNEL_COLORS = [*LINEAGE_MARKERS, "#9d7bff"]
+NUCLEAR_COLOR = "#1c34b8"
 
 
 def type_colors(table: AnnData, cell_types: Iterable[str], key: str = keys.DEFAULT) -> dict[str, str]:
@@ -34,7 +39,7 @@ def type_colors(table: AnnData, cell_types: Iterable[str], key: str = keys.DEFAU
     for name in (keys.LABEL, keys.predicted(), keys.cell_type(), keys.predicted(key), keys.cell_type(key)):
         known |= stored_colors(table, name)
     wanted = list(cell_types)
-    for pattern, color in _LINEAGES.items():
+    for *_, color, pattern in (_LINEAGES[-1], *_LINEAGES[:-1]):  # a "CD4 Treg" is first of all a Treg
         names = [name for name in set(wanted) - set(known) if re.search(pattern, name.replace("_", " "), re.IGNORECASE)]
         if names and color not in known.values():
             known[min(names)] = color

@@ -12,10 +12,9 @@ from typing import TypeAlias
 import pandas as pd
 
 from .._utils.messages import listed, log
-from .._utils.names import words
+from .._utils.names import without_dye, words
 from . import text
 from .images.image_file import ImageFile
-from .tables.channel_names import without_dye
 
 ChannelNames: TypeAlias = str | os.PathLike[str] | Sequence[str] | Mapping[str, str] | pd.DataFrame
 
@@ -42,7 +41,7 @@ class Panel:
 
 def name_channels(images: Mapping[str, ImageFile], channels: ChannelNames | None) -> dict[str, dict[str, int]]:
     """For each image, the plane of each channel to keep, by its distinct name."""
-    panel = channels if channels is None or isinstance(channels, Mapping) else _read_panel(channels)
+    panel = channels if channels is None or isinstance(channels, Mapping) else read_panel(channels)
     first, found = next(iter(images.values())), {}
     for name, image in images.items():
         # A panel lists one order, so samples with the same channels take the first one's order and spelling.
@@ -95,16 +94,16 @@ def _check_named_alike(images: Mapping[str, ImageFile], planes: dict[str, dict[s
                     )
 
 
-def _read_panel(channels: ChannelNames) -> Panel:
-    """The panel in a file, a frame or a list of names."""
+def read_panel(channels: ChannelNames, by_mass: bool = False) -> Panel:
+    """The panel in a file, a frame or a list of names. With `by_mass`, a column "Metal Tag" gives its order."""
     if isinstance(channels, pd.DataFrame):
-        return _from_frame(channels, "The panel")
+        return _from_frame(channels, "The panel", by_mass)
     if not isinstance(channels, str | os.PathLike):
         names = ["" if pd.isna(name) else str(name).strip() for name in channels]
         return Panel("channels=", names, [""] * len(names), [True] * len(names))
     rows = text.read_frame(channels, header=False, text=True).fillna("")
     if rows.shape[1] > 1 and (len(rows) > 1 or set(map(_header, rows.iloc[0])) & set(_NAMES)):
-        return _from_frame(rows[1:].set_axis(list(rows.iloc[0]), axis=1), f"The panel {channels}")
+        return _from_frame(rows[1:].set_axis(list(rows.iloc[0]), axis=1), f"The panel {channels}", by_mass)
     names = rows.to_numpy().ravel().tolist()
     headers = [i for i, name in enumerate(names) if _header(name) in _NAMES + _TAGS]
     names = names[headers[0] + 1 :] if headers else names
@@ -196,7 +195,7 @@ def _distinct(names: dict[int, str]) -> dict[str, int]:
     return found
 
 
-def _from_frame(frame: pd.DataFrame, source: str) -> Panel:
+def _from_frame(frame: pd.DataFrame, source: str, by_mass: bool) -> Panel:
     headers = [_header(str(name)) for name in frame.columns]
     cells = frame.astype(object).where(frame.notna(), "").map(lambda value: str(value).strip())
 
@@ -213,7 +212,7 @@ def _from_frame(frame: pd.DataFrame, source: str) -> Panel:
         )
     keep = zip(_flags(column(_KEEP), True, source), _flags(column(_REMOVE), False, source), strict=True)
     rows = [(name or tag, tag, yes and not no) for name, tag, (yes, no) in zip(names, tags, keep, strict=True)]
-    if "metaltag" in headers and "full" in headers:  # the IMC Segmentation Pipeline stacks its channels by mass
+    if "metaltag" in headers and (by_mass or "full" in headers):  # as the IMC Segmentation Pipeline stacks them
         numbers = [re.sub(r"\D", "", tag) for tag in tags]
     order = pd.to_numeric(pd.Series(numbers), errors="coerce")
     if (order % 1 == 0).all() and order.is_unique:

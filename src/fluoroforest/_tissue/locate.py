@@ -7,9 +7,7 @@ from __future__ import annotations
 
 import copy
 import json
-import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -85,20 +83,6 @@ def mask_ids(slide: Slide, ids: pd.Series) -> np.ndarray:
     return pd.Index(slide.object_ids).astype(str).get_indexer(ids.astype(str)) + 1
 
 
-def build_spatialdata(slides: Iterable[Slide]) -> SpatialData:
-    """A SpatialData of slides. Nothing is read or copied."""
-    from . import elements as _elements
-
-    return _elements.build_spatialdata(slides)
-
-
-def set_masks(sdata: SpatialData, name: str, mask: Any, nuclei: Any | None = None) -> None:
-    """Give the slide `name` new masks on its own grid, as ``<name>_cells`` and ``<name>_nuclei``."""
-    from . import elements as _elements
-
-    _elements.set_masks(sdata, name, mask, nuclei)
-
-
 def attach_table(sdata: SpatialData, table: AnnData, table_key: str | None = None) -> None:
     """Store a table whose ``obs`` has ``image`` and ``cell_id``, linked to the masks and remembering the files."""
     key = table_key or "table"
@@ -134,11 +118,6 @@ def standalone_table(data: Data, table_key: str | None = None) -> AnnData:
         table.obs[keys.SLIDE] = images
     image_links.remember(table, slides.values())
     return table
-
-
-def relink(table: AnnData, path: str | os.PathLike[str]) -> None:
-    """Look near `path`, from which the table was just read, for those of its images that have moved."""
-    image_links.relink(table, path)
 
 
 def _open(sdata: SpatialData, table: AnnData | None, newest: bool) -> dict[str, Slide]:

@@ -13,6 +13,13 @@ _ROLES = frozenset(
     "shapes polygons outlines segmentationmask nuclear nuclei nucleus "
     "unmicst cellring nucleiring cellmask nucleimask".split()
 )
+_DYE = r"(?:opal|alexa(?:\W*fluor)?|af|atto|cy|cf)\W*\d+(?:\.5)?|opal\W*polaris\W*\d+|dapi|fitc|tritc|texas\W*red"
+_WITH_DYE = re.compile(rf"(.+?)(?:\s*\(|\.\.)(?:{_DYE})[).]?", re.IGNORECASE)
+
+
+def without_dye(name: str) -> str:
+    """``CD8`` for ``CD8 (Opal 520)``."""
+    return match[1] if (match := _WITH_DYE.fullmatch(name)) else name
 
 
 def spelling_key(name: str) -> str:

@@ -6,23 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from .._cells.colors import CHANNEL_COLORS, LINEAGE_MARKERS, NUCLEAR_COLOR
 from .._classify.features import survey
 from .._imaging.segment.nuclear_channels import guess_nuclear
 from .._imaging.slide import Slide
 from .image_windows import Pixels
 from .samples import Tissue
 
-# The first composite. CD4 and CD8 get the pair of colours that most eyes, colour-blind ones too, tell apart best.
-_LINEAGES = {
-    "#00e64d": r"cd4",
-    "#ff29d9": r"cd8a?",
-    "#ff9d00": r"cd20 cd19 pax5 cd79a",
-    "#00d9ff": r"cd68 cd163 cd14 f480",
-    "#c8c8c8": r"panck pan(cyto)?keratin (cyto)?keratin ck ecad(herin)? epcam sox10",
-    "#ff1e00": r"foxp3",
-}
-_NUCLEAR_COLOR = "#1c34b8"
-COLORS = [*_LINEAGES, "#9d7bff"]
+COLORS = CHANNEL_COLORS
 _FEWEST_IN_COMPOSITE = 4
 _SURVEYED_WINDOWS = 8
 _SIDE = 96
@@ -68,7 +59,7 @@ def default_display(tissue: Tissue, pixels: Pixels) -> dict[str, Any]:
         high = max(high, low + _LEAST_SIGNAL_TO_NOISE * float(np.median(np.abs(np.diff(seen)))))
         high = high if high > low else low + 1
         low += 0.04 * (high - low)
-        shown = {"on": name in colors, "color": colors.get(name), "counterstain": colors.get(name) == _NUCLEAR_COLOR}
+        shown = {"on": name in colors, "color": colors.get(name), "counterstain": colors.get(name) == NUCLEAR_COLOR}
         is_rare = bool((seen > low + (high - low) / 4).mean() < _RARE_SHARE) and not _ON_EVERY_T_CELL.search(name)
         channels.append({"name": name, "low": low, "high": high, "rare": is_rare, **shown})
     return {"channels": channels, "diameter": diameter, "blur": blur}
@@ -78,13 +69,13 @@ def _composite(channels: list[str], markers: list[str]) -> dict[str, str]:
     words = {name: re.findall(r"[^\W_]+", name.lower()) for name in sorted(channels, key=len)}
     # "Pax-5" is one word, and "CD8 (Opal 570)" several.
     spellings = [(name, word) for name, own in words.items() for word in ("".join(own), *own)]
-    colors = {nuclear: _NUCLEAR_COLOR} if len(channels) > 1 and (nuclear := guess_nuclear(channels)) else {}
-    for color, patterns in _LINEAGES.items():
+    colors = {nuclear: NUCLEAR_COLOR} if len(channels) > 1 and (nuclear := guess_nuclear(channels)) else {}
+    for color, patterns in LINEAGE_MARKERS.items():
         matches = (name for pattern in patterns.split() for name, word in spellings if re.fullmatch(pattern, word))
         if found := next(matches, None):
             colors[found] = color
     others = (name for name in dict.fromkeys([*markers, *channels]) if name in channels and name not in colors)
-    spare = [color for color in COLORS if color not in colors.values()]
+    spare = [color for color in CHANNEL_COLORS if color not in colors.values()]
     return colors | dict(zip(others, spare[: max(0, _FEWEST_IN_COMPOSITE - len(colors))], strict=False))
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from .._imaging.pyramid import block_means, read_shrunk, step_to_fit
 from .._imaging.slide import Slide
 from .samples import Tissue
 
 MOST_BYTES = 64 * 1024**2
 _THUMBNAIL_SIDE = 2048
-_BAND_PIXELS = 8 * 1024**2
 _COARSEST_MASK = 2
 
 
@@ -57,22 +57,17 @@ class Pixels:
 
     def read(self, slide: Slide, box: list[int], step: int, channels: list[int], blur: float) -> np.ndarray:
         """Float pixels of the slide's own `channels`, each the mean of `step`² at full resolution."""
-        left, top, width, height = box
-        if step == 1:
-            pixels = _finite(slide.read(slice(top, top + height), slice(left, left + width), channels))
-        else:
-            coarse = _thumbnail_step(slide)
-            if 1 < coarse <= step and slide.levels[-1].shape[2] * coarse > 2 * slide.shape[1]:
-                # No level is coarse enough, and reading the whole image at each pan would take seconds.
-                planes = [self._thumbnail(slide.name, channel)[None] for channel in channels]
-                return np.concatenate([_shrunk(plane, [0], coarse, box, step) for plane in planes])
-            pixels = _from_pyramid(slide, channels, box, step)
+        coarse = step_to_fit(max(slide.shape), _THUMBNAIL_SIDE)
+        if 1 < coarse <= step and slide.levels[-1].shape[2] * coarse > 2 * slide.shape[1]:
+            # No level is coarse enough, and reading the whole image at each pan would take seconds.
+            planes = [self._thumbnail(slide.name, channel, coarse) for channel in channels]
+            return np.concatenate([block_means(plane, [0], box, step / coarse) for plane in planes])
+        pixels = read_shrunk(slide, channels, box, step)
         return ndimage.gaussian_filter(pixels, (0, blur / step, blur / step)) if blur / step > 0.3 else pixels
 
-    def _thumbnail_of(self, name: str, channel: int) -> np.ndarray:
+    def _thumbnail_of(self, name: str, channel: int, step: int) -> np.ndarray:
         slide = self._slides[name]
-        step = _thumbnail_step(slide)
-        return _from_pyramid(slide, [channel], [0, 0, *(-(-side // step) for side in slide.shape[::-1])], step)[0]
+        return read_shrunk(slide, [channel], [0, 0, *(-(-side // step) for side in slide.shape[::-1])], step)
 
     def _rows(self, slide: Slide, ids: np.ndarray) -> np.ndarray:
         """Mask ids as rows of the table. The background is -1, and objects without a row are lower."""
@@ -87,42 +82,3 @@ class Pixels:
         index = pd.Index(ids)
         index.get_indexer([0])  # builds its hash table, which is not safe from two threads at once
         return index, rows[first]
-
-
-def _thumbnail_step(slide: Slide) -> int:
-    return 2 ** max(0, int(np.ceil(np.log2(max(slide.shape) / _THUMBNAIL_SIDE))))
-
-
-def _from_pyramid(slide: Slide, channels: list[int], box: list[int], step: int) -> np.ndarray:
-    factors = [slide.shape[1] / level.shape[2] for level in slide.levels]
-    level = max(i for i, factor in enumerate(factors) if factor <= 1.05 * step)
-    return _shrunk(slide.levels[level], channels, factors[level], box, step)
-
-
-def _shrunk(image: Any, channels: list[int], factor: float, box: list[int], step: int) -> np.ndarray:
-    """Block means of an `image` whose pixels are `factor` wide, read a band at a time."""
-    left, top, width, height = box
-    result = np.zeros((len(channels), height, width), np.float32)
-    xs, ys = (
-        np.round((start + np.arange(n + 1)) * step / factor).astype(int) for start, n in ((left, width), (top, height))
-    )
-    columns, rows = (
-        np.flatnonzero((edges[:-1] >= 0) & (edges[:-1] < size))
-        for edges, size in zip((xs, ys), image.shape[:0:-1], strict=True)
-    )
-    if not len(columns) or not len(rows):
-        return result
-    n_bands = 1 + int(len(channels) * len(columns) * len(rows) * (step / factor) ** 2 / _BAND_PIXELS)
-    for band in np.array_split(rows, min(n_bands, len(rows))):
-        window = (slice(e[part[0]], max(e[part[-1] + 1], e[part[-1]] + 1)) for e, part in ((ys, band), (xs, columns)))
-        pixels = _finite(np.asarray(image[(channels, *window)]))
-        for axis, starts in ((2, xs[columns] - xs[columns[0]]), (1, ys[band] - ys[band[0]])):
-            sizes = np.diff(starts, append=pixels.shape[axis]).clip(1).astype(np.float32)
-            pixels = np.add.reduceat(pixels, starts, axis) / (sizes if axis == 2 else sizes[:, None])
-        result[:, band[0] : band[-1] + 1, columns[0] : columns[-1] + 1] = pixels
-    return result
-
-
-def _finite(pixels: np.ndarray) -> np.ndarray:
-    floats = pixels.astype(np.float32)
-    return np.nan_to_num(floats, copy=False, posinf=0, neginf=0) if pixels.dtype.kind == "f" else floats

@@ -5,7 +5,8 @@ from spatialdata import SpatialData
 
 from .._cells.controls import is_control
 from .._imaging.slide import Slide
-from .._tissue.locate import attach_table, build_spatialdata
+from .._tissue.elements import build_spatialdata
+from .._tissue.locate import attach_table
 from .._tissue.quantify import measure_slides
 from .._utils import keys
 from .._utils.docs import shared_arguments

@@ -90,7 +90,9 @@ def read_npz(
         log.info(f"{given.notna().sum():,} of {table.n_obs:,} cells have a type in obs[{keys.GIVEN_TYPE!r}].")
     recipe = json.loads(table.uns[keys.QUANTIFY])
     table.uns[keys.QUANTIFY] = json.dumps(recipe | {keys.TYPE_CODES: codes})
-    sdata = locate.build_spatialdata(slides)
+    from .._tissue.elements import build_spatialdata
+
+    sdata = build_spatialdata(slides)
     locate.attach_table(sdata, table)
     return sdata
 

@@ -12,7 +12,7 @@ from .._formats.tables.column_roles import Request
 from .._formats.tables.concat import assemble
 from .._formats.tables.discover import table_files
 from .._formats.tables.read_file import read_part
-from .._tissue import locate
+from .._tissue import image_links
 from .._utils.messages import check_choice
 
 
@@ -91,7 +91,7 @@ def _read_saved(path: Path, lazy: bool) -> AnnData:
         table = (read_lazily if lazy else anndata.read_zarr if path.is_dir() else anndata.read_h5ad)(path)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged, or is not a saved AnnData: {error}") from error
-    locate.relink(table, path)
+    image_links.relink(table, path)
     return table
 
 

@@ -10,19 +10,18 @@ from matplotlib.colors import to_rgba_array
 from scipy.ndimage import binary_dilation
 
 from .._cells.table import Data, get_table, is_spatialdata
-from .._imaging.lazy import windows
 from .._imaging.outlines import boundaries
+from .._imaging.pyramid import read_shrunk, step_to_fit
 from .._imaging.slide import Slide
 from .._tissue.locate import locate_cells
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.parallel import thread_map
 from ._common import canvas, composite
 from ._common import columns as _columns
 from ._common.canvas import Region, check_region
 
 MOST_PIXELS = 2560
-"""Along one side. A larger view is thinned out, and has no outlines."""
+"""Along one side. A larger view is shrunk, and has no outlines."""
 _LEAST_PIXELS = 1200
 _DEFAULT_MARKERS = 4
 _UNTYPED = "#bbbbbb"
@@ -51,7 +50,7 @@ def channels(
     data
         A SpatialData, or an AnnData that remembers its images.
     markers
-        Up to six channels and a nuclear stain, or a mapping from channel to colour. By default the nuclear stain and
+        Up to seven channels and a nuclear stain, or a mapping from channel to colour. By default the nuclear stain and
         the best marker of each of the four commonest types.
     image
         Which image; the first by default.
@@ -98,11 +97,13 @@ def channels(
     if limits:
         _columns.chosen(list(limits), colors, "limits")
 
-    pixels = _read(slide, ys, xs, [list(slide.channels).index(name) for name in colors])
+    step = step_to_fit(max(ys.stop - ys.start, xs.stop - xs.start), MOST_PIXELS)
+    box = [xs.start // step, ys.start // step, *(math.ceil((s.stop - s.start) / step) for s in (xs, ys))]
+    pixels = read_shrunk(slide, [list(slide.channels).index(name) for name in colors], box, step)
     automatic = {name: (0.0, composite.bright_limit(plane)) for name, plane in zip(colors, pixels, strict=True)}
     picture = composite.blend(pixels, list(colors.values()), list({**automatic, **(limits or {})}.values()))
     entries, title = canvas.dots(colors, "s"), canvas.plain(slide.name)
-    if outlines and slide.mask is not None and max(ys.stop - ys.start, xs.stop - xs.start) > MOST_PIXELS:
+    if outlines and slide.mask is not None and step > 1:
         title += " (too wide for outlines: choose a region)"
     elif outlines and slide.mask is not None:
         by_id = pd.Series(pd.Categorical([]))
@@ -151,31 +152,6 @@ def _telling_markers(table: AnnData, types: pd.Categorical | None, wanted: list[
         for name in np.resize(commonest.index, min(_DEFAULT_MARKERS, scores.shape[1])) if len(commonest) else []:
             found.append(scores.loc[name].drop(found).idxmax())
     return composite.with_nuclei(found or composite.stains(slide.channels)[:_DEFAULT_MARKERS], slide.channels)
-
-
-def _read(slide: Slide, ys: slice, xs: slice, planes: list[int]) -> np.ndarray:
-    """A window from the coarsest level that will do, thinned block by block so that a slide never fills memory."""
-    side = max(ys.stop - ys.start, xs.stop - xs.start)
-    if side <= MOST_PIXELS:
-        return slide.read(ys, xs, planes)
-    shrinks = [slide.shape[1] / level.shape[2] for level in slide.levels]
-    level = max(i for i, shrink in enumerate(shrinks) if side / shrink >= _LEAST_PIXELS)
-    step = math.ceil(side / shrinks[level] / MOST_PIXELS)
-    rows, columns = (
-        np.arange(int(s.start / shrinks[level]), math.ceil(s.stop / shrinks[level]), step) for s in (ys, xs)
-    )
-    pixels = np.zeros((len(planes), len(rows), len(columns)), slide.levels[level].dtype)
-
-    def fill(block: tuple[slice, slice]) -> None:
-        down, across = (
-            slice(*np.searchsorted(a, [s.start, s.stop])) for a, s in zip((rows, columns), block, strict=True)
-        )
-        if len(rows[down]) and len(columns[across]):
-            tall, wide = (slice(at[0], at[-1] + 1) for at in (rows[down], columns[across]))
-            pixels[:, down, across] = slide.read(tall, wide, planes, level)[:, ::step, ::step]
-
-    list(thread_map(fill, windows(slide.levels[level])))
-    return pixels
 
 
 def _outline(

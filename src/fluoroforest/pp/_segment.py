@@ -14,7 +14,7 @@ from .._imaging.segment.cellpose_stardist import release_models
 from .._imaging.segment.nuclear_channels import guess_nuclear
 from .._imaging.segment.segmenter import METHODS, Method, Segmenter
 from .._imaging.slide import Slide
-from .._tissue.locate import attach_table, check_has_pixels, locate_cells, open_slides, set_masks
+from .._tissue.locate import attach_table, check_has_pixels, locate_cells, open_slides
 from .._tissue.requantify import MEASURED_COLUMNS, decided_cells
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -114,6 +114,8 @@ def segment(
         masks = {name: segmenter(slides[name], *channels) for name, channels in stains.items()}
     finally:
         release_models()
+
+    from .._tissue.elements import set_masks
 
     notes = {}
     for name, found in masks.items():

@@ -9,6 +9,7 @@ from anndata import AnnData
 from matplotlib.colors import to_rgba_array
 from PIL import Image
 
+from ..._cells.colors import CHANNEL_COLORS, NUCLEAR_COLOR
 from ..._cells.controls import is_control
 from ..._cells.matrix import choose_markers
 from ..._cells.table import Data
@@ -18,9 +19,6 @@ from ..._tissue.locate import open_slides
 from ..._utils.messages import listed
 from .profiles import group_profiles
 
-NUCLEAR_COLOR = "#2846c8"
-# Green and magenta come first, since every kind of colour vision tells them apart.
-COLORS = ("#00ff40", "#ff30ff", "#ffd000", "#00e5ff", "#ff4020", "#ffffff")
 _BRIGHTEST = 0.995
 
 
@@ -42,12 +40,12 @@ def channel_colors(markers: str | Sequence[str] | Mapping[str, Any], channels: S
         return dict(markers)
     nuclear = guess_nuclear(names) if len(names) > 1 else None
     others = [name for name in names if name != nuclear]
-    if len(others) > len(COLORS):
+    if len(others) > len(CHANNEL_COLORS):
         raise ValueError(
             f"{len(others)} markers cannot be told apart in one picture. "
-            f"Name at most {len(COLORS)} and a nuclear stain, or give markers={{name: colour}}."
+            f"Name at most {len(CHANNEL_COLORS)} and a nuclear stain, or give markers={{name: colour}}."
         )
-    return dict(zip(others, COLORS, strict=False)) | ({nuclear: NUCLEAR_COLOR} if nuclear else {})
+    return dict(zip(others, CHANNEL_COLORS, strict=False)) | ({nuclear: NUCLEAR_COLOR} if nuclear else {})
 
 
 def stains(channels: Sequence[str]) -> list[str]:
