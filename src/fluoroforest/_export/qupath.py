@@ -22,7 +22,7 @@ from .._imaging.slide import Slide
 from .._tissue.locate import locate_cells, open_slides
 from .._utils import keys
 from .._utils.files import replacing
-from .._utils.messages import listed, log, progress, warn
+from .._utils.messages import listed, log, named, progress, warn
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
@@ -88,7 +88,9 @@ def _pixels(table: AnnData, rows: np.ndarray, pixel_size: float | None) -> np.nd
     xy, microns = obs.positions(table)[rows], in_microns(table)[rows]
     if microns.any():
         if not pixel_size:
-            raise ValueError("The positions are in µm, and QuPath needs pixels. Give pixel_size=, in µm per pixel.")
+            raise ValueError(
+                f"The positions are in µm, and QuPath needs pixels. Give {named('pixel_size')}, in µm per pixel."
+            )
         xy[microns] /= pixel_size
     if not (known := np.isfinite(xy).all(axis=1)).all():
         raise ValueError(

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
 import shutil
-import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anndata
+import h5py
 import numpy as np
+import zarr
 from anndata import AnnData
 
 from .._cells.table import detach
 from .._formats.h5ad import portable
+from .._imaging.lazy import LazyArray
 from .._utils.files import replacing
+from .._utils.messages import named
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -50,7 +54,7 @@ def write_spatialdata(sdata: SpatialData, path: Path, copy_images: bool) -> None
     if size > MAX_UNASKED_BYTES and not copy_images:
         raise ValueError(
             f"A SpatialData store would hold a copy of the images, {size / 1e9:,.1f} GB before compression. "
-            "Write an .h5ad, which only remembers where they are, or ask for the copy with images=True."
+            f"Write an .h5ad, which only remembers where they are, or ask for the copy with {named('images', True)}."
         )
     changed = {name: element for (kind, name), element in elements.items() if (kind, name) not in kept}
     saved = SpatialData.init_from_elements(changed, attrs=dict(sdata.attrs))
@@ -104,8 +108,6 @@ def _carry_over(old: Path, new: Path, written: set[str]) -> None:
         raise ValueError(f"{old} is in an older zarr format, which cannot be updated in place. Choose another path.")
     shutil.copytree(old, new, symlinks=True, ignore=replaced, copy_function=link, dirs_exist_ok=True)
     if (new / "labels").is_dir():
-        import zarr
-
         group = zarr.open_group(new / "labels", mode="r+", use_consolidated=False)
         group.attrs["labels"] = sorted(group.group_keys())
 
@@ -140,26 +142,24 @@ def _is_unchanged(element: Any, stored: Any, name: str, folder: Path) -> bool:
 
 
 def _reads_from(array: Any, store: Path) -> bool:
-    """Whether `array` is lazy, and some task of it names a path in `store`."""
-    if "dask.array" not in sys.modules or not hasattr(array, "dask") or not store.exists():
-        return False
-    import cloudpickle
+    """Whether `array` is lazy, and some source of it is a path in `store`."""
+    layers = array.dask.layers.values() if hasattr(array, "dask") else ()
+    # Arrays enter a graph as the values of a plain layer, and readers as the arguments of a blockwise one.
+    sources = (source for layer in layers for source in getattr(layer, "indices", None) or layer.values())
+    return any(path.resolve().is_relative_to(store) for source in sources for path in _paths(source))
 
-    paths = set()
 
-    class Walker(cloudpickle.Pickler):
-        def persistent_id(self, part: Any) -> int | None:
-            if hasattr(part, "store_path") and hasattr(root := part.store_path.store, "root"):
-                paths.add(Path(root.root, part.store_path.path))
-            elif isinstance(part, Path):
-                paths.add(part)
-            elif not isinstance(part, np.ndarray):
-                return None
-            return 0
-
-    with suppress(TypeError):  # an open HDF5 file cannot be pickled, and stays readable when it is replaced
-        Walker(io.BytesIO()).dump(array.dask)
-    return any(path.resolve().is_relative_to(store) for path in paths)
+def _paths(source: Any) -> Iterator[Path]:
+    if isinstance(source, Path):
+        yield source
+    elif isinstance(source, zarr.Array | zarr.Group) and hasattr(source.store, "root"):
+        yield Path(source.store.root, source.path)
+    elif isinstance(source, LazyArray) and source.origin:
+        yield Path(source.origin["path"])
+    elif isinstance(source, anndata.abc.CSRDataset | anndata.abc.CSCDataset):
+        yield from _paths(source.group)
+    elif isinstance(source, tuple | partial):
+        yield from (path for part in getattr(source, "args", source) for path in _paths(part))
 
 
 def _matrices_from(table: AnnData, store: Path) -> list[tuple[str, str | None]]:
@@ -174,9 +174,6 @@ def _read_again(table: AnnData, matrices: list[tuple[str, str | None]], store: P
     """Point lazy matrices at the new store, in which they have the same values. Their old chunks are gone."""
     if not matrices:
         return
-    import h5py
-    import zarr
-
     root = zarr.open_group(store, mode="r") if store.is_dir() else h5py.File(store)
     detach(table)
     for slot, key in matrices:

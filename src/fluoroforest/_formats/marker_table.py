@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from .._utils.messages import listed, warn
+from .._utils.messages import listed, named, warn
 
 MarkerTable: TypeAlias = pd.DataFrame | Mapping[Any, Any] | str | os.PathLike[str]
 
@@ -47,7 +47,9 @@ def read(source: MarkerTable, panel: Sequence[str]) -> list[Definition]:
         is_yaml = Path(source).suffix.lower() in (".yaml", ".yml", ".json")
         source = yaml.read_mapping(source) if is_yaml else _text.read_frame(source, text=True)
     if not isinstance(source, pd.DataFrame | Mapping):
-        raise TypeError(f"prior= takes a frame, a mapping, a file or an obs column, but got {type(source).__name__}.")
+        raise TypeError(
+            f"{named('prior')} takes a frame, a mapping, a file or an obs column, but got {type(source).__name__}."
+        )
     if len(source) > MAX_ROWS:
         raise ValueError(f"The marker table has {len(source):,} rows; the limit is {MAX_ROWS:,}. Rows must be types.")
     found = list(_from_mapping(source, spelling) if isinstance(source, Mapping) else _from_frame(source, spelling))

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.messages import named
+
 
 @dataclass(frozen=True)
 class Slide:
@@ -36,7 +38,9 @@ class Slide:
     def read_mask(self, ys: slice, xs: slice) -> np.ndarray:
         """Cell ids (y, x) of a window. What lies outside the image is 0."""
         if self.mask is None:
-            raise ValueError(f"The image {self.name!r} has no mask. Give masks=, or run ff.pp.segment.")
+            raise ValueError(
+                f"The image {self.name!r} has no mask. Give {named('masks')}, or run {named('ff.pp.segment')}."
+            )
         return _padded_window(self.mask, ys, xs)
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from anndata import AnnData
 from filelock import FileLock
 
+from .._utils.messages import named
 from . import cell_identity
 
 FORMAT = "fluoroforest-journal"
@@ -215,7 +216,7 @@ def _check_header(line: bytes, path: Path) -> None:
     if version is None:
         raise ValueError(
             f"{path} is not a fluoroforest journal: its first line should be {_HEADER.decode().strip()}. "
-            "Choose another name for the journal; ff.pp.add_labels reads tables of labels."
+            f"Choose another name for the journal; {named('ff.pp.add_labels')} reads tables of labels."
         )
     if version > FORMAT_VERSION:
         raise ValueError(

@@ -16,7 +16,7 @@ from .._formats.tables.column_names import image_name
 from .._imaging.slide import Slide
 from .._tissue.locate import locate_cells, open_slides
 from .._utils import keys
-from .._utils.messages import listed
+from .._utils.messages import listed, named
 from .._utils.names import pair_by_name
 
 
@@ -33,8 +33,8 @@ class CellMatcher:
     def by_id(self, entries: pd.DataFrame) -> np.ndarray:
         """Rows by ``obs_names``, then by image and id, then by a bare id that only one cell has."""
         ids = pd.Index(entries["id"], dtype=object)
-        named = np.flatnonzero(self.table.obs_names.isin(ids.dropna()))  # spares a hash table of millions of names
-        rows = np.append(named, -1)[self.table.obs_names[named].astype(object).get_indexer(ids)]
+        hits = np.flatnonzero(self.table.obs_names.isin(ids.dropna()))  # spares a hash table of millions of names
+        rows = np.append(hits, -1)[self.table.obs_names[named].astype(object).get_indexer(ids)]
         counts = np.asarray(ids.astype(str).str.fullmatch(r"\d+"))  # mere numbers repeat from image to image
         for at, within in self._groups(entries):
             if within is not None:
@@ -74,11 +74,11 @@ class CellMatcher:
         rows = np.full(len(entries), -1)
         ranks = []
         groups = self._groups(entries)
-        named = entries["image"].where(entries["image"].notna(), entries["sample"])
-        if self._places and named.notna().all() and len(named) and all(within is None for _, within in groups):
+        places = entries["image"].where(entries["image"].notna(), entries["sample"])
+        if self._places and places.notna().all() and len(places) and all(within is None for _, within in groups):
             raise ValueError(
                 f"The positions in {source} are in {listed(named.unique())}, but the table has "
-                f"{listed(self._places)}. Say which of these is meant with sample=."
+                f"{listed(self._places)}. Say which of these is meant with {named('sample')}."
             )
         for at, within in groups:
             if within is None:
@@ -94,7 +94,8 @@ class CellMatcher:
         if len(rank) and (lucky or (rows >= 0).sum() < 0.3 * len(rank)):
             raise ValueError(
                 f"The positions in {source} fit the cells no better than chance. They may be in µm where the table is "
-                "in pixels, or the reverse, or from another sample. Say which with unit=, pixel_size= and sample=."
+                "in pixels, or the reverse, or from another sample. "
+                f"Say which with {named('unit')}, {named('pixel_size')} and {named('sample')}."
             )
         return rows
 
@@ -133,18 +134,18 @@ class CellMatcher:
                 theirs, ours = ("pixels", "µm") if microns else ("µm", "pixels")
                 raise ValueError(
                     f"The positions in {source} are in {theirs}, and the table's are in {ours}. "
-                    "Give pixel_size=, in µm per pixel."
+                    f"Give {named('pixel_size')}, in µm per pixel."
                 )
         return points
 
     def _groups(self, entries: pd.DataFrame) -> list[tuple[np.ndarray, np.ndarray | None]]:
         """The entries of each image or sample, with the rows of its cells; None if the table has no such."""
-        named = entries[["image", "sample"]].fillna("").astype(str)
-        if len(named) and (named == "").all(axis=None):  # spares grouping every cell
-            return [(np.arange(len(named)), None)]
-        images = pair_by_name([image_name(name) for name in named["image"].unique() if name], list(self._places))
+        places = entries[["image", "sample"]].fillna("").astype(str)
+        if len(places) and (places == "").all(axis=None):  # spares grouping every cell
+            return [(np.arange(len(places)), None)]
+        images = pair_by_name([image_name(name) for name in places["image"].unique() if name], list(self._places))
         found = []
-        for (image, sample), at in named.groupby(["image", "sample"]).indices.items():
+        for (image, sample), at in places.groupby(["image", "sample"]).indices.items():
             names = (f"{image_name(image)}_{sample}", image, images.get(image_name(image)), sample, image_name(sample))
             found.append((at, next((self._places[name] for name in names if name in self._places), None)))
         return found
@@ -161,7 +162,9 @@ class CellMatcher:
         pairs = pair_by_name(list(self._frames.categories), [Path(source).stem])
         if not pairs:
             choices = listed(self._frames.categories)
-            raise ValueError(f"{source} does not say which sample its positions are in. Give sample=: {choices}.")
+            raise ValueError(
+                f"{source} does not say which sample its positions are in. Give {named('sample')}: {choices}."
+            )
         return np.flatnonzero(self._frames == next(iter(pairs)))
 
     def _with_id(self, ids: pd.Index, within: np.ndarray) -> np.ndarray:

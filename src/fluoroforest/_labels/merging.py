@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from .._cells import obs
 from .._utils import keys
-from .._utils.messages import listed, log, warn
+from .._utils.messages import listed, log, named, warn
 from .._utils.names import spelling_key
 from .matching import CellMatcher
 
@@ -20,7 +20,7 @@ def lend_positions(sources: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
     if not lenders:
         return labelled
     if not labelled:
-        raise ValueError(f"{lenders[0].attrs['name']} has no column of labels. Name one with column=.")
+        raise ValueError(f"{lenders[0].attrs['name']} has no column of labels. Name one with {named('column')}.")
     known = pd.concat(lenders).dropna(subset="id").drop_duplicates("id", keep=False).set_index("id")
     for source in labelled:
         lent = source["x"].isna() & source["id"].isin(known.index)
@@ -95,7 +95,7 @@ def settle(entries: pd.DataFrame, table: AnnData, old: pd.Categorical, overwrite
         ]
         message = f"The labels conflict for {contested['row'].nunique():,} of the cells: {'; '.join(told)}."
         if not overwrite:
-            raise ValueError(f"{message} Mend the files, or let the last one win with overwrite=True.")
+            raise ValueError(f"{message} Mend the files, or let the last one win with {named('overwrite', True)}.")
         warn(f"{message} The last one was taken.")
     entries = entries.drop_duplicates("row", keep="last")
     before = np.asarray(old[entries["row"].to_numpy()], dtype=object)
@@ -107,7 +107,7 @@ def settle(entries: pd.DataFrame, table: AnnData, old: pd.Categorical, overwrite
         ]
         raise ValueError(
             f"This would change {len(changed):,} of the existing labels: {', '.join(told)}. "
-            "Allow that with overwrite=True."
+            f"Allow that with {named('overwrite', True)}."
         )
     return entries
 
@@ -118,7 +118,7 @@ def _report_missing(missing: pd.DataFrame, name: str, cells: CellMatcher, ignore
     if shared := cells.shared_ids(missing["id"][missing["image"].isna() & missing["sample"].isna()]):
         raise ValueError(
             f"Cells of several images have the ids in {name}: {listed(shared, 5)}. "
-            "Say which is meant with sample=, or add a column 'image'."
+            f"Say which is meant with {named('sample')}, or add a column 'image'."
         )
     where = missing["image"].where(missing["image"].notna(), missing["sample"])
     ids = [
@@ -129,7 +129,8 @@ def _report_missing(missing: pd.DataFrame, name: str, cells: CellMatcher, ignore
     if not ignore:
         raise ValueError(
             f"{message} Its cells have names such as {listed(cells.table.obs_names[:2])}. Check the ids, or give "
-            "sample= if the image is named otherwise here. For a subset, skip them with ignore_missing=True."
+            f"{named('sample')} if the image is named otherwise here. "
+            f"For a subset, skip them with {named('ignore_missing', True)}."
         )
     log.info("%s They were skipped.", message)
 
@@ -138,7 +139,7 @@ def _report_journal(entries: pd.DataFrame, name: str) -> None:
     absent, moved = (entries["row"] < 0).sum(), entries["moved"].sum()
     message = (
         f"{absent:,} of the {len(entries):,} labels in {name} are for cells that this table lacks. "
-        "If the image was segmented anew, match them with by='position'."
+        f"If the image was segmented anew, match them with {named('by', 'position')}."
     )
     if absent and absent == len(entries):
         raise ValueError(message)

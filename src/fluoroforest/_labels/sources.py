@@ -21,7 +21,7 @@ from .._formats import text as _text
 from .._formats.tables import column_names
 from .._formats.tables.column_names import CLASS_CODE, ROLES, find
 from .._utils import keys as _keys
-from .._utils.messages import listed, log
+from .._utils.messages import listed, log, named
 from . import journal
 
 FIELDS = {"label": None, "id": None, "image": None, "sample": None, "x": np.nan, "y": np.nan, "unit": None}
@@ -107,8 +107,8 @@ def _lacks_header(sheet: _text.Sheet, table: AnnData) -> bool:
     ids = table.obs[_keys.CELL_ID].astype(str) if _keys.CELL_ID in table.obs else table.obs_names
     if names[-2] in table.obs_names or (ids == names[-2]).any():
         return True
-    named = find(names, [*ROLES["id"], *_LABEL_COLUMNS, "x"])
-    return not named and (_numbers.is_number(names[-2]) or any(row[-1] == names[-1] for row in sheet.head))
+    known = find(names, [*ROLES["id"], *_LABEL_COLUMNS, "x"])
+    return not known and (_numbers.is_number(names[-2]) or any(row[-1] == names[-1] for row in sheet.head))
 
 
 def _from_series(labels: pd.Series) -> pd.DataFrame:
@@ -169,7 +169,7 @@ def _from_columns(
     if not roles["id"] and not placed:
         raise ValueError(f"{where} has no column of cell ids, and no x and y. Its columns are {listed(names)}.")
     if label is None and not (roles["id"] and placed):
-        raise ValueError(f"{where} has no column of labels. Name one with column=: {listed(names)}.")
+        raise ValueError(f"{where} has no column of labels. Name one with {named('column')}: {listed(names)}.")
     slides = [i for i in roles["slide"] if find([names[i]], ROLES["slide"][:1])]
     fields = {
         "label": [] if label is None else [label],
@@ -217,10 +217,13 @@ def _label_column(names: Sequence[str], read: Callable[[int], pd.Series], column
             others = [i for i in range(0 if find(names, ROLES["id"]) else 1, len(names)) if i not in known and names[i]]
             found = others if len(others) == 1 and len(names) <= 4 else []
         elif find(names, ["obs name"]) and not find(names, [".+ predicted"]) and len(names) > 4:
-            raise ValueError(f"{where} has no column {_keys.LABEL}. Name the one that holds labels with column=.")
+            raise ValueError(
+                f"{where} has no column {_keys.LABEL}. Name the one that holds labels with {named('column')}."
+            )
     if len(found) > 1:
         raise ValueError(
-            f"{where} has several columns of labels: {listed([names[i] for i in found])}. Choose with column=."
+            f"{where} has several columns of labels: {listed([names[i] for i in found])}. "
+            f"Choose with {named('column')}."
         )
     if found:
         _refuse_calls(names[found[0]], names, where)

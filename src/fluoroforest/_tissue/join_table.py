@@ -13,7 +13,7 @@ from .._cells.matrix import dense
 from .._imaging.objects import find_objects
 from .._imaging.slide import Slide
 from .._utils import keys
-from .._utils.messages import listed, log, warn
+from .._utils.messages import listed, log, named, warn
 from .._utils.names import pair_by_name
 from .locate import mask_ids
 
@@ -109,13 +109,16 @@ def _fits_as_microns(slide: Slide, table: AnnData, rows: np.ndarray, xy: np.ndar
 
 def _scale_without_mask(slide: Slide, xy: np.ndarray, microns: bool) -> float:
     if np.isnan(xy).all():
-        raise ValueError("The table has no positions, so its cells cannot be found in the image. Give masks= too.")
+        raise ValueError(
+            f"The table has no positions, so its cells cannot be found in the image. Give {named('masks')} too."
+        )
     scale = _per_micron(slide) if microns else 1.0
     outside = ((xy * scale < -1) | (xy * scale > np.add(slide.shape[::-1], 1))).any(axis=1)
     if outside.mean() > 0.01:
         raise ValueError(
             f"{outside.sum():,} of the table's {len(xy):,} cells lie outside the image {slide.name!r}, of "
-            f"{slide.shape[1]:,} × {slide.shape[0]:,} pixels. Check that it is their image, and its pixel_size=."
+            f"{slide.shape[1]:,} × {slide.shape[0]:,} pixels. "
+            f"Check that it is their image, and its {named('pixel_size')}."
         )
     return scale
 
@@ -124,7 +127,7 @@ def _per_micron(slide: Slide) -> float:
     if not slide.pixel_size:
         raise ValueError(
             f"The table's positions are in µm, but the image {slide.name!r} does not say how large its pixels are. "
-            "Give pixel_size=, in µm."
+            f"Give {named('pixel_size')}, in µm."
         )
     return 1 / slide.pixel_size
 
@@ -157,7 +160,8 @@ def _join(slide: Slide, given_ids: pd.DataFrame, xy: np.ndarray, microns: bool) 
         raise ValueError(
             f"The table's cells do not fit the mask of {slide.name!r}: their ids differ, and only {n_close:,} of "
             f"{len(xy):,} lie at the centre of one of its {len(objects):,} objects. Check that both come from one "
-            "segmentation, and the pixel_size=. Without masks=, the cells are placed by position alone."
+            f"segmentation, and the {named('pixel_size')}. "
+            f"Without {named('masks')}, the cells are placed by position alone."
         )
     log.info("%s: %s cells joined to the mask by position.", slide.name, f"{np.count_nonzero(ids):,}")
     return ids, xy * scale, scale

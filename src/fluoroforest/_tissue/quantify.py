@@ -13,7 +13,7 @@ from .._imaging.measure import image_normalization
 from .._imaging.measure.measure import CELL, COMPARTMENTS, SHAPE, SHAPE_FEATURES, Measurements, MeasureOptions, measure
 from .._imaging.slide import Slide
 from .._utils import keys
-from .._utils.messages import check_choice, listed, warn
+from .._utils.messages import check_choice, listed, named, warn
 
 _WIDEST_BAND = 20
 
@@ -49,11 +49,14 @@ def measure_slides(
     channels = _shared_channels(slides, markers)
     for slide in slides:
         if slide.mask is None:
-            raise ValueError(f"The image {slide.name!r} has no mask. Give masks= when reading, or run ff.pp.segment.")
+            raise ValueError(
+                f"The image {slide.name!r} has no mask. "
+                f"Give {named('masks')} when reading, or run {named('ff.pp.segment')}."
+            )
         if slide.nuclei is None and "nucleus" in recipe.extras:
             raise ValueError(
                 f"Means of the nucleus need a nuclear mask, and {slide.name!r} has none. "
-                "Read one with the cell mask, or run ff.pp.segment with expand= above 0."
+                f"Read one with the cell mask, or run {named('ff.pp.segment')} with {named('expand')} above 0."
             )
     found = measure(slides, channels, recipe, n_jobs)
     cells = []
@@ -76,12 +79,12 @@ def _shared_channels(slides: Sequence[Slide], markers: str | Sequence[str] | Non
         markers = [name for slide in slides for name in slide.channels]
     wanted = list(dict.fromkeys([markers] if isinstance(markers, str) else markers))
     if not wanted:
-        raise ValueError("There are no channels to measure. Name some with markers=[...].")
+        raise ValueError(f"There are no channels to measure. Name some with {named('markers')}.")
     for slide in slides:
         if missing := [name for name in wanted if name not in slide.channels]:
             raise ValueError(
                 f"The image {slide.name!r} lacks the channels {listed(missing)}. It has {listed(slide.channels, 60)}. "
-                "Name the channels alike in all images, or choose those that all have with markers=[...]."
+                f"Name the channels alike in all images, or choose those that all have with {named('markers')}."
             )
         if repeated := [name for name in wanted if list(slide.channels).count(name) > 1]:
             raise ValueError(f"The image {slide.name!r} has several channels named {listed(repeated)}. Rename them.")
@@ -135,7 +138,7 @@ def _check_is_instance_mask(objects: Measurements, image: str) -> None:
         raise ValueError(
             f"The mask of {image!r} marks regions, not cells: its only ids are {listed(objects.ids.tolist())}, "
             f"with up to {area.max():,.0f} pixels each. Give each cell its own id, as scipy.ndimage.label or "
-            "ff.pp.segment do. If these are cells, pass max_area=float('inf') to ff.pp.quantify."
+            f"{named('ff.pp.segment')} do. If these are cells, pass max_area=float('inf') to ff.pp.quantify."
         )
 
 

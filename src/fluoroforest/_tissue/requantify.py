@@ -10,7 +10,7 @@ from anndata import AnnData
 from .._cells import obs
 from .._cells.results import load_params, record
 from .._utils import keys
-from .._utils.messages import listed, log
+from .._utils.messages import listed, log, named
 
 MEASURED_COLUMNS = (keys.IMAGE, keys.CELL_ID, keys.AREA, keys.SPATIAL_UNIT, keys.REGION, keys.OBJECT)
 _MEASURED_UNS = (keys.NORMALIZE, keys.QUANTIFY, keys.IMAGES, keys.IMAGE_SHAPES, keys.LINK)
@@ -37,7 +37,8 @@ def carry_over(old: AnnData, old_places: pd.DataFrame, new: AnnData, new_ids: np
         raise ValueError(
             f"{lost.sum():,} labelled or excluded cells are gone from the masks or have changed: "
             f"{listed(old.obs_names[lost], 5)}. Measuring again would lose their labels. Keep this table and write "
-            "the new one under another table_key=, then move the labels with ff.pp.add_labels(..., by='position')."
+            f"the new one under another {named('table_key')}, then move the labels with ff.pp.add_labels(..., "
+            "by='position')."
         )
     matched = source >= 0
     kept, complete = old[source[matched]], bool(matched.all())  # a view, which drops unused types with their colours

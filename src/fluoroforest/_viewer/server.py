@@ -12,6 +12,7 @@ from typing import Any
 
 from aiohttp import WSMsgType, web
 
+from .._utils.messages import named
 from . import assets
 from .protocol import Protocol
 
@@ -21,7 +22,7 @@ _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 def listen(port: int | None) -> socket.socket:
     """A socket on the loopback address; on any free port if `port` is None."""
     if port is not None and (not isinstance(port, int) or not 0 <= port < 2**16):
-        raise ValueError(f"port={port!r} is not a port. Give a number from 1024 to 65535, or leave it out.")
+        raise ValueError(f"{named('port', port)} is not a port. Give a number from 1024 to 65535, or leave it out.")
     try:
         return socket.create_server(("127.0.0.1", port or 0))
     except OSError as error:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .._utils.messages import named
 from .protocol import Protocol
 from .session import Session
 
@@ -45,7 +46,9 @@ class Viewer:
     def wait(self) -> None:
         """Block until the person presses Finish on the page or Ctrl+C, then close."""
         if self._server is None:
-            raise ValueError("A widget cannot work while its notebook waits. Give port= to label on a page instead.")
+            raise ValueError(
+                f"A widget cannot work while its notebook waits. Give {named('port')} to label on a page instead."
+            )
         on_main = threading.current_thread() is threading.main_thread()
         before = signal.signal(signal.SIGTERM, signal.default_int_handler) if on_main else None
         try:

@@ -19,7 +19,7 @@ from .._tissue import elements as _elements
 from .._tissue import locate
 from .._tissue.from_spatialdata import names_elements, take_apart
 from .._tissue.join_table import join_table
-from .._utils.messages import listed, log
+from .._utils.messages import listed, log, named
 from ._read_table import read_table
 
 
@@ -78,7 +78,7 @@ def read_images(
     (['biopsy'], ['biopsy_cells'])
     """
     if pixel_size is not None and not 0 < pixel_size < np.inf:
-        raise ValueError(f"pixel_size={pixel_size} must be a positive number of µm.")
+        raise ValueError(f"{named('pixel_size', pixel_size)} must be a positive number of µm.")
     if isinstance(images, str | os.PathLike) and is_spatialdata_store(as_path(images)):
         images = read_zarr(as_path(images))
     carried: dict[str, Slide] = {}

@@ -8,9 +8,8 @@ from .._cells.table import Data, get_table, is_spatialdata
 from .._tissue import locate
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import listed
-
-_SUFFIXES = (".h5ad", ".zarr", ".csv", ".geojson")
+from .._utils.files import OUTPUTS
+from .._utils.messages import listed, named
 
 
 @shared_arguments
@@ -64,12 +63,12 @@ def write(
     """
     target = Path(path).expanduser().resolve()
     suffix = Path(path).suffix.lower()
-    if suffix not in _SUFFIXES:
-        raise ValueError(f"The suffix of {path} must name a format: {listed(_SUFFIXES)}.")
+    if suffix not in OUTPUTS:
+        raise ValueError(f"The suffix of {path} must name a format: {listed(OUTPUTS)}.")
     if suffix != ".zarr" and target.is_dir():
         raise ValueError(f"{path} is a folder, so it was left alone. Choose another path.")
     if pixel_size is not None and not pixel_size > 0:
-        raise ValueError(f"pixel_size={pixel_size!r} must be a positive number of µm.")
+        raise ValueError(f"{named('pixel_size', pixel_size)} must be a positive number of µm.")
     if suffix == ".csv":
         from .._export.csv import write_csv
 

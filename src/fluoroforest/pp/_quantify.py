@@ -19,7 +19,7 @@ from .._tissue.quantify import make_recipe, measure_slides
 from .._tissue.requantify import carry_over
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import listed, log, warn
+from .._utils.messages import listed, log, named, warn
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -91,10 +91,11 @@ def quantify(
     masked = [slide for slide in slides.values() if slide.mask is not None] or list(slides.values())
     table = measure_slides(masked, options, markers=markers, max_area=max_area, n_jobs=n_jobs)
     if not table.n_obs:
-        raise ValueError("The masks have no cells. Check that they hold cell ids, or run ff.pp.segment.")
+        raise ValueError(f"The masks have no cells. Check that they hold cell ids, or run {named('ff.pp.segment')}.")
     if unmasked := [name for name, slide in slides.items() if slide.mask is None]:
         warn(
-            f"These images have no mask, and were not measured: {listed(unmasked)}. Give masks=, or run ff.pp.segment."
+            f"These images have no mask, and were not measured: {listed(unmasked)}. "
+            f"Give {named('masks')}, or run {named('ff.pp.segment')}."
         )
     mark_features(table)
     old = data.tables.get(key)

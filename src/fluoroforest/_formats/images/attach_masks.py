@@ -10,7 +10,7 @@ import shapely
 
 from ..._imaging.polygons import PolygonMask
 from ..._imaging.slide import Slide
-from ..._utils.messages import listed, warn
+from ..._utils.messages import listed, named, warn
 from ..._utils.names import is_nuclear, pair_by_name
 from .. import geojson
 from . import open
@@ -79,7 +79,10 @@ def _carried_masks(images: dict[str, ImageFile]) -> tuple[dict[str, Any], dict[s
             whole[name] = cells[0]
             nuclear |= {name: nuclei[0]} if len(nuclei) == 1 else {}
         elif folders:
-            warn(f"{image.path} has several masks: {listed([f.name for f in folders])}. Give one's path as masks=.")
+            warn(
+                f"{image.path} has several masks: {listed([f.name for f in folders])}. "
+                f"Give one's path as {named('masks')}."
+            )
     return whole, nuclear
 
 

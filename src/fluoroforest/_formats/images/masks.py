@@ -8,7 +8,7 @@ import pandas as pd
 from skimage.measure import label
 
 from ..._imaging.lazy import LazyArray, block_shape, windows
-from ..._utils.messages import log
+from ..._utils.messages import log, named
 from .image_file import ImageFile
 
 _CHECKED_WINDOWS = 4
@@ -41,7 +41,7 @@ class Mask(LazyArray):
         if ids.dtype.kind == "i" and (lowest := ids.min()) < 0:
             raise ValueError(
                 f"The mask {self.source} has the negative id {lowest}. If that is the background, give "
-                f"background={lowest}. If the ids overflowed, save the mask again with 32 bits."
+                f"{named('background', lowest)}. If the ids overflowed, save the mask again with 32 bits."
             )
         return ids
 
@@ -59,7 +59,9 @@ def as_mask(file: ImageFile, background: int = 0, page: int | None = None) -> Ma
 def _plane(file: ImageFile, page: int | None) -> int:
     if page is not None:
         if page not in range(file.n_channels):
-            raise ValueError(f"mask_page={page} is not in {file.path}, whose pages are 0 to {file.n_channels - 1}.")
+            raise ValueError(
+                f"{named('mask_page', page)} is not in {file.path}, whose pages are 0 to {file.n_channels - 1}."
+            )
         return page
     if file.n_channels == 1:
         return 0
@@ -73,7 +75,7 @@ def _plane(file: ImageFile, page: int | None) -> int:
         )
     raise ValueError(
         f"{file.path} has {file.n_channels} planes, where a mask has one. It may be an image, a probability map or a "
-        "Z-stack. If one of its pages holds the cell ids, choose it with mask_page=, counting from 0."
+        f"Z-stack. If one of its pages holds the cell ids, choose it with {named('mask_page')}, counting from 0."
     )
 
 

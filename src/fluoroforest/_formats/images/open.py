@@ -13,7 +13,7 @@ import numpy as np
 import zarr
 
 from ..._imaging.lazy import Channels, LazyArray, Stack
-from ..._utils.messages import listed
+from ..._utils.messages import listed, named
 from ..npz import arrays
 from .image_file import ImageFile
 from .masks import Mask
@@ -33,7 +33,9 @@ def open_file(path: Path) -> list[ImageFile]:
     elif path.suffix.lower() in TIFF:
         found = open_tiff(path)
     elif path.suffix.lower() == ".h5ad":
-        raise ValueError(f"{path} is a table. Give it as table=, or open it with its images by ff.io.read_table.")
+        raise ValueError(
+            f"{path} is a table. Give it as {named('table')}, or open it with its images by ff.io.read_table."
+        )
     else:
         raise ValueError(
             f"{path} is not in a format that can be read: TIFF, OME-TIFF, QPTIFF, OME-Zarr, PNG or .npy. "

@@ -13,7 +13,7 @@ from anndata import AnnData
 
 from ..._cells import obs as _obs
 from ..._utils import keys
-from ..._utils.messages import listed, log
+from ..._utils.messages import listed, log, named
 from .. import numbers
 from . import column_names
 from .read_file import Part
@@ -40,7 +40,7 @@ def assemble(parts: Sequence[Part]) -> AnnData:
     if not values:
         raise ValueError(
             f"{first.path} has no marker intensities: {listed(metadata)} look like metadata. "
-            "If they are markers, name them with markers=[...]."
+            f"If they are markers, name them with {named('markers')}."
         )
     kept = [
         (marker, header) for marker, header in zip(first.markers, first.headers, strict=True) if marker.name in values
@@ -83,12 +83,14 @@ def _check_panels(parts: Sequence[Part]) -> None:
         if lacks or adds:
             raise ValueError(
                 f"The files have different panels. Compared with {parts[0].path}, {part.path} lacks {listed(lacks)} "
-                f"and adds {listed(adds)}. Read them one by one, or only what they share with markers={shared}."
+                f"and adds {listed(adds)}. "
+                f"Read them one by one, or only what they share with {named('markers', shared)}."
             )
         if other := [key for key in panel if panel[key].measure != spelling[key].measure]:
             raise ValueError(
                 f"{panel[other[0]].name} is measured as {panel[other[0]].measure!r} in {part.path}, but as "
-                f"{spelling[other[0]].measure!r} in {parts[0].path}. Choose one with compartment= and statistic=."
+                f"{spelling[other[0]].measure!r} in {parts[0].path}. "
+                f"Choose one with {named('compartment')} and {named('statistic')}."
             )
         part.markers = [spelling[marker.name.casefold()] for marker in part.markers]
 
