@@ -77,7 +77,7 @@ class CellMatcher:
         places = entries["image"].where(entries["image"].notna(), entries["sample"])
         if self._places and places.notna().all() and len(places) and all(within is None for _, within in groups):
             raise ValueError(
-                f"The positions in {source} are in {listed(named.unique())}, but the table has "
+                f"The positions in {source} are in {listed(places.unique())}, but the table has "
                 f"{listed(self._places)}. Say which of these is meant with {named('sample')}."
             )
         for at, within in groups:
