@@ -34,7 +34,7 @@ class CellMatcher:
         """Rows by ``obs_names``, then by image and id, then by a bare id that only one cell has."""
         ids = pd.Index(entries["id"], dtype=object)
         hits = np.flatnonzero(self.table.obs_names.isin(ids.dropna()))  # spares a hash table of millions of names
-        rows = np.append(hits, -1)[self.table.obs_names[named].astype(object).get_indexer(ids)]
+        rows = np.append(hits, -1)[self.table.obs_names[hits].astype(object).get_indexer(ids)]
         counts = np.asarray(ids.astype(str).str.fullmatch(r"\d+"))  # mere numbers repeat from image to image
         for at, within in self._groups(entries):
             if within is not None:
