@@ -113,3 +113,9 @@ def test_bad_options_leave_the_table_unchanged(options, message):
     with pytest.raises(ValueError, match=message):
         ff.tl.cluster(cells, **options)
     assert list(cells.obs) == ["kind"] and not cells.obsm and not cells.uns
+
+
+def test_a_second_clustering_can_stand_beside_the_first(unlabelled):
+    ff.tl.cluster(unlabelled, method="kmeans", n_clusters=3)
+    ff.tl.cluster(unlabelled, method="kmeans", n_clusters=7, key_added="fine")
+    assert (unlabelled.obs["ff_cluster"].nunique(), unlabelled.obs["fine_cluster"].nunique()) == (3, 7)

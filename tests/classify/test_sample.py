@@ -142,3 +142,17 @@ def test_a_sample_that_lacks_a_marker_is_named_and_asked_about_until_it_has_labe
         ff.tl.classify(labelled)
     ff.tl.sample(labelled, 30)
     assert labelled.obs["ff_sampled"][lacking].sum() >= 15
+
+
+def test_a_first_round_may_name_a_column_of_labels_that_does_not_exist_yet(unlabelled):
+    ff.tl.sample(unlabelled, 20, label_key="fine")
+    assert unlabelled.obs["ff_sampled"].sum() == 20
+
+
+@pytest.mark.parametrize("options", [{"strategy": "random"}, {"strategy": "cluster", "groupby": "sample"}, {}])
+def test_cells_without_measurements_are_never_offered(unlabelled, options):
+    unlabelled.X[30:] = np.nan
+    ff.tl.sample(unlabelled, 25, **options)
+    assert unlabelled.obs["ff_sampled"][:30].sum() == 25
+    with pytest.raises(ValueError, match="more than the 5 cells"):
+        ff.tl.sample(unlabelled, 6, **options)

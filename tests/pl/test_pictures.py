@@ -152,3 +152,12 @@ def test_bad_arguments_name_the_cause(sdata, plot, options, message):
 def test_a_table_without_images_is_told_so(plot):
     with pytest.raises(ValueError, match="no images"):
         getattr(ff.pl, plot)(ff.datasets.cells(50))
+
+
+def test_a_gallery_of_named_cells_has_only_their_rows(sdata):
+    types = sdata["table"].obs["cell_type"]
+    wanted = types.value_counts().index[1]
+    ax = ff.pl.gallery(sdata, cells=types.index[types == wanted][:5])
+    assert [label.get_text() for label in ax.get_yticklabels()] == [wanted]
+    with pytest.raises(ValueError, match="none of these: nowhere"):
+        ff.pl.gallery(sdata, cells=["nowhere"])

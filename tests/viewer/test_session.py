@@ -317,3 +317,11 @@ def test_zooming_out_gives_block_means_with_or_without_a_pyramid(n_levels):
     found = read_shrunk(Slide("s", ["a", "b"], levels), [1], [-1, 2, 30, 10], 4)[0]
     expected = np.pad(image[1].reshape(16, 4, 24, 4).mean(axis=(1, 3)), [(0, 0), (1, 5)])[2:12]
     assert np.allclose(found, expected)
+
+
+def test_labels_can_go_to_a_column_of_their_own(taught, annotate):
+    before, viewer = labels_of(taught), annotate(taught, ["A", "B"], label_key="fine")
+    Client(viewer).label([0, 1], "B")
+    assert isinstance(viewer, ff.Viewer)
+    assert taught.obs["fine"].dropna().to_dict() == dict.fromkeys(taught.obs_names[:2], "B")
+    assert labels_of(taught) == before

@@ -1,4 +1,4 @@
-"""Reading what a table knows about its cells: flags, samples, labels and positions."""
+"""Reading what a table knows about its cells: samples, quality and positions."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,6 @@ from anndata import AnnData
 
 from .._utils import keys
 from .._utils.messages import listed
-from . import obs
 
 
 def column(table: AnnData, name: str, argument: str) -> pd.Series:
@@ -36,22 +35,6 @@ def name_hashes(table: AnnData, rows: np.ndarray | None = None) -> np.ndarray:
     return hashes
 
 
-def flag(table: AnnData, name: str) -> np.ndarray:
-    """A boolean column as a new array. A missing column or value, as after `concat`, is False."""
-    if name not in table.obs:
-        return np.zeros(table.n_obs, dtype=bool)
-    values = table.obs[name]
-    # Not np.array, whose search for attributes makes pandas build a hash table of every cell's name.
-    return (values if values.dtype == bool else values.isin([True, "True"])).to_numpy(dtype=bool, copy=True)
-
-
-def rounds(table: AnnData) -> np.ndarray:
-    """The round in which each cell was chosen, as a new array; 0 if it never was."""
-    if keys.ROUND not in table.obs:
-        return np.zeros(table.n_obs, dtype=np.int32)
-    return pd.to_numeric(table.obs[keys.ROUND]).fillna(0).to_numpy(dtype=np.int32, copy=True)
-
-
 def excluded(table: AnnData) -> np.ndarray:
     """Which cells a person ruled out."""
     if keys.QC not in table.obs:
@@ -59,11 +42,22 @@ def excluded(table: AnnData) -> np.ndarray:
     return (table.obs[keys.QC] == keys.EXCLUDED).to_numpy(dtype=bool, na_value=False, copy=True)
 
 
-def failed_qc(table: AnnData) -> np.ndarray:
-    """Which cells are not to be offered for labelling, the excluded ones among them."""
-    if keys.QC not in table.obs:
-        return np.zeros(table.n_obs, dtype=bool)
-    return as_names(table.obs[keys.QC]).codes >= 0
+def qc_reasons(table: AnnData) -> pd.Categorical:
+    """Why each cell is not offered for labelling; missing where it is."""
+    if keys.QC in table.obs:
+        return as_names(table.obs[keys.QC])
+    return pd.Categorical.from_codes(np.full(table.n_obs, -1, np.int8), pd.Index([], dtype=object))
+
+
+def survey(table: AnnData, most: int = 20_000, rng: np.random.Generator | int = 0) -> np.ndarray:
+    """The rows, in order, of at most `most` random cells that are not excluded: enough to describe the tissue."""
+    rows = np.flatnonzero(~excluded(table))
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(rng).choice(rows, most, replace=False))
+
+
+def names_of(values: pd.Categorical) -> list[str | None]:
+    """Categories as a list, with None where they are missing."""
+    return [value if isinstance(value, str) else None for value in values]
 
 
 def as_names(values: pd.Series) -> pd.Categorical:
@@ -101,24 +95,12 @@ def samples(table: AnnData, library_key: str | None = None) -> pd.Categorical:
     return groups(table, library_key or keys.SAMPLE, "library_key")
 
 
-def labels(table: AnnData, label_key: str = keys.LABEL) -> pd.Categorical:
-    """The label of every cell, missing where there is none."""
-    if label_key == keys.LABEL and label_key not in table.obs:
-        return pd.Categorical.from_codes(np.full(table.n_obs, -1, dtype=np.int8), categories=pd.Index([], dtype=object))
-    return as_labels(column(table, label_key, "label_key"))
-
-
 def as_labels(values: pd.Series) -> pd.Categorical:
     """Any column as names of types. Unknown, in any case, is the reserved type."""
     found = as_names(values)
     meant = {n: keys.UNKNOWN for n in found.categories if n != keys.UNKNOWN and n.title() == keys.UNKNOWN}
     meant |= {n: "" for n in ("nan", "<NA>") if n in found.categories}  # what astype(str) makes of a gap in pandas 2
     return as_names(pd.Series(found).map(lambda n: meant.get(n, n), na_action="ignore")) if meant else found
-
-
-def labels_or_default(table: AnnData, label_key: str) -> pd.Categorical:
-    """The labels in `label_key`, or the default ones if the table has no such column."""
-    return labels(table, label_key if label_key in table.obs else keys.LABEL)
 
 
 def positions(table: AnnData) -> np.ndarray:
@@ -136,10 +118,10 @@ def positions_or_nan(table: AnnData) -> np.ndarray:
 def frames(table: AnnData, located: pd.DataFrame | None = None) -> pd.Categorical:
     """The image of each cell, else its sample. Positions can be compared only within one."""
     if located is not None and located["image"].notna().all():
-        return obs.as_names(located["image"])
+        return as_names(located["image"])
     linked = table.uns.get(keys.LINK, {}).get("region_key")
     name = next((name for name in (keys.IMAGE, keys.SAMPLE, linked) if name and name in table.obs), None)
-    return obs.samples(table, name)
+    return samples(table, name)
 
 
 def image_column(table: AnnData) -> str | None:

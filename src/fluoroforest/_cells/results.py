@@ -1,28 +1,15 @@
-"""The record of a model's results in ``uns``: storing fields, and reading them back as snapshots."""
+"""The record of a model's results in ``uns``: its fields, and the arguments of each step."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from .._utils import keys
-from .._utils.messages import warn
-from . import obs
 from .table import detach
 
 FORMAT_VERSION = 1
-
-_MADE_BY = {
-    keys.MODEL: "ff.tl.classify or ff.tl.predict",
-    keys.EXPECTED_ACCURACY: "ff.tl.classify or ff.tl.predict",
-    keys.CV: "ff.tl.classify or ff.tl.cross_validate",
-    keys.EVALUATION: "ff.tl.evaluate",
-    keys.AUDIT_RESULT: "ff.tl.audit",
-    keys.LEARNING_CURVE: "ff.tl.learning_curve",
-}
 
 
 def record(table: AnnData, key: str = keys.DEFAULT) -> dict[str, Any]:
@@ -42,15 +29,11 @@ def record(table: AnnData, key: str = keys.DEFAULT) -> dict[str, Any]:
     return dict(found)
 
 
-def store(table: AnnData, key: str, fields: Mapping[str, Any], label_key: str | None = None) -> None:
-    """Set fields of ``uns[key]``; None removes one. With `label_key`, note the labels that they follow from."""
+def store(table: AnnData, key: str, fields: Mapping[str, Any], notes: Mapping[str, Any] | None = None) -> None:
+    """Set fields of ``uns[key]``; None removes one. `notes` say which labels a field follows from."""
     found = record(table, key)
     used = {field: note for field, note in found.get(keys.LABELS_USED, {}).items() if field not in fields}
-    if label_key is not None:
-        digests = {audit: _digest(table, label_key, audit) for audit in {f == keys.AUDIT_RESULT for f in fields}}
-        for field in (field for field, value in fields.items() if value is not None):
-            used[field] = {"label_key": label_key, "digest": digests[field == keys.AUDIT_RESULT]}
-    merged = {**found, **fields, keys.VERSION: FORMAT_VERSION, keys.LABELS_USED: used}
+    merged = {**found, **fields, keys.VERSION: FORMAT_VERSION, keys.LABELS_USED: {**used, **(notes or {})}}
     detach(table)
     table.uns[key] = {field: value for field, value in merged.items() if value is not None}
 
@@ -67,34 +50,6 @@ def load_params(table: AnnData, key: str = keys.DEFAULT) -> dict[str, dict[str, 
     return {step: json.loads(text) for step, text in record(table, key).get(keys.PARAMS, {}).items()}
 
 
-def load(table: AnnData, field: str, key: str = keys.DEFAULT) -> Any:
-    """One field of ``uns[key]``, with a warning if the labels have changed since it was computed."""
-    found = record(table, key)
-    if field not in found:
-        raise ValueError(f"There is no {field!r} in uns[{key!r}]. Run {_MADE_BY[field]} first.")
-    if is_stale(table, field, key):
-        warn(f"The labels have changed since these results were computed. Run {_MADE_BY[field]} again to update them.")
-    return found[field]
-
-
-def is_stale(table: AnnData, field: str, key: str = keys.DEFAULT) -> bool:
-    """Whether the labels differ from those that a field was computed from."""
-    note = record(table, key).get(keys.LABELS_USED, {}).get(field)
-    return note is not None and note["digest"] != _digest(table, note["label_key"], field == keys.AUDIT_RESULT)
-
-
-def calls(table: AnnData, key: str = keys.DEFAULT) -> pd.Categorical:
-    """The answer for every cell, with a warning if the labels have changed since."""
-    if keys.cell_type(key) not in table.obs:
-        raise ValueError(f"There are no calls in obs[{keys.cell_type(key)!r}]. Run {_MADE_BY[keys.MODEL]} first.")
-    if keys.MODEL in record(table, key):
-        load(table, keys.MODEL, key)
-    return obs.as_names(table.obs[keys.cell_type(key)])
-
-
-def _digest(table: AnnData, label_key: str, with_audit_cells: bool) -> str:
-    """A fingerprint of which cell has which label, whatever the order of rows."""
-    labels = obs.labels_or_default(table, label_key)
-    rows = np.flatnonzero((labels.codes >= 0) & (with_audit_cells | ~obs.flag(table, keys.AUDIT)))
-    types = pd.util.hash_array(labels.categories.to_numpy(dtype=object), categorize=False) | np.uint64(1)
-    return f"{obs.name_hashes(table, rows) @ types[labels.codes[rows]]:016x}"
+def model_keys(table: AnnData) -> list[str]:
+    """The keys of ``uns`` that hold a model's results."""
+    return [k for k, v in table.uns.items() if isinstance(v, Mapping) and {keys.VERSION, keys.LABELS_USED} <= set(v)]

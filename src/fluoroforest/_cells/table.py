@@ -1,18 +1,45 @@
-"""The one place that tells AnnData from SpatialData."""
+"""The one place that tells AnnData from SpatialData, and resolves a call's arguments about its cells."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
+import pandas as pd
 from anndata import AnnData
 
 from .._utils.messages import listed
+from . import obs
+from .matrix import choose_markers
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
 
 Data: TypeAlias = "AnnData | SpatialData"
+
+
+@dataclass(frozen=True)
+class CellTable:
+    """One table, with the markers, layer and samples that a call is about. It is made once and passed down."""
+
+    table: AnnData
+    named_markers: Sequence[str] | None = None
+    layer: str | None = None
+    library_key: str | None = None
+    batch_key: str | None = None
+
+    @cached_property
+    def markers(self) -> list[str]:
+        """Those that the user named, else the table's default features."""
+        return choose_markers(self.table, self.named_markers)
+
+    @cached_property
+    def samples(self) -> pd.Categorical:
+        """The sample of every cell."""
+        return obs.samples(self.table, self.library_key)
 
 
 def is_spatialdata(data: object) -> TypeGuard[SpatialData]:

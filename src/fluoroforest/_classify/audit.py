@@ -5,6 +5,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs
+from .._labels.label_set import LabelSet
 from .._learning.audit_intervals import AuditCounts, Census
 from .._utils import keys
 
@@ -14,22 +15,23 @@ _CELLS_IN_CACHE = 65_536
 class AuditTable:
     """The cells that are not excluded, with their labels and the model's calls as positions in `types`."""
 
-    def __init__(self, table: AnnData, label_key: str, key: str) -> None:
+    def __init__(self, known: LabelSet, key: str) -> None:
+        table, label_key = known.table, known.question.label
         if keys.predicted(key) not in table.obs:
             raise ValueError(f"There are no calls in obs[{keys.predicted(key)!r}]. Run ff.tl.classify first.")
         self._obs, self._key = table.obs, key
-        self._kept = kept = ~obs.excluded(table)
-        labels, calls = obs.labels(table, label_key)[kept], obs.as_names(table.obs[keys.predicted(key)])[kept]
+        self._kept = kept = ~known.excluded
+        labels, calls = known.labels[kept], obs.as_names(table.obs[keys.predicted(key)])[kept]
         found = [*calls.categories, *_listed_types(table, label_key)]
         self.types = [name for name in dict.fromkeys(found) if name != keys.UNKNOWN]
         self.label, self.call = (names.set_categories(self.types).codes for names in (labels, calls))
-        self.drawn = obs.flag(table, keys.AUDIT)[kept]
+        self.drawn = known.audit[kept]
         self.known = self.label >= 0
         self.unknown = np.asarray(labels == keys.UNKNOWN)
-        rounds = obs.rounds(table)[kept]
+        rounds = known.rounds[kept]
         audit_rounds = np.sort(rounds[self.drawn])
         is_late = rounds > audit_rounds.min(initial=np.iinfo(rounds.dtype).max)
-        passed_over = obs.flag(table, keys.SAMPLED)[kept] & ~is_late
+        passed_over = known.sampled[kept] & ~is_late
         self.blank = ~self.known & (self.unknown | self.drawn | passed_over)
         """Without a type, and not among the cells that the audit stands for."""
         self.unseen = ~self.known & ~self.blank

@@ -14,9 +14,9 @@ _CELLS_PER_SAMPLE = 300
 _LARGE_GAIN = 5
 
 
-def warn_of_drift(space: Features, model: Model, library_key: str | None) -> list[str]:
+def warn_of_drift(space: Features, model: Model) -> list[str]:
     """Give one warning that names each such sample with its markers, and return them."""
-    samples = obs.samples(space.table, library_key)
+    samples = space.cells.samples
     rows = np.flatnonzero(~obs.excluded(space.table))
     drawn = evenly(samples.codes[rows], _CELLS_PER_SAMPLE * len(samples.categories), np.random.default_rng(0))
     rows, features = space.of(rows[drawn])

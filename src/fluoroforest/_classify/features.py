@@ -1,6 +1,5 @@
 """From a table to the features that a model sees."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,58 +7,58 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs
-from .._cells.matrix import choose_markers, marker_columns, marker_values
+from .._cells.matrix import marker_columns, marker_values
+from .._cells.table import CellTable
 from .._learning.model import Model, fill_gaps
 from .._learning.scaling import Scaler
 from .._utils import keys
 from .normalization import plain_recipe, staining_in, stored_normalization
-
-_CELLS_TO_SURVEY = 20_000
 
 
 @dataclass(frozen=True)
 class Features:
     """A recipe bound to a table: where its input is, and the staining of the table's batches."""
 
-    table: AnnData
+    cells: CellTable
     recipe: Scaler
     layer: str | None
     batches: pd.Categorical
     staining: np.ndarray
 
     @classmethod
-    def to_train(cls, table: AnnData, markers: Sequence[str] | None, layer: str | None) -> "Features":
+    def to_train(cls, cells: CellTable) -> "Features":
         """By the recipe of `pp.normalize` if the values still follow from it, else by one fitted to them."""
-        markers, rows = choose_markers(table, markers), survey(table)
+        table, markers, layer, rows = cells.table, cells.markers, cells.layer, obs.survey(cells.table)
         values = marker_values(table, markers, layer, rows)
         stored = stored_normalization(table)
         if stored is not None and set(markers) <= set(stored.recipe.markers):
             recipe = stored.recipe.select(markers)
-            normalised = cls(table, recipe, keys.RAW, *staining_in(table, recipe, keys.RAW))
+            normalised = cls(cells, recipe, keys.RAW, *staining_in(table, recipe, keys.RAW))
             if np.allclose(normalised.scaled(rows), values, atol=1e-3, equal_nan=True):
                 return normalised
         recipe = plain_recipe(table, markers, values, layer)
-        return cls(table, recipe, layer, *staining_in(table, recipe, layer))
+        return cls(cells, recipe, layer, *staining_in(table, recipe, layer))
 
     @classmethod
-    def of_model(
-        cls,
-        table: AnnData,
-        model: Model,
-        layer: str | None,
-        library_key: str | None = None,
-        batch_key: str | None = None,
-    ) -> "Features":
+    def of_model(cls, cells: CellTable, model: Model) -> "Features":
         """By the model's recipe, if the table has its markers and is on its scale."""
+        table, layer = cells.table, cells.layer
         if layer is None and model.source is not None and model.source in table.layers:
             layer = model.source
         marker_columns(table, model.markers, for_model=True)
-        if problem := model.recipe.mismatch(marker_values(table, model.markers, layer, survey(table))):
+        if problem := model.recipe.mismatch(marker_values(table, model.markers, layer, obs.survey(table))):
             raise ValueError(
                 f"The values in {'X' if layer is None else f'the layer {layer}'} are on another scale than the "
                 f"model's: {problem}. Name a layer with the same kind of values, convert them, or train on this data."
             )
-        return cls(table, model.recipe, layer, *staining_in(table, model.recipe, layer, library_key, batch_key))
+        return cls(
+            cells, model.recipe, layer, *staining_in(table, model.recipe, layer, cells.library_key, cells.batch_key)
+        )
+
+    @property
+    def table(self) -> AnnData:
+        """The table itself."""
+        return self.cells.table
 
     @property
     def source(self) -> str | None:
@@ -84,9 +83,3 @@ class Features:
         # Cells with hardly any signal can share their values; only their names tell those apart.
         sparse = np.count_nonzero(values != np.round(values), axis=1) < 3
         return hashes + sparse * obs.name_hashes(self.table, rows)
-
-
-def survey(table: AnnData) -> np.ndarray:
-    """Rows of enough cells to describe the tissue, the excluded ones aside."""
-    rows = np.flatnonzero(~obs.excluded(table))
-    return np.sort(np.random.default_rng(0).choice(rows, min(len(rows), _CELLS_TO_SURVEY), replace=False))

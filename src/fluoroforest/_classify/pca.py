@@ -38,14 +38,6 @@ class Projection:
         return _z_scores(self.recipe, values) @ self.axes
 
 
-def some_cells(table: AnnData, most: int, rng: np.random.Generator) -> np.ndarray:
-    """The positions, in order, of at most `most` random cells that are not excluded."""
-    rows = np.flatnonzero(~obs.excluded(table))
-    if not len(rows):
-        raise ValueError("This table has no cells, or all of them are excluded in obs['ff_qc'].")
-    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
-
-
 def marker_chunks(table: AnnData, markers: Sequence[str], layer: str | None) -> Iterator[np.ndarray]:
     """The values of every cell, in order, a few at a time."""
     matrix, columns = stored_matrix(table, layer), marker_columns(table, markers)
@@ -62,7 +54,9 @@ def principal_components(
 ) -> np.ndarray:
     """Cells × `n_pcs`, for every cell or the positions `rows`. Components beyond the number of markers are 0."""
     names = choose_markers(table, markers)
-    fitted = marker_values(table, names, layer, some_cells(table, FITTED_CELLS, np.random.default_rng(0)))
+    fitted = marker_values(table, names, layer, obs.survey(table, FITTED_CELLS))
+    if not len(fitted):
+        raise ValueError("This table has no cells, or all of them are excluded in obs['ff_qc'].")
     project = Projection.fit(table, names, layer, fitted, n_pcs)
     chunks = marker_chunks(table, names, layer) if rows is None else [marker_values(table, names, layer, rows)]
     found = np.vstack([project(values) for values in chunks])

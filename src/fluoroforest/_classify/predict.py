@@ -11,7 +11,9 @@ from .._cells import obs, results
 from .._cells.colors import store_categories, type_colors
 from .._cells.matrix import map_blocks, marker_columns, stored_matrix
 from .._cells.table import detach
-from .._learning.model import Model, from_stored, probabilities, to_stored
+from .._labels import snapshots
+from .._labels.label_set import LabelSet
+from .._learning.model import Model, from_stored, to_stored
 from .._utils import keys
 from .drift import warn_of_drift
 from .features import Features
@@ -45,24 +47,18 @@ def model_digest(model: Model) -> str:
 
 
 def call_cells(
-    space: Features,
-    model: Model,
-    min_confidence: float,
-    label_key: str,
-    library_key: str | None,
-    key: str,
-    n_jobs: int | None,
+    space: Features, known: LabelSet, model: Model, min_confidence: float, key: str, n_jobs: int | None
 ) -> None:
     """Predict every cell, and replace all of a model's outputs."""
-    table = space.table
+    table, label_key = space.table, known.question.label
     if label_key in (keys.cell_type(key), keys.predicted(key)):
         raise ValueError(
             f"The calls would overwrite the labels in obs[{label_key!r}]. "
             "Choose another key_added=, or copy the labels to another column and name that."
         )
-    labels, excluded = obs.labels(table, label_key), obs.excluded(table)
+    labels, excluded = known.labels, known.excluded
     outdated = _scores_of_other_models(table, model, key)
-    drift = np.array(warn_of_drift(space, model, library_key), dtype=object)
+    drift = np.array(warn_of_drift(space, model), dtype=object)
     called, confidence, columns = _predict(space, model, n_jobs)
 
     names = [*sorted({*model.cell_types, *labels.categories} - {keys.UNKNOWN}), keys.UNKNOWN]
@@ -87,7 +83,7 @@ def call_cells(
         table.obs[keys.probability(name, key)] = columns.pop(0)  # one at a time, since pandas copies each
 
     results.store(table, key, {**dict.fromkeys(outdated), keys.DRIFT: drift if len(drift) else None})
-    results.store(table, key, {keys.MODEL: to_stored(model), keys.EXPECTED_ACCURACY: expected}, label_key)
+    snapshots.store(known, key, {keys.MODEL: to_stored(model), keys.EXPECTED_ACCURACY: expected})
     results.store_params(table, "train", model.params, key)
     results.store_params(table, "predict", {"min_confidence": min_confidence, "label_key": label_key}, key)
 
@@ -123,8 +119,8 @@ def _predict(space: Features, model: Model, n_jobs: int | None) -> tuple[np.ndar
 def _predict_block(
     model: Model, columns: np.ndarray, staining: np.ndarray, values: np.ndarray, batches: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    result, measured = probabilities(model, model.recipe.apply(values.take(columns, axis=1), staining, batches))
-    return np.where(measured, result.argmax(axis=1), -1), result.max(axis=1), result.T
+    result = model.predict_proba(model.recipe.apply(values.take(columns, axis=1), staining, batches))
+    return np.where(np.isnan(result[:, 0]), -1, result.argmax(axis=1)), result.max(axis=1), result.T
 
 
 def _recode(codes: np.ndarray, old: list[str], new: list[str], missing: int) -> np.ndarray:

@@ -13,13 +13,11 @@ from .._formats.marker_table import HAS, HAS_ANY, LACKS, LACKS_ANY, Definition
 from .._learning.gating import positivity
 from .._utils import keys
 from .._utils.messages import listed
-from .pca import some_cells
 
 Prior = marker_table.MarkerTable
 """A marker table as a frame, a mapping or a file, or the name of an ``obs`` column."""
 
 MAX_TYPES = 2_000
-_REFERENCE_CELLS = 20_000
 _DOUBT = 0.02  # no single gate rules a type out
 # Most cells lack most markers, so that is little evidence. Else the type with the most zeros would always win.
 _REWARD_FOR_LACKING = 1.02
@@ -38,7 +36,7 @@ def prior_scores(table: AnnData, prior: Prior, rows: np.ndarray, *, layer: str |
 
 
 def _column_scores(table: AnnData, name: str, rows: np.ndarray) -> tuple[list[str], np.ndarray]:
-    given = obs.labels(table, name)
+    given = obs.as_labels(table.obs[name])
     given = given.set_categories([c for c in given.categories if c != keys.UNKNOWN])
     if not 0 < len(given.categories) <= MAX_TYPES:
         raise ValueError(
@@ -53,7 +51,7 @@ def _marker_scores(
     table: AnnData, definitions: list[Definition], rows: np.ndarray, layer: str | None
 ) -> tuple[list[str], np.ndarray]:
     markers = list(dict.fromkeys(marker for definition in definitions for marker in definition.rules))
-    reference = marker_values(table, markers, layer, some_cells(table, _REFERENCE_CELLS, np.random.default_rng(0)))
+    reference = marker_values(table, markers, layer, obs.survey(table))
     values = marker_values(table, markers, layer, rows)
     has = {
         marker: _DOUBT + (1 - 2 * _DOUBT) * positivity(reference[:, i], values[:, i])

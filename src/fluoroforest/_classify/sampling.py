@@ -1,21 +1,21 @@
-"""The strategies of `tl.sample`. Each returns rows of the table, the most wanted first."""
+"""Choosing cells, for `tl.sample` and the viewer. Each strategy returns rows of the table, the most wanted first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from .._cells import obs
 from .._cells.matrix import choose_markers, map_blocks, marker_columns, marker_values, stored_matrix
+from .._cells.table import CellTable
+from .._labels.label_set import LabelSet
 from .._learning import drift, selection
 from .._learning.classifier import ClassifierSpec
-from .._learning.model import probabilities
 from .._utils import keys
-from .features import Features, survey
-from .fit import Labelled, gather
+from .features import Features
+from .fit import Fit, TrainingSet
 from .predict import stored_model
 from .prior import Prior, prior_scores
 
@@ -28,24 +28,28 @@ _MOST_LABELS = 5_000
 class Round:
     """What a strategy has to go on."""
 
-    table: AnnData
+    cells: CellTable
+    labels: LabelSet
     open_rows: np.ndarray
     """The cells that may be chosen."""
-    samples: np.ndarray
     n: int
     rng: np.random.Generator
-    label_key: str
-    markers: Sequence[str] | None
-    layer: str | None
-    groupby: str | None
-    high: Sequence[str]
-    low: Sequence[str]
-    prior: Prior | None
+    prior: Prior | None = None
+    groupby: str | None = None
+    high: Sequence[str] = ()
+    low: Sequence[str] = ()
+    ready_fit: Fit | None = None
+    """A fit to these labels, if the caller has one."""
+
+    @property
+    def samples(self) -> np.ndarray:
+        """The sample of every cell, as a number."""
+        return self.cells.samples.codes
 
     @cached_property
-    def labelled(self) -> Labelled:
-        """The labels so far."""
-        return gather(Features.to_train(self.table, self.markers, self.layer), self.label_key)
+    def fit(self) -> Fit:
+        """To the labels so far."""
+        return self.ready_fit or quick_fit(Features.to_train(self.cells), self.labels, self.rng)
 
     def candidates(self, space: Features) -> tuple[np.ndarray, np.ndarray]:
         """Rows and features of a draw of the open cells, spread over the samples."""
@@ -64,12 +68,50 @@ class _Opinion:
     n_labels: np.ndarray
 
 
+def quick_fit(space: Features, labels: LabelSet, rng: np.random.Generator) -> Fit:
+    """The default fit, on a bounded number of labels."""
+    return Fit(TrainingSet.gather(space, labels).thinned(_MOST_LABELS, rng), ClassifierSpec(), rng)
+
+
+def open_rows(labels: LabelSet, strategy: str) -> np.ndarray:
+    """The cells that a strategy may choose. An audit speaks also for those that failed QC."""
+    barred = labels.excluded if strategy == "audit" else labels.failed_qc
+    return np.flatnonzero(~(barred | labels.sampled | labels.audit | labels.answered))
+
+
+def check_n(n: int, available: int) -> None:
+    """Refuse a number of cells that cannot be chosen."""
+    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
+        raise ValueError(f"n={n!r} is not a number of cells. Give a whole number of 1 or more.")
+    if n > available:
+        raise ValueError(
+            f"n={n:,} is more than the {available:,} cells that are left: the others are labelled, "
+            "already sampled, excluded, unmeasured or flagged by QC. Ask for fewer."
+        )
+
+
+def choose(this: Round, strategy: str) -> np.ndarray:
+    """`n` cells by a strategy, made up with random ones. Fewer only if no more have measurements."""
+    offered = pd.unique(STRATEGIES[strategy](this))[: this.n]
+    if strategy == "audit":
+        return offered
+    chosen, left = _measured(this.cells, offered), this.open_rows
+    while len(chosen) < this.n and len(left := np.setdiff1d(left, offered, assume_unique=True)):
+        offered = random(replace(this, open_rows=left, n=max(this.n - len(chosen), 2 * len(offered))))
+        chosen = np.concatenate([chosen, _measured(this.cells, offered)])
+    return chosen[: this.n]
+
+
+def _measured(cells: CellTable, rows: np.ndarray) -> np.ndarray:
+    return rows[np.isfinite(marker_values(cells.table, cells.markers, cells.layer, rows)).any(axis=1)]
+
+
 def auto(this: Round) -> np.ndarray:
     """Cells that stand for the tissue, until there is a model; then those that it would learn most from."""
     wanted = [np.empty(0, dtype=np.intp) if this.prior is None else _expected_types(this, this.prior)]
     opinion = _opinion(this)
     if opinion is None:
-        rows, features = this.candidates(this.labelled.space)
+        rows, features = this.candidates(this.fit.training.space)
         wanted.append(rows[selection.representatives(features, this.samples[rows], this.n - len(wanted[0]), this.rng)])
         return np.concatenate(wanted)
     rows, samples = opinion.rows, this.samples[opinion.rows]
@@ -92,9 +134,9 @@ def uncertain(this: Round) -> np.ndarray:
 
 def cluster(this: Round) -> np.ndarray:
     """Equal draws from every cluster."""
-    if this.groupby is None and keys.CLUSTER not in this.table.obs:
+    if this.groupby is None and keys.CLUSTER not in this.cells.table.obs:
         raise ValueError("strategy='cluster' needs clusters. Run ff.tl.cluster, or name your own with groupby=.")
-    clusters = obs.as_names(obs.column(this.table, this.groupby or keys.CLUSTER, "groupby")).codes
+    clusters = obs.as_names(obs.column(this.cells.table, this.groupby or keys.CLUSTER, "groupby")).codes
     rows = this.open_rows[clusters[this.open_rows] >= 0]
     return rows[selection.per_cluster(clusters[rows], this.samples[rows], this.n, this.rng)]
 
@@ -103,15 +145,20 @@ def marker(this: Round) -> np.ndarray:
     """The cells whose least fitting marker fits best. Every cell is looked at, since the type may be very rare."""
     if not this.high and not this.low:
         raise ValueError("strategy='marker' needs markers to hunt by, such as high=['FOXP3'], low=['CD8'].")
-    names = choose_markers(this.table, [*this.high, *this.low])
-    columns, high = marker_columns(this.table, names), [name in this.high for name in names]
-    scales = list(map(selection.middle_and_spread, marker_values(this.table, names, this.layer, survey(this.table)).T))
+    names = choose_markers(this.cells.table, [*this.high, *this.low])
+    columns, high = marker_columns(this.cells.table, names), [name in this.high for name in names]
+    scales = list(
+        map(
+            selection.middle_and_spread,
+            marker_values(this.cells.table, names, this.cells.layer, obs.survey(this.cells.table)).T,
+        )
+    )
 
     def least_fit(values: np.ndarray, _: np.ndarray) -> np.ndarray:
         return np.min([selection.marker_fit(values[:, c], high[i], *scales[i]) for i, c in enumerate(columns)], axis=0)
 
-    fit = np.empty(this.table.n_obs, dtype=np.float32)
-    for rows, part in map_blocks(least_fit, stored_matrix(this.table, this.layer), this.samples, "Hunting"):
+    fit = np.empty(this.cells.table.n_obs, dtype=np.float32)
+    for rows, part in map_blocks(least_fit, stored_matrix(this.cells.table, this.cells.layer), this.samples, "Hunting"):
         fit[rows] = part
     return this.open_rows[selection.best(fit[this.open_rows], this.samples[this.open_rows], this.n)]
 
@@ -131,29 +178,28 @@ STRATEGIES = {strategy.__name__: strategy for strategy in (auto, cluster, uncert
 
 def _opinion(this: Round) -> _Opinion | None:
     """From a fit to the labels so far; while they are too few for that, from the table's own model."""
-    labelled = this.labelled
-    if len(labelled.cell_types) > 1:
-        kept = selection.evenly(labelled.codes, _MOST_LABELS, this.rng)
-        examples, codes = labelled.features[kept], labelled.codes[kept]
-        classifier = ClassifierSpec().fit(examples, codes, len(labelled.cell_types), this.rng)
-        rows, features = this.candidates(labelled.space)
-        return _Opinion(rows, features, classifier.predict_proba(features), examples, np.bincount(codes))
-    model = stored_model(this.table, keys.DEFAULT)
-    if model is None or not set(model.markers) <= set(this.table.var_names):
+    training = this.fit.training
+    if len(training.cell_types) > 1:
+        classifier = this.fit.classifier
+        rows, features = this.candidates(training.space)
+        votes = classifier.predict_proba(features)
+        return _Opinion(rows, features, votes, training.features, np.bincount(training.codes))
+    model = stored_model(this.cells.table, keys.DEFAULT)
+    if model is None or not set(model.markers) <= set(this.cells.table.var_names):
         return None
-    rows, features = this.candidates(Features.of_model(this.table, model, this.layer))
-    return _Opinion(rows, features, probabilities(model, features)[0], model.examples, np.zeros(len(model.cell_types)))
+    rows, features = this.candidates(Features.of_model(this.cells, model))
+    return _Opinion(rows, features, model.predict_proba(features), model.examples, np.zeros(len(model.cell_types)))
 
 
 def _expected_types(this: Round, prior: Prior) -> np.ndarray:
     """Good candidates, in turn, for the types that the prior expects and that nobody has labelled yet."""
-    rows, _ = this.candidates(this.labelled.space)
-    scores = prior_scores(this.table, prior, rows, layer=this.layer)
-    if isinstance(prior, str) and prior in this.table.obs and this.labelled.cell_types:
+    rows, _ = this.candidates(this.fit.training.space)
+    scores = prior_scores(this.cells.table, prior, rows, layer=this.cells.layer)
+    if isinstance(prior, str) and prior in this.cells.table.obs and this.fit.training.cell_types:
         # Clusters need not be named as the labels are, so go by which of them hold a labelled cell.
-        covered = set(obs.as_names(this.table.obs[prior].iloc[this.labelled.rows]).categories)
+        covered = set(obs.as_names(this.cells.table.obs[prior].iloc[this.fit.training.rows]).categories)
     else:
-        covered = set(this.labelled.cell_types)
+        covered = set(this.fit.training.cell_types)
     scores = scores.drop(columns=[name for name in scores if name in covered])
     each = int(np.clip(this.n // (2 * max(scores.shape[1], 1)), 1, 3))
     best = np.argsort(-scores.to_numpy(), axis=0, kind="stable")[:each]

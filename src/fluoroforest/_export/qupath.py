@@ -13,12 +13,14 @@ import pandas as pd
 import shapely
 from anndata import AnnData
 
-from .._cells import obs, results
+from .._cells import obs
 from .._cells.colors import type_colors
 from .._cells.obs import frames, in_microns
 from .._cells.table import Data, get_table
 from .._formats.tables.column_names import CLASS_CODE, class_code, exported_id
 from .._imaging.slide import Slide
+from .._labels import snapshots
+from .._labels.label_set import LabelSet
 from .._tissue.locate import locate_cells, open_slides
 from .._utils import keys
 from .._utils.files import replacing
@@ -38,7 +40,9 @@ def write_geojson(data: Data, path: Path, key: str, pixel_size: float | None, ta
     located = locate_cells(data, table_key, slides) if slides else None
     images = frames(table, located)
     classes = (
-        results.calls(table, key) if keys.cell_type(key) in table.obs or key != keys.DEFAULT else obs.labels(table)
+        snapshots.calls(table, key)
+        if keys.cell_type(key) in table.obs or key != keys.DEFAULT
+        else LabelSet.of(table).labels
     )
     files = _file_names(path, list(images.categories))
     with ExitStack() as stack:  # no file is replaced until all are written
@@ -105,7 +109,7 @@ def _features(table: AnnData, rows: np.ndarray, shapes: np.ndarray, classes: pd.
     codes = [class_code(name) for name in classes.categories]
     called = classes.codes[rows]
     # A class that the person gave may come back as a label; the model's may not.
-    by_person = np.asarray(obs.labels(table)[rows].astype(object) == classes[rows].astype(object))
+    by_person = np.asarray(LabelSet.of(table).labels[rows].astype(object) == classes[rows].astype(object))
     scores = [name for name in table.obs if name == keys.confidence(key) or str(name).startswith(f"{key}_prob_")]
     spelled = {keys.probability(name, key): f"{key}_prob_{name}" for name in classes.categories}
     labels = [json.dumps(spelled.get(name, name)) for name in scores]

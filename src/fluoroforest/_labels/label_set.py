@@ -1,6 +1,9 @@
-"""The one place that writes a person's labels into a table."""
+"""Everything that people answered to one question. Nothing else reads or writes those columns of a table."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,27 +14,172 @@ from .._cells.colors import store_categories, type_colors
 from .._cells.table import detach
 from .._utils import keys
 
+_COLUMNS = ("labels", "sampled", "rounds", "audit", "excluded", "failed_qc")
 
-def set_labels(
-    table: AnnData,
-    rows: Sequence[int] | np.ndarray,
-    names: str | Iterable[str | None] | None,
-    label_key: str = keys.LABEL,
-    colors: dict[str, str] | None = None,
-) -> None:
-    """Label the cells at the positions `rows`, with one name for all or one each. None removes a label.
 
-    The column stays categorical, with no unused category. A type keeps its colour, unless `colors` gives another.
-    """
-    rows = np.asarray(rows, dtype=np.intp)
-    given = pd.Categorical([names] if names is None or isinstance(names, str) else pd.Series(names))
-    old = obs.labels_or_default(table, label_key)
-    if label_key not in table.obs:
-        old = old.set_categories([])
-    types = pd.Index(list(dict.fromkeys([*old.categories, *given.categories])), dtype=object)
-    codes = old.codes.astype(np.int32)
-    codes[rows] = np.append(types.get_indexer(given.categories), -1)[given.codes]
-    labels = obs.as_names(pd.Series(pd.Categorical.from_codes(codes, categories=types, validate=False)))
-    palette = type_colors(table, labels.categories) | (colors or {})
-    detach(table)
-    store_categories(table, label_key, labels, palette)
+@dataclass(frozen=True)
+class Question:
+    """The ``obs`` columns of one question. By default it is "which type?"."""
+
+    label: str = keys.LABEL
+    sampled: str = keys.SAMPLED
+    round: str = keys.ROUND
+    audit: str = keys.AUDIT
+
+
+class LabelSet:
+    """A table's labels and flags. Each is read when first used, and again after a write through this object."""
+
+    def __init__(self, table: AnnData, question: Question) -> None:
+        self.table, self.question = table, question
+        self.cell_types: list[str] = []
+        """The answers on offer, while someone is labelling."""
+        self.renamed: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, table: AnnData, label_key: str = keys.LABEL, *, may_be_new: bool = False) -> Self:
+        """The types in the column `label_key`, which must exist unless it is the default or `may_be_new`."""
+        if label_key != keys.LABEL and not may_be_new:
+            obs.column(table, label_key, "label_key")
+        return cls(table, Question(label_key))
+
+    @classmethod
+    def or_default(cls, table: AnnData, label_key: str) -> Self:
+        """The types in `label_key`, or the default ones if the table has no such column."""
+        return cls.of(table, label_key if label_key in table.obs else keys.LABEL)
+
+    def snapshot(self) -> Self:
+        """Read everything now, so that another thread can work on it while the table changes."""
+        for name in _COLUMNS:
+            getattr(self, name)
+        return self
+
+    @cached_property
+    def labels(self) -> pd.Categorical:
+        """The label of every cell, missing where there is none."""
+        if self.question.label in self.table.obs:
+            return obs.as_labels(self.table.obs[self.question.label])
+        return pd.Categorical.from_codes(np.full(self.table.n_obs, -1, np.int8), pd.Index([], dtype=object))
+
+    @cached_property
+    def sampled(self) -> np.ndarray:
+        """Which cells were chosen for labelling."""
+        return self._flag(self.question.sampled)
+
+    @cached_property
+    def audit(self) -> np.ndarray:
+        """Which cells are in the blind random sample."""
+        return self._flag(self.question.audit)
+
+    @cached_property
+    def rounds(self) -> np.ndarray:
+        """The round in which each cell was chosen; 0 if it never was."""
+        if self.question.round not in self.table.obs:
+            return np.zeros(self.table.n_obs, dtype=np.int32)
+        return pd.to_numeric(self.table.obs[self.question.round]).fillna(0).to_numpy(dtype=np.int32, copy=True)
+
+    @cached_property
+    def excluded(self) -> np.ndarray:
+        """Which cells a person ruled out."""
+        return obs.excluded(self.table)
+
+    @cached_property
+    def failed_qc(self) -> np.ndarray:
+        """Which cells are not to be offered for labelling, the excluded ones among them."""
+        return obs.qc_reasons(self.table).codes >= 0
+
+    @property
+    def answered(self) -> np.ndarray:
+        """Which cells have a label, if only Unknown."""
+        return self.labels.codes >= 0
+
+    @property
+    def called(self) -> np.ndarray:
+        """Which cells have a label other than Unknown, and are not excluded."""
+        return self.answered & np.asarray(self.labels != keys.UNKNOWN) & ~self.excluded
+
+    @property
+    def trainable(self) -> np.ndarray:
+        """Which cells have a label to learn from."""
+        return self.called & ~self.audit
+
+    @property
+    def open(self) -> np.ndarray:
+        """Which cells may be offered with a suggestion."""
+        return ~(self.answered | self.audit | self.failed_qc)
+
+    def names(self, rows: np.ndarray) -> list[str | None]:
+        """The labels of some cells, with None where there is none."""
+        return obs.names_of(self.labels[rows])
+
+    def digest(self, with_audit_cells: bool) -> str:
+        """A fingerprint of which cell has which label, whatever the order of rows."""
+        rows = np.flatnonzero(self.answered & (with_audit_cells | ~self.audit))
+        types = pd.util.hash_array(self.labels.categories.to_numpy(dtype=object), categorize=False) | np.uint64(1)
+        return f"{obs.name_hashes(self.table, rows) @ types[self.labels.codes[rows]]:016x}"
+
+    def set_labels(
+        self,
+        rows: Sequence[int] | np.ndarray,
+        names: str | Iterable[str | None] | None,
+        colors: dict[str, str] | None = None,
+    ) -> None:
+        """Label the cells at the positions `rows`, with one name for all or one each. None removes a label.
+
+        The column stays categorical, with no unused category. A type keeps its colour, unless `colors` gives another.
+        """
+        self._reread()
+        given = pd.Categorical([names] if names is None or isinstance(names, str) else pd.Series(names))
+        types = pd.Index(list(dict.fromkeys([*self.labels.categories, *given.categories])), dtype=object)
+        codes = self.labels.codes.astype(np.int32)
+        codes[np.asarray(rows, dtype=np.intp)] = np.append(types.get_indexer(given.categories), -1)[given.codes]
+        labels = obs.as_names(pd.Series(pd.Categorical.from_codes(codes, categories=types, validate=False)))
+        palette = type_colors(self.table, labels.categories) | (colors or {})
+        detach(self.table)
+        store_categories(self.table, self.question.label, labels, palette)
+        self._reread()
+
+    def set_chosen(self, rows: np.ndarray, in_round: np.ndarray | int, audit: bool = False) -> None:
+        """Flag cells as chosen for labelling. One that has a round keeps it."""
+        self._reread()
+        sampled, rounds, in_audit = self.sampled, self.rounds, self.audit
+        sampled[rows], rounds[rows] = True, np.where(rounds[rows] > 0, rounds[rows], in_round)
+        in_audit[rows] |= audit
+        detach(self.table)
+        self.table.obs[self.question.sampled], self.table.obs[self.question.round] = sampled, rounds
+        if audit or self.question.audit in self.table.obs:
+            self.table.obs[self.question.audit] = in_audit
+        self._reread()
+
+    def set_qc(self, rows: np.ndarray, reasons: Sequence[str | None]) -> None:
+        """Give cells a reason not to be offered, or none."""
+        column = obs.qc_reasons(self.table)
+        column = column.add_categories(sorted({r for r in reasons if r is not None} - set(column.categories)))
+        column[rows] = np.array(reasons, dtype=object)
+        detach(self.table)
+        self.table.obs[keys.QC] = column.remove_unused_categories()
+        self._reread()
+
+    def restore_flags(self, cells: pd.DataFrame) -> None:
+        """Set what a journal knows of its `cells` besides labels. Audit cells would otherwise be trained on."""
+        cells = cells.reindex(columns=["row", "label", "excluded", "audit", "round"])
+        rounds, audit = cells["round"].fillna(0).to_numpy(int), cells["audit"].isin([True]).to_numpy()
+        for chosen, is_audit in (((rounds > 0) & cells["label"].notna().to_numpy(), False), (audit, True)):
+            if chosen.any():
+                self.set_chosen(cells["row"].to_numpy()[chosen], rounds[chosen], is_audit)
+        decided = cells.dropna(subset="excluded").drop_duplicates("row", keep="last")
+        decided = decided[decided["excluded"].to_numpy(bool) != self.excluded[decided["row"].to_numpy()]]
+        if len(decided):
+            self.set_qc(decided["row"].to_numpy(), [keys.EXCLUDED if out else None for out in decided["excluded"]])
+
+    def _flag(self, name: str) -> np.ndarray:
+        """A missing column or value, as after `concat`, is False."""
+        if name not in self.table.obs:
+            return np.zeros(self.table.n_obs, dtype=bool)
+        values = self.table.obs[name]
+        # Not np.array, whose search for attributes makes pandas build a hash table of every cell's name.
+        return (values if values.dtype == bool else values.isin([True, "True"])).to_numpy(dtype=bool, copy=True)
+
+    def _reread(self) -> None:
+        for name in _COLUMNS:
+            vars(self).pop(name, None)

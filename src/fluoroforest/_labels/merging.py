@@ -10,6 +10,7 @@ from .._cells import obs
 from .._utils import keys
 from .._utils.messages import listed, log, named, warn
 from .._utils.names import spelling_key
+from .label_set import LabelSet
 from .matching import CellMatcher
 
 
@@ -160,7 +161,7 @@ def _without_copied_calls(entries: pd.DataFrame, table: AnnData, name: str) -> p
     rows, samples = entries["row"].to_numpy(), obs.samples(table).codes
     called = pd.Series(obs.as_names(table.obs[keys.cell_type()])[rows], index=entries.index).astype(object)
     same = entries["label"].map(spelling_key) == called.map(spelling_key, na_action="ignore")
-    unlabelled = obs.labels(table).codes[rows] < 0
+    unlabelled = ~LabelSet.of(table).answered[rows]
     if len(rows) < 0.5 * np.isin(samples, samples[rows]).sum() or not unlabelled.any() or same[unlabelled].mean() < 0.9:
         return entries
     warn(f"{same.sum():,} of the classes in {name} repeat this table's predictions, so they were not taken for labels.")

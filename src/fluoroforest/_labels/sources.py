@@ -23,6 +23,7 @@ from .._formats.tables.column_names import CLASS_CODE, ROLES, find
 from .._utils import keys as _keys
 from .._utils.messages import listed, log, named
 from . import journal
+from .label_set import LabelSet
 
 FIELDS = {"label": None, "id": None, "image": None, "sample": None, "x": np.nan, "y": np.nan, "unit": None}
 
@@ -124,14 +125,14 @@ def _from_series(labels: pd.Series) -> pd.DataFrame:
 
 def _from_table(table: AnnData, column: str | None) -> pd.DataFrame:
     _refuse_calls(column or "", list(table.obs), "the table")
-    found = pd.DataFrame({"id": table.obs_names, "label": obs.labels(table, column or _keys.LABEL)})
+    found = pd.DataFrame({"id": table.obs_names, "label": LabelSet.of(table, column or _keys.LABEL).labels})
     for field, key in (("image", _keys.IMAGE), ("sample", _keys.SAMPLE)):
         found[field] = table.obs[key].array if key in table.obs else None
     if _keys.SPATIAL in table.obsm:
         found[["x", "y"]] = obs.positions(table)
         if _keys.SPATIAL_UNIT in table.obs:
             found["unit"] = np.where(obs.in_microns(table), _keys.MICRONS, _keys.PIXELS)
-    found["audit"] = obs.flag(table, _keys.AUDIT)
+    found["audit"] = LabelSet.of(table).audit
     return found[found["label"].notna()]
 
 

@@ -75,6 +75,13 @@ class Model:
             f"{len(self.cell_types)} types: {listed(self.cell_types)})"
         )
 
+    def predict_proba(self, features: np.ndarray) -> np.ndarray:
+        """Calibrated probabilities of scaled cells, whose gaps it fills in place; NaN without any measurement."""
+        measured = fill_gaps(features)
+        result = sharpen(self.classifier.predict_proba(features), self.power)
+        result[~measured] = np.nan
+        return result
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one ``.npz`` file of arrays and JSON. A failed write leaves an older file whole."""
         with replacing(path) as staged, staged.open("wb") as file:
@@ -103,7 +110,7 @@ def from_stored(stored: Mapping[str, Any], where: str) -> Model:
     try:
         model = serialize.restore(Model, stored, FORMAT_VERSION)
         model.classifier.forest.check(len(model.markers), len(model.cell_types))
-        trial, _ = probabilities(model, model.recipe.apply(np.ones((1, len(model.markers)))))
+        trial = model.predict_proba(model.recipe.apply(np.ones((1, len(model.markers)))))
         if not np.isfinite(trial).all():
             raise ValueError("it holds numbers that are not finite")
     except KeyError as error:
@@ -122,11 +129,3 @@ def fill_gaps(features: np.ndarray) -> np.ndarray:
         measured = ~missing.all(axis=1)
     np.clip(features, -_EXTREME, _EXTREME, out=features)
     return measured
-
-
-def probabilities(model: Model, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Calibrated probabilities, cells × types, and which cells had measurements. The others' are NaN."""
-    measured = fill_gaps(features)
-    result = sharpen(model.classifier.predict_proba(features), model.power)
-    result[~measured] = np.nan
-    return result, measured

@@ -21,10 +21,10 @@ _ID_COLUMNS = (keys.CELL_ID, keys.OBJECT, "object_id", "instance_id", "label")
 _PROBED_CELLS, _PROBED_MARKERS = 100, 6
 
 
-def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
+def join_table(table: AnnData, slides: Mapping[str, Slide], labelled: np.ndarray) -> AnnData:
     """`table`, which is changed, with each cell's image, its object in the mask, and positions in pixels."""
     obs.check_unique_cells(table)
-    table, images = _rows_with_images(table, list(slides))
+    table, images = _rows_with_images(table, list(slides), labelled)
     given = obs.positions_or_nan(table)
     microns = obs.in_microns(table)
     columns = dict.fromkeys([table.uns.get(keys.LINK, {}).get("instance_key"), *_ID_COLUMNS])
@@ -58,7 +58,7 @@ def join_table(table: AnnData, slides: Mapping[str, Slide]) -> AnnData:
     return table
 
 
-def _rows_with_images(table: AnnData, names: list[str]) -> tuple[AnnData, pd.Categorical]:
+def _rows_with_images(table: AnnData, names: list[str], labelled: np.ndarray) -> tuple[AnnData, pd.Categorical]:
     column = obs.image_column(table)
     given = obs.groups(table, column, "table") if column else obs.samples(table)
     pairs = pair_by_name(names, list(given.categories))
@@ -76,7 +76,7 @@ def _rows_with_images(table: AnnData, names: list[str]) -> tuple[AnnData, pd.Cat
     if not spare:
         return table, images
     kept = images.codes >= 0
-    if (obs.labels(table).codes[~kept] >= 0).any():
+    if labelled[~kept].any():
         raise ValueError(
             f"The table has labelled cells in images that were not given: {listed(spare)}. "
             "Give those images too, or a table of only the cells that you mean."

@@ -1,14 +1,12 @@
 """Keeping what is known of cells when their table is made again."""
 
 import json
-from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._cells import obs
-from .._cells.results import load_params, record
+from .._cells.results import model_keys, record
 from .._utils import keys
 from .._utils.messages import listed, log, named
 
@@ -16,22 +14,13 @@ MEASURED_COLUMNS = (keys.IMAGE, keys.CELL_ID, keys.AREA, keys.SPATIAL_UNIT, keys
 _MEASURED_UNS = (keys.NORMALIZE, keys.QUANTIFY, keys.IMAGES, keys.IMAGE_SHAPES, keys.LINK)
 
 
-def decided_cells(table: AnnData) -> np.ndarray:
-    """Which cells a person has labelled or excluded, also in a column of their own that a model learnt from."""
-    steps = [step for key in _model_keys(table) for step in load_params(table, key).values()]
-    decided = obs.excluded(table)
-    for name in {keys.LABEL, *(str(step.get("label_key")) for step in steps)} & set(table.obs.columns):
-        decided |= obs.labels(table, name).codes >= 0
-    return decided
-
-
-def carry_over(old: AnnData, old_places: pd.DataFrame, new: AnnData, new_ids: np.ndarray) -> None:
-    """Give the cells of `new` what `old` knows of them. Refuse if a labelled cell of `old` is not among them.
+def carry_over(old: AnnData, old_places: pd.DataFrame, new: AnnData, new_ids: np.ndarray, decided: np.ndarray) -> None:
+    """Give the cells of `new` what `old` knows of them. Refuse if a `decided` cell of `old` is not among them.
 
     `old_places` is from ``locate_cells``, and `new_ids` has each new cell's id in its mask.
     """
     source = _same_cells(old, old_places, new, new_ids)
-    lost = decided_cells(old)
+    lost = decided.copy()
     lost[source[source >= 0]] = False
     if lost.any():
         raise ValueError(
@@ -55,7 +44,7 @@ def carry_over(old: AnnData, old_places: pd.DataFrame, new: AnnData, new_ids: np
         if old.var_names.equals(new.var_names):
             new.layers.update({key: kept.layers[key].copy() for key in layers})
     else:  # calls and scores for some of the cells would pass for the whole
-        for key in _model_keys(old):
+        for key in model_keys(old):
             new.uns[key] = {f: v for f, v in record(old, key).items() if f in (keys.VERSION, keys.PARAMS)}
     _carry_var(old, new)
     if codes := json.loads(old.uns.get(keys.QUANTIFY, "{}")).get(keys.TYPE_CODES):
@@ -128,14 +117,10 @@ def _carry_var(old: AnnData, new: AnnData) -> None:
         new.var.loc[shared, keys.FEATURE] = ~old.var.loc[shared, keys.FEATURE].isin([False])
 
 
-def _model_keys(table: AnnData) -> list[str]:
-    return [k for k, v in table.uns.items() if isinstance(v, Mapping) and {keys.VERSION, keys.LABELS_USED} <= set(v)]
-
-
 def _model_outputs(table: AnnData) -> list[str]:
     return [
         name
-        for key in _model_keys(table)
+        for key in model_keys(table)
         for name in table.obs.columns
         if name in (keys.cell_type(key), keys.predicted(key), keys.confidence(key))
         or str(name).startswith(keys.probability("", key))

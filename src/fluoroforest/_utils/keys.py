@@ -103,6 +103,16 @@ def probability(type_name: str, key: str = DEFAULT) -> str:
     return f"{key}_prob_{escape(type_name)}"
 
 
+def cluster(key: str = DEFAULT) -> str:
+    """The ``obs`` column of clusters."""
+    return f"{key}_cluster"
+
+
+def pca(key: str = DEFAULT) -> str:
+    """The ``obsm`` key of the components that they were found on."""
+    return f"X_{key}_pca"
+
+
 def colors(column: str) -> str:
     """The ``uns`` key under which scanpy looks for the colours of an ``obs`` column."""
     return f"{column}_colors"

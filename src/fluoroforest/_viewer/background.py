@@ -1,67 +1,35 @@
-"""Fitting a model and choosing cells on a snapshot, so that neither touches the table or grows with it."""
+"""What the viewer learns while the person labels, and which cells it chooses next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
+from .._classify import sampling
 from .._classify.features import Features
+from .._classify.fit import Fit, suspects_of
 from .._classify.predict import stored_model
 from .._classify.prior import Prior, prior_scores
-from .._learning.model import Model, probabilities
-from .._learning.selection import evenly
+from .._labels.label_set import LabelSet
+from .._learning.model import Model
 from .._utils import keys
 from .._utils.names import spelling_key
+from .._utils.parallel import serial_blas
 from .samples import Tissue
 from .suggestions import Advice
 
 _POOL = 20_000
-_MOST_LABELS = 3_000
 _FEWEST_LABELS = 10
 _LABELS_FOR_ACCURACY = 30
+_MOST_SUSPECTS = 30
 # A few labels know less than a marker table does.
 _LABELS_PER_TYPE_TO_REPLACE_PRIOR = 4
 
 
 @dataclass(frozen=True)
-class Tools:
-    """The public functions that the viewer calls, with the user's options bound."""
-
-    sample: Callable[..., object]
-    classify: Callable[[AnnData], object]
-    suspect_labels: Callable[[AnnData], pd.DataFrame]
-    prior: Prior | None
-    layer: str | None
-    library_key: str | None
-
-
-@dataclass(frozen=True)
-class Moment:
-    """What had been decided of every cell at one time."""
-
-    labels: pd.Categorical
-    audit: np.ndarray
-    excluded: np.ndarray
-    failed_qc: np.ndarray
-    cell_types: list[str]
-    renamed: dict[str, str]
-
-    @property
-    def trainable(self) -> np.ndarray:
-        """Which cells have a label to learn from."""
-        return (self.labels.codes >= 0) & np.asarray(self.labels != keys.UNKNOWN) & ~self.audit & ~self.excluded
-
-    @property
-    def open(self) -> np.ndarray:
-        """Which cells may be offered with a suggestion."""
-        return (self.labels.codes < 0) & ~self.audit & ~self.failed_qc
-
-
-@dataclass(frozen=True)
-class Fit:
-    """What was learned from one moment."""
+class Learned:
+    """What one fit means for the page."""
 
     advice: Advice | None = None
     n_labels: int = 0
@@ -71,103 +39,78 @@ class Fit:
 
 
 class Learner:
-    """Works on the labelled cells and a bounded draw of the others, a fresh one each time."""
+    """Works on a snapshot of the labels and a bounded draw of the other cells, a fresh one each time."""
 
-    def __init__(self, tissue: Tissue, tools: Tools, rng: np.random.Generator) -> None:
-        self.tissue, self.tools, self._rng = tissue, tools, rng
+    def __init__(self, tissue: Tissue, prior: Prior | None, rng: np.random.Generator) -> None:
+        self.tissue, self._prior, self._rng = tissue, prior, rng
         self._earlier = stored_model(tissue.table, keys.DEFAULT)
-        self.prior_types: list[str] = []
-        if tools.prior is not None:
-            self.prior_types = list(prior_scores(tissue.table, tools.prior, np.arange(1), layer=tools.layer).columns)
+        self.prior_types = [] if prior is None else list(self._prior_scores(prior, np.arange(1)).columns)
 
-    def fit(self, now: Moment) -> Fit:
-        """Train if there are labels enough; else fall back on the table's own model, or on the prior."""
-        rows, pool = self._rows(now)
-        codes = now.labels.codes[now.trainable]
+    def fit(self, now: LabelSet) -> Fit:
+        """The fit that both `choose` and `advise` go by."""
+        return sampling.quick_fit(self.tissue.features, now, self._rng)
+
+    @serial_blas
+    def advise(self, fit: Fit) -> Learned:
+        """From the fit if it has labels enough; else from the prior, or the table's own model."""
+        training, now = fit.training, fit.training.labels
+        pool, n_labels = np.flatnonzero(~now.excluded), int(now.trainable.sum())
+        pool = np.sort(self._rng.choice(pool, min(len(pool), _POOL), replace=False))
         has_prior = bool(_columns_for(self.prior_types, now)) or self._earlier is not None
         needed = max(_FEWEST_LABELS, has_prior * _LABELS_PER_TYPE_TO_REPLACE_PRIOR * len(now.cell_types))
-        if len(codes) < needed or len(np.unique(codes)) < 2:
-            return Fit(self._head_start(now, pool), len(codes))
-        snapshot = self._snapshot(now, rows)
-        self.tools.classify(snapshot)
-        model = stored_model(snapshot, keys.DEFAULT)
-        assert model is not None
-        suspects = self.tools.suspect_labels(snapshot)
-        suspect_rows = rows[snapshot.obs_names.get_indexer(suspects.index)].tolist()
-        accuracy = float(snapshot.uns[keys.DEFAULT][keys.EXPECTED_ACCURACY])
-        return Fit(
-            self._advice_of(model, now, pool),
-            len(codes),
-            accuracy if len(codes) >= _LABELS_FOR_ACCURACY and np.isfinite(accuracy) else None,
-            dict(zip(suspect_rows, suspects["suggested"], strict=True)),
-        )
+        if n_labels < needed or len(training.cell_types) < 2:
+            return Learned(self._head_start(now, pool), n_labels)
+        advice, votes = self._advice_of(fit.model, training.space, now, pool), fit.out_of_fold[1]
+        suspects = suspects_of(votes, training.codes)[0][:_MOST_SUSPECTS]
+        instead = {int(training.rows[i]): training.cell_types[votes[i].argmax()] for i in suspects}
+        if advice is None or n_labels < _LABELS_FOR_ACCURACY or not advice.pooled.any():
+            return Learned(advice, n_labels, None, instead)
+        return Learned(advice, n_labels, float(advice.pooled.max(axis=1)[advice.pooled.any(axis=1)].mean()), instead)
 
-    def choose(self, now: Moment, offered: Sequence[int], n: int) -> np.ndarray:
+    @serial_blas
+    def choose(self, fit: Fit, offered: Sequence[int], n: int) -> np.ndarray:
         """Up to `n` more cells to ask about, beyond those `offered`."""
-        rows, _ = self._rows(now)
-        taken = np.isin(rows, offered)
-        n = min(n, int((now.open[rows] & ~taken).sum()))
-        if n == 0:
-            return np.empty(0, dtype=np.intp)
-        snapshot = self._snapshot(now, rows)
-        snapshot.obs[keys.SAMPLED], snapshot.obs[keys.ROUND] = taken, taken.astype(np.int32)
-        self.tools.sample(snapshot, n, prior=self.tools.prior, rng=self._rng)
-        return self._rng.permutation(rows[snapshot.obs[keys.SAMPLED].to_numpy() & ~taken])
+        now = fit.training.labels
+        rows = np.setdiff1d(np.flatnonzero(now.open), np.array(offered, dtype=np.intp), assume_unique=True)
+        if not len(rows):
+            return rows
+        this = sampling.Round(self.tissue.cells, now, rows, min(n, len(rows)), self._rng, self._prior, ready_fit=fit)
+        return self._rng.permutation(sampling.choose(this, "auto"))
 
-    def draw_audit(self, now: Moment, offered: np.ndarray, n: int) -> np.ndarray:
-        """Cells for a blind audit, which must come from the whole table and not from a snapshot."""
-        table = AnnData(obs=self._obs(now, np.arange(len(now.audit))))
-        table.obs[keys.SAMPLED] = offered
-        self.tools.sample(table, n, strategy="audit", rng=self._rng, library_key=None)
-        return np.flatnonzero(table.obs[keys.AUDIT].to_numpy() & ~now.audit)
+    def draw_audit(self, now: LabelSet, n: int) -> np.ndarray:
+        """Cells for a blind audit."""
+        rows = sampling.open_rows(now, "audit")
+        sampling.check_n(n, len(rows))
+        return np.sort(sampling.choose(sampling.Round(self.tissue.cells, now, rows, n, self._rng), "audit"))
 
-    def _rows(self, now: Moment) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of a snapshot, and the uniform draw among them."""
-        pool, labelled = np.flatnonzero(~now.excluded), np.flatnonzero(now.trainable)
-        pool = np.sort(self._rng.choice(pool, min(len(pool), _POOL), replace=False))
-        if len(labelled) <= _MOST_LABELS:
-            return np.union1d(pool, labelled), pool
-        labelled = labelled[evenly(now.labels.codes[labelled], _MOST_LABELS, self._rng)]
-        return np.union1d(pool[~now.trainable[pool]], labelled), pool
+    def _prior_scores(self, prior: Prior, rows: np.ndarray) -> pd.DataFrame:
+        return prior_scores(self.tissue.table, prior, rows, layer=self.tissue.cells.layer)
 
-    def _obs(self, now: Moment, rows: np.ndarray) -> pd.DataFrame:
-        reasons = pd.Categorical.from_codes(
-            now.failed_qc[rows].astype(int) + now.excluded[rows] - 1, ["failed", keys.EXCLUDED]
-        )
-        columns = {keys.LABEL: now.labels[rows], keys.AUDIT: now.audit[rows], keys.QC: reasons}
-        return pd.DataFrame(columns, self.tissue.table.obs_names[rows])
-
-    def _snapshot(self, now: Moment, rows: np.ndarray) -> AnnData:
-        snapshot = self.tissue.subset(rows)
-        for name, values in self._obs(now, rows).items():
-            snapshot.obs[name] = values
-        return snapshot
-
-    def _head_start(self, now: Moment, pool: np.ndarray) -> Advice | None:
-        prior, tissue = self.tools.prior, self.tissue
-        if prior is not None and (columns := _columns_for(self.prior_types, now)):
+    def _head_start(self, now: LabelSet, pool: np.ndarray) -> Advice | None:
+        if (prior := self._prior) is not None and (columns := _columns_for(self.prior_types, now)):
 
             def predict(rows: np.ndarray) -> np.ndarray:
-                scores = prior_scores(tissue.table, prior, rows, layer=self.tools.layer).to_numpy()
+                scores = self._prior_scores(prior, rows).to_numpy()
                 return _merged(scores * (np.ptp(scores, axis=1, keepdims=True) > 0), columns)
 
-            return Advice(tissue, "prior", list(columns), predict, pool)
-        return None if self._earlier is None else self._advice_of(self._earlier, now, pool)
+            return Advice(self.tissue, "prior", list(columns), predict, pool)
+        if self._earlier is None or not _columns_for(self._earlier.cell_types, now):
+            return None
+        return self._advice_of(self._earlier, Features.of_model(self.tissue.cells, self._earlier), now, pool)
 
-    def _advice_of(self, model: Model, now: Moment, pool: np.ndarray) -> Advice | None:
+    def _advice_of(self, model: Model, space: Features, now: LabelSet, pool: np.ndarray) -> Advice | None:
         if not (columns := _columns_for(model.cell_types, now)):
             return None
-        space = Features.of_model(self.tissue.table, model, self.tools.layer, self.tools.library_key)
         importance = pd.DataFrame(_merged(model.importance.T, columns).T, columns=model.markers)
 
         def predict(rows: np.ndarray) -> np.ndarray:
-            return _merged(probabilities(model, space.scaled(rows))[0], columns)
+            return _merged(model.predict_proba(space.scaled(rows)), columns)
 
         weights = importance.reindex(columns=self.tissue.markers, fill_value=0).to_numpy()
         return Advice(self.tissue, "model", list(columns), predict, pool, weights)
 
 
-def _columns_for(names: Sequence[str], now: Moment) -> dict[str, list[int]]:
+def _columns_for(names: Sequence[str], now: LabelSet) -> dict[str, list[int]]:
     """For each type on offer, which of `names` stand for it. Only those types are ever suggested."""
     on_offer = {spelling_key(name): name for name in now.cell_types}
     columns: dict[str, list[int]] = {}

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from .._cells.colors import CHANNEL_COLORS, LINEAGE_MARKERS, NUCLEAR_COLOR
-from .._classify.features import survey
+from .._cells.obs import survey
 from .._imaging.segment.nuclear_channels import guess_nuclear
 from .._imaging.slide import Slide
 from .image_windows import Pixels

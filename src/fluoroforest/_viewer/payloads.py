@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._labels.marks import names_of
-from .background import Fit, Moment
+from .._labels.label_set import LabelSet
+from .background import Learned
 from .samples import Tissue
 
 NO_TYPE, UNKNOWN, EXCLUDED = -1, -2, -3
@@ -16,7 +16,7 @@ _BRIGHTEST = 6
 
 
 def cards(
-    tissue: Tissue, now: Moment, fit: Fit, rows: Sequence[int], reasons: Sequence[str | None]
+    tissue: Tissue, now: LabelSet, fit: Learned, rows: Sequence[int], reasons: Sequence[str | None]
 ) -> list[dict[str, Any]]:
     """Each cell's position, label, marker levels and, if there is any, the advice on it."""
     at = np.array(rows, dtype=np.intp)
@@ -24,7 +24,7 @@ def cards(
         return []
     scores, advice, found = tissue.scores(at), fit.advice, []
     probabilities = None if advice is None else advice.probabilities(at)
-    for i, (row, label, reason) in enumerate(zip(rows, names_of(now.labels[at]), reasons, strict=True)):
+    for i, (row, label, reason) in enumerate(zip(rows, now.names(at), reasons, strict=True)):
         card: dict[str, Any] = tissue.spot(row) | {
             "label": label,
             "audit": bool(now.audit[row]),
@@ -48,7 +48,7 @@ def cards(
     return found
 
 
-def examples(tissue: Tissue, now: Moment) -> dict[str, list[dict[str, Any]]]:
+def examples(tissue: Tissue, now: LabelSet) -> dict[str, list[dict[str, Any]]]:
     """The most typical labelled cells of each type."""
     rows = np.flatnonzero(now.trainable)
     codes, found = now.labels.codes[rows], {}
@@ -62,7 +62,7 @@ def examples(tissue: Tissue, now: Moment) -> dict[str, list[dict[str, Any]]]:
 
 
 def points(
-    tissue: Tissue, now: Moment, fit: Fit, place: int, box: list[float] | None, calls: bool, most: int
+    tissue: Tissue, now: LabelSet, fit: Learned, place: int, box: list[float] | None, calls: bool, most: int
 ) -> tuple[dict[str, Any], list[bytes]]:
     """The cells in a box, thinned to the `most`: rows, x, y, types, and which of those are labels.
 

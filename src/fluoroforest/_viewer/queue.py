@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .background import Moment
+from .._labels.label_set import LabelSet
 
 MODES = ("useful", "suspects", "audit")
 
@@ -31,17 +31,17 @@ class Queue:
         new = self._rng.permutation(rows[~np.isin(rows, self.rows)])
         self.rows = np.concatenate([new[np.argsort(rounds[new], kind="stable")], self.rows])
 
-    def waiting(self, now: Moment) -> np.ndarray:
+    def waiting(self, now: LabelSet) -> np.ndarray:
         """The cells still to be labelled."""
         rows = self.rows[(now.labels.codes[self.rows] < 0) & ~now.excluded[self.rows]]
         return rows[~np.isin(rows, list(self.skipped))]
 
-    def doubted(self, now: Moment, suspects: Iterable[int]) -> np.ndarray:
+    def doubted(self, now: LabelSet, suspects: Iterable[int]) -> np.ndarray:
         """The `suspects` that still want a second look."""
         trainable, passed = now.trainable, self.skipped | self.reviewed
         return np.array([row for row in suspects if trainable[row] and row not in passed], int)
 
-    def upcoming(self, now: Moment, doubted: np.ndarray, n: int) -> list[tuple[int, str]]:
+    def upcoming(self, now: LabelSet, doubted: np.ndarray, n: int) -> list[tuple[int, str]]:
         """The next `n` cells, each with the reason that it is offered."""
         if self.mode == "suspects":
             rows, reason = doubted, "suspect"

@@ -1,7 +1,6 @@
 """What does not change while labelling: each cell's measurements and where it lies."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs
-from .._cells.matrix import dense
-from .._classify.features import Features, survey
+from .._cells.table import CellTable
+from .._classify.features import Features
 from .._imaging.slide import Slide
 from .._utils import keys
 
@@ -33,22 +32,15 @@ class SampleView:
 class Tissue:
     """A snapshot of a table's measurements, which the notebook may go on to normalise or subset."""
 
-    def __init__(
-        self,
-        table: AnnData,
-        slides: dict[str, Slide],
-        located: pd.DataFrame,
-        markers: Sequence[str] | None,
-        layer: str | None,
-        library_key: str | None,
-    ) -> None:
-        samples = obs.samples(table, library_key)
+    def __init__(self, cells: CellTable, slides: dict[str, Slide], located: pd.DataFrame) -> None:
+        table, samples, layer = cells.table, cells.samples, cells.layer
         layers = {name: table.layers[name] for name in (layer, keys.RAW) if name is not None and name in table.layers}
         uns = {name: table.uns[name] for name in (keys.NORMALIZE, keys.DEFAULT, "log1p") if name in table.uns}
         self.table = AnnData(table.X, table.obs.copy(), table.var.copy(), uns, layers=layers)
-        self.features = Features.to_train(self.table, markers, layer)
+        self.cells = replace(cells, table=self.table)
+        self.features = Features.to_train(self.cells)
         self.markers = self.features.recipe.markers
-        self._surveyed = self.scores(survey(self.table))
+        self._surveyed = self.scores(obs.survey(self.table))
         self._low, high = np.percentile(self._surveyed, [0.5, 99.8], axis=0)
         self._span = np.maximum(high - self._low, 0.5)
 
@@ -109,10 +101,3 @@ class Tissue:
         own = self.scores(np.array([row]))[0]
         distance = (self.scores(candidates) - own) ** 2 @ (1 + own.clip(0, 4))
         return candidates[np.argsort(distance, kind="stable")[:n]]
-
-    def subset(self, rows: np.ndarray) -> AnnData:
-        """A table of some cells, given in order, that shares nothing which a fit could change."""
-        table = self.table
-        layers = {name: dense(table.layers[name][rows]) for name in table.layers if name is not None}
-        values = None if table.X is None else dense(table.X[rows])
-        return AnnData(values, table.obs.iloc[rows].copy(), table.var.copy(), dict(table.uns), layers=layers)

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from .._cells import obs
-from .._labels import marks
 from .._labels.editor import LabelEditor
+from .._labels.label_set import LabelSet
 from .._utils import keys
 from .._utils.messages import check_choice
-from .background import Fit, Learner, Moment
+from .background import Learned, Learner
 from .loop import Loop
 from .payloads import cards, examples
 from .queue import MODES, Queue
@@ -33,21 +32,19 @@ class Session:
         self.book, self.tissue, self.learner = book, tissue, learner
         self.lock, self.finished = threading.RLock(), threading.Event()
         self.listeners: list[Callable[[dict[str, Any]], None]] = []
-        self.queue, self.fit = Queue(rng), Fit()
+        self.queue, self.fit = Queue(rng), Learned()
         self._serial, self._n_fits, self._n_waiting = itertools.count(1), 0, 0
         self._exhausted = False
         self._problem: str | None = None
         self._fitted: object = None
         self.loop = Loop(self._learn, lambda: self._n_waiting < _LOW_WATER / 2, self._learned)
 
-    def now(self) -> Moment:
+    def now(self) -> LabelSet:
         """The table's labels and flags, which the notebook too may have changed."""
         with self.lock:
-            labels, table = self.book.labels(), self.book.table
-            audit, rounds = obs.flag(table, keys.AUDIT), obs.rounds(table)
-            self.queue.add_sampled(np.flatnonzero((obs.flag(table, keys.SAMPLED) | audit) & (labels.codes < 0)), rounds)
-            types, renamed = list(self.book.types.names), dict(self.book.journal.contents.renamed)
-            return Moment(labels, audit, obs.excluded(table), obs.failed_qc(table), types, renamed)
+            now = self.book.now().snapshot()
+            self.queue.add_sampled(np.flatnonzero((now.sampled | now.audit) & ~now.answered), now.rounds)
+            return now
 
     def state(self) -> dict[str, Any]:
         """All that the page shows and that can change."""
@@ -109,15 +106,14 @@ class Session:
         self, rows: list[int], types: list[str | None], was: list[str | None], suggested: list[str | None], via: str
     ) -> None:
         """Label cells. `was` and `suggested` are what the page showed of each."""
-        found, audit = self.rows(rows), obs.flag(self.book.table, keys.AUDIT)
+        found, now = self.rows(rows), self.book.now()
         if not len(rows) == len(set(rows)) == len(types) == len(was) == len(suggested):
             raise ValueError("Each cell needs exactly one type.")
-        if any(audit[row] and shown is not None for row, shown in zip(rows, suggested, strict=True)):
+        if any(now.audit[row] and shown is not None for row, shown in zip(rows, suggested, strict=True)):
             raise ValueError(
                 "This cell has just been drawn for the audit, which is blind. It is shown again without a suggestion."
             )
-        labels = marks.names_of(self.book.labels()[found])
-        for row, label, shown, wanted in zip(rows, labels, was, types, strict=True):
+        for row, label, shown, wanted in zip(rows, now.names(found), was, types, strict=True):
             if label not in (None, shown, wanted):
                 raise ValueError(f"{self.tissue.spot(row)['name']} has meanwhile been labelled {label} elsewhere.")
         self.book.label(found, types, suggested, via)
@@ -152,7 +148,7 @@ class Session:
 
     def draw_audit(self, n: int) -> None:
         """Draw cells for a blind audit, and offer them."""
-        self.book.add_audit(self.learner.draw_audit(self.now(), obs.flag(self.book.table, keys.SAMPLED), n))
+        self.book.add_audit(self.learner.draw_audit(self.now(), n))
         self.set_mode("audit")
 
     def exclude(self, place: int, polygon: list[list[float]] | None, excluded: bool) -> int:
@@ -181,9 +177,10 @@ class Session:
         now = self.now()
         with self.lock:
             is_low, offered = len(self.queue.waiting(now)) < _LOW_WATER, self.queue.rows.tolist()
+        fit = self.learner.fit(now)
         if is_low:
             chosen = self.learner.choose(
-                now, offered + list(self.queue.skipped), _LATER_ROUNDS if now.trainable.any() else _FIRST_ROUND
+                fit, offered + list(self.queue.skipped), _LATER_ROUNDS if now.trainable.any() else _FIRST_ROUND
             )
             with self.lock:
                 self.queue.add(chosen)
@@ -194,7 +191,7 @@ class Session:
             # A prior is quick, and worth waiting for; a model is not.
             if is_low and len(rows):
                 self.announce()
-            self.fit, self._fitted = self.learner.fit(now), inputs
+            self.fit, self._fitted = self.learner.advise(fit), inputs
             self._n_fits += 1
 
     def _learned(self, problem: str | None) -> None:

@@ -10,6 +10,8 @@ from anndata import AnnData
 from .._cells import obs, results
 from .._cells.table import Data, get_table
 from .._classify.audit import AuditTable, called_counts
+from .._labels import snapshots
+from .._labels.label_set import LabelSet
 from .._learning import audit_intervals
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -47,7 +49,7 @@ def abundances(
     >>> by_sample = ff.get.abundances(cells, groupby="sample")["called"].unstack()
     """
     table = get_table(data, table_key)
-    calls = results.calls(table, key)
+    calls = snapshots.calls(table, key)
     groups = None if groupby is None else obs.groups(table, groupby, "groupby")
     counts = called_counts(table, calls, groups)
     group_names = pd.Index([""] if groups is None else groups.categories, name=groupby)
@@ -58,7 +60,7 @@ def abundances(
     if audit := _audit_of(table, key, by_group=groups is not None):
         audited, shares = list(map(str, audit["cell_types"])), audit["abundances"]
         if groups is not None:
-            cells = AuditTable(table, audit["label_key"], key)
+            cells = AuditTable(LabelSet.of(table, audit["label_key"]), key)
             found = audit_intervals.abundances(cells.census(groups))
             audited, shares = cells.types, {name: count / sizes for name, count in found._asdict().items()}
         types = list(dict.fromkeys(types + audited))
@@ -81,6 +83,6 @@ def _audit_of(table: AnnData, key: str, by_group: bool) -> Mapping[str, Any] | N
     if audited != present:
         warn(f"The audit was of {audited:,} cells, but there are now {present:,}. Run ff.tl.audit again for estimates.")
         return None
-    audit = results.load(table, keys.AUDIT_RESULT, key)
+    audit = snapshots.load(table, keys.AUDIT_RESULT, key)
     # Figures by group are read off the labels, which must still be those that were audited.
-    return None if by_group and results.is_stale(table, keys.AUDIT_RESULT, key) else audit
+    return None if by_group and snapshots.is_stale(table, keys.AUDIT_RESULT, key) else audit

@@ -13,6 +13,7 @@ from .._cells import obs
 from .._cells.table import Data, get_table
 from .._imaging.crops import cut, neighbourhoods
 from .._imaging.slide import Slide
+from .._labels.label_set import LabelSet
 from .._tissue.locate import locate_cells, open_slides
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -76,7 +77,7 @@ def crops(
     if not slides:
         raise ValueError("This table has no images. Join it to them with ff.io.read_images(images, table=adata).")
     rows = _rows(table, cells)
-    labels = obs.labels(table, label_key)[rows]
+    labels = LabelSet.of(table, label_key).labels[rows]
     places = locate_cells(data, table_key, slides).iloc[rows]
     if (lost := places.isna().any(axis=1)).any():
         raise ValueError(f"Some cells have no place in any image: {listed(places.index[lost], 5)}. Leave them out.")

@@ -4,8 +4,8 @@ from typing import Literal
 
 import pandas as pd
 
-from .._cells import results
 from .._cells.table import Data, get_table
+from .._labels import snapshots
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import check_choice
@@ -41,7 +41,7 @@ def learning_curve(
     >>> wanted = ff.get.learning_curve(adata, by="type").query("label_more").index
     """
     check_choice("by", by, ["labels", "type"])
-    stored = results.load(get_table(data, table_key), keys.LEARNING_CURVE, key)
+    stored = snapshots.load(get_table(data, table_key), keys.LEARNING_CURVE, key)
     if by == "labels":
         frame = pd.DataFrame(stored["scores"]).set_index("n_labels")
         frame = frame[["accuracy", "accuracy_sd", "macro_f1", "macro_f1_sd"]]

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
-from .._cells import results
 from .._cells.table import Data, get_table
+from .._labels import snapshots
 from .._learning.model import Model, from_stored
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -24,4 +24,4 @@ def model(data: Data, *, key: str = keys.DEFAULT, table_key: str | None = None) 
     >>> ff.tl.classify(adata, label_key="cell_type")
     >>> ff.get.model(adata).save("model.npz")
     """
-    return from_stored(results.load(get_table(data, table_key), keys.MODEL, key), f"uns[{key!r}]")
+    return from_stored(snapshots.load(get_table(data, table_key), keys.MODEL, key), f"uns[{key!r}]")

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import pandas as pd
 
-from .._cells import results
 from .._cells.table import Data, get_table
 from .._classify.predict import stored_model
+from .._labels import snapshots
 from .._utils import keys
 from .._utils.docs import shared_arguments
 
@@ -31,7 +31,7 @@ def probabilities(data: Data, *, key: str = keys.DEFAULT, table_key: str | None 
     >>> expected_counts = ff.get.probabilities(adata).sum()
     """
     table = get_table(data, table_key)
-    called, model = results.calls(table, key), stored_model(table, key)
+    called, model = snapshots.calls(table, key), stored_model(table, key)
     # `concat` drops uns and with it the model, but the calls still spell out the names.
     names = called.categories if model is None else model.cell_types
     prefix = keys.probability("", key)

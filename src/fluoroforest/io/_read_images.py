@@ -15,6 +15,7 @@ from .._formats.images.ome_zarr import is_spatialdata_store
 from .._formats.panel import ChannelNames, name_channels, spelled_like
 from .._imaging.lazy import Channels
 from .._imaging.slide import Slide
+from .._labels.label_set import LabelSet
 from .._tissue import elements as _elements
 from .._tissue import locate
 from .._tissue.from_spatialdata import names_elements, take_apart
@@ -108,7 +109,7 @@ def read_images(
     first = next(iter(slides.values()))
     log.info("Opened %s with channels %s.", listed(slides, 4), listed(first.channels, 8))
     if table is not None:
-        locate.attach_table(sdata, join_table(table, slides))
+        locate.attach_table(sdata, join_table(table, slides, LabelSet.of(table).answered))
     return sdata
 
 

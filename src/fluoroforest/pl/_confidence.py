@@ -3,6 +3,7 @@ from matplotlib.axes import Axes
 
 from .._cells import results
 from .._cells.table import Data, get_table
+from .._labels import snapshots
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from ._common import canvas, columns, wording
@@ -45,7 +46,7 @@ def confidence(
     >>> ax = ff.pl.confidence(adata)
     """
     table = get_table(data, table_key)
-    results.calls(table, key)
+    snapshots.calls(table, key)
     column = groupby or keys.predicted(key)
     sure = table.obs[keys.confidence(key)].to_numpy(dtype=np.float32, na_value=np.nan)
     if (unlabelled := columns.unlabelled(table, key)).any():

@@ -9,13 +9,13 @@ from matplotlib.offsetbox import AnnotationBbox, DrawingArea, HPacker, TextArea,
 from matplotlib.patches import Rectangle
 from scipy.ndimage import distance_transform_edt
 
-from .._cells import obs
 from .._cells.table import Data, get_table
 from .._imaging.slide import Slide
+from .._labels.label_set import LabelSet
 from .._tissue.locate import locate_cells
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import check_choice
+from .._utils.messages import check_choice, listed
 from .._utils.parallel import thread_map
 from ._common import canvas, columns, composite
 
@@ -32,6 +32,7 @@ def gallery(
     groupby: str | None = None,
     *,
     groups: str | Sequence[str] | None = None,
+    cells: str | Sequence[str] | None = None,
     n: int = 8,
     select: Literal["random", "confident", "uncertain"] = "random",
     markers: str | Sequence[str] | Mapping[str, Any] | None = None,
@@ -53,6 +54,8 @@ def gallery(
         The ``obs`` column of the rows; the calls by default. ``"ff_label"`` shows the labelled cells.
     groups
         Only these rows.
+    cells
+        Draw only from the cells of these names, such as the index of :func:`~fluoroforest.get.suspect_labels`.
     n
         The number of cells in a row.
     select
@@ -88,16 +91,17 @@ def gallery(
         )
     if size is not None and not 4 <= size <= 512:
         raise ValueError(f"size={size} is out of range. Give the side of one picture, from 4 to 512 pixels.")
-    cells, random = locate_cells(data, table_key, slides), np.random.default_rng(rng)
-    visible = cells["image"].notna().to_numpy() & cells["x"].notna().to_numpy() & ~obs.flag(table, keys.AUDIT)
-    candidates = {name: rows[visible[rows]] for name, rows in columns.rows_by_group(types).items()}
+    places, random = locate_cells(data, table_key, slides), np.random.default_rng(rng)
+    visible = places["image"].notna().to_numpy() & places["x"].notna().to_numpy() & ~LabelSet.of(table).audit
+    wanted = visible & _named(table, cells)
+    candidates = {name: rows[wanted[rows]] for name, rows in columns.rows_by_group(types).items()}
     picked = {name: _pick(table, candidates[name], n, select, key, random) for name in names if len(candidates[name])}
     if not picked:
         raise ValueError("None of these cells can be shown: they are audit cells, or have no place in any image.")
 
     # Cells from the whole tissue share in setting the contrast, or a row with no signal would be stretched to show one.
-    reference = cells.iloc[_pick(table, np.flatnonzero(visible), _REFERENCE_CELLS, "random", key, random)]
-    shown = {name: cells.iloc[rows] for name, rows in picked.items()}
+    reference = places.iloc[_pick(table, np.flatnonzero(visible), _REFERENCE_CELLS, "random", key, random)]
+    shown = {name: places.iloc[rows] for name, rows in picked.items()}
     used = [slides[name] for name in pd.concat([reference, *shown.values()])["image"].unique()]
     shared = [name for name in used[0].channels if all(name in slide.channels for slide in used)]
     colors = _row_colors(table, types, list(picked), markers, shared)
@@ -129,6 +133,13 @@ def gallery(
     width = f"{size * scale:.0f} {keys.MICRONS}" if len(scales) == 1 and (scale := scales.pop()) else f"{size} pixels"
     canvas.describe(ax, "Random cells" if select == "random" else f"The most {select} cells", f"Each {width} wide")
     return ax
+
+
+def _named(table: AnnData, cells: str | Sequence[str] | None) -> np.ndarray:
+    names = table.obs_names if cells is None else pd.Index([cells] if isinstance(cells, str) else cells)
+    if len(missing := names[~names.isin(table.obs_names)]):
+        raise ValueError(f"cells= takes names from obs_names, and the table has none of these: {listed(missing, 5)}.")
+    return table.obs_names.isin(names)
 
 
 def _pick(table: AnnData, rows: np.ndarray, n: int, select: str, key: str, rng: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,8 @@ from matplotlib.patheffects import withStroke
 
 from .._cells import obs
 from .._cells.table import Data, get_table
-from .._classify.pca import principal_components, some_cells
+from .._classify.pca import principal_components
+from .._labels.label_set import LabelSet
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from ._common import canvas, columns, points
@@ -60,8 +61,8 @@ def pca(
     >>> ax = ff.pl.pca(adata)
     """
     table = get_table(data, table_key)
-    ringed = obs.flag(table, keys.SAMPLED) & ~obs.flag(table, keys.AUDIT) & sampled
-    rows = np.union1d(some_cells(table, MOST_CELLS, np.random.default_rng(0)), np.flatnonzero(ringed))
+    ringed = LabelSet.of(table).sampled & ~LabelSet.of(table).audit & sampled
+    rows = np.union1d(obs.survey(table, MOST_CELLS), np.flatnonzero(ringed))
     column = columns.default_column(table, key) if color is None else color
     values = (
         pd.Categorical([None] * len(rows)) if column is None else columns.cell_values(table, column, key, layer)[rows]

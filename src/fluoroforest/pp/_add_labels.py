@@ -6,12 +6,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from .._cells import obs
-from .._cells.table import Data, copy_if, detach, get_table
-from .._labels import marks
-from .._labels.label_set import set_labels
+from .._cells.table import Data, copy_if, get_table
+from .._labels.label_set import LabelSet
 from .._labels.matching import CellMatcher
 from .._labels.merging import find_rows, lend_positions, respell, settle
 from .._labels.sources import read_source
@@ -110,27 +108,14 @@ def add_labels(
 
     cells = CellMatcher(data, table, table_key, pixel_size, max_distance)
     entries = pd.concat([find_rows(s, cells, by, unit is not None, ignore_missing) for s in sources], ignore_index=True)
-    old = obs.labels(table, label_key) if label_key in table.obs else pd.Categorical([None] * table.n_obs)
+    known = LabelSet.of(table, label_key, may_be_new=True)
+    old = known.labels
     called = obs.as_names(table.obs[keys.predicted()]).categories if keys.predicted() in table.obs else ()
     entries["label"] = respell(entries["label"], [*old.categories, *called])
     labels = settle(entries, table, old, overwrite)
 
-    detach(table)
-    set_labels(table, labels["row"], labels["label"], label_key)
-    _restore_flags(table, entries)
+    known.set_labels(labels["row"], labels["label"])
+    known.restore_flags(entries)
     n_new = np.count_nonzero(old.codes[labels["row"]] < 0)
     log.info("Placed %s labels of %s types; %s are new.", f"{len(labels):,}", labels["label"].nunique(), f"{n_new:,}")
     return data if copy else None
-
-
-def _restore_flags(table: AnnData, entries: pd.DataFrame) -> None:
-    """Set what a journal knows besides labels. Audit cells would otherwise be trained on."""
-    entries = entries.reindex(columns=["row", "excluded", "audit", "round"])
-    rounds, audit = entries["round"].fillna(0).to_numpy(int), entries["audit"].isin([True]).to_numpy()
-    for chosen, is_audit in ((rounds > 0, False), (audit, True)):
-        if chosen.any():
-            marks.set_chosen(table, entries["row"].to_numpy()[chosen], rounds[chosen], is_audit)
-    decided = entries.dropna(subset="excluded").drop_duplicates("row", keep="last")
-    decided = decided[decided["excluded"].to_numpy(bool) != obs.excluded(table)[decided["row"].to_numpy()]]
-    if len(decided):
-        marks.set_qc(table, decided["row"].to_numpy(), [keys.EXCLUDED if out else None for out in decided["excluded"]])

@@ -14,6 +14,7 @@ from .._cells.controls import mark_features
 from .._cells.results import store_params
 from .._cells.table import copy_if
 from .._imaging.slide import Slide
+from .._labels.snapshots import decided_cells
 from .._tissue.locate import attach_table, check_has_pixels, locate_cells, mask_ids, open_slides
 from .._tissue.quantify import make_recipe, measure_slides
 from .._tissue.requantify import carry_over
@@ -100,7 +101,7 @@ def quantify(
     mark_features(table)
     old = data.tables.get(key)
     if old is not None:
-        carry_over(old, locate_cells(data, key), table, _mask_ids(table, slides))
+        carry_over(old, locate_cells(data, key), table, _mask_ids(table, slides), decided_cells(old))
     store_params(table, "quantify", {**options, "markers": markers, "max_area": max_area})
     if keys.SEGMENT in data.attrs:
         store_params(table, "segment", next(iter(data.attrs[keys.SEGMENT].values())))

@@ -14,8 +14,9 @@ from .._imaging.segment.cellpose_stardist import release_models
 from .._imaging.segment.nuclear_channels import guess_nuclear
 from .._imaging.segment.segmenter import METHODS, Method, Segmenter
 from .._imaging.slide import Slide
+from .._labels.snapshots import decided_cells
 from .._tissue.locate import attach_table, check_has_pixels, locate_cells, open_slides
-from .._tissue.requantify import MEASURED_COLUMNS, decided_cells
+from .._tissue.requantify import MEASURED_COLUMNS
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import check_choice, listed, log

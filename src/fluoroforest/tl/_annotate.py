@@ -10,23 +10,20 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from .._cells import obs
-from .._cells.table import Data, detach, get_table
+from .._cells.table import CellTable, Data, detach, get_table
 from .._classify.prior import Prior
 from .._labels.cell_types import clean_names
-from .._labels.editor import LabelEditor
+from .._labels.editor import LabelEditor, default_journal
 from .._labels.journal import Journal
-from .._labels.marks import default_journal
 from .._tissue import locate
+from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import warn
-from .._viewer.background import Learner, Tools
+from .._viewer.background import Learner
 from .._viewer.samples import Tissue
 from .._viewer.server import listen
 from .._viewer.session import Session
 from .._viewer.viewer import Viewer, close_viewer_of, in_notebook
-from ..get._suspect_labels import suspect_labels
-from ._classify import classify
-from ._sample import sample
 
 
 @shared_arguments
@@ -36,6 +33,7 @@ def annotate(
     *,
     journal: str | os.PathLike[str] | None = None,
     prior: Prior | None = None,
+    label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
     library_key: str | None = None,
@@ -59,8 +57,10 @@ def annotate(
         Types that the table has labels of are offered too, and more can be added in the viewer.
     journal
         The file that keeps the labels. By default ``fluoroforest-labels.jsonl`` in the working folder.
+        Give each `label_key` a journal of its own.
     prior
         What is known of the types, as for :func:`sample`. It gives suggestions until there is a model.
+    label_key
     markers
     layer
     library_key
@@ -96,12 +96,11 @@ def annotate(
         warn(f"{error} The viewer shows marker profiles and positions only.")
         slides = {}
     generator = np.random.default_rng(rng)
-    tissue = Tissue(table, slides, locate.locate_cells(data, table_key, slides), markers, layer, library_key)
-    options = {"markers": markers, "layer": layer, "library_key": library_key}
-    tools = Tools(partial(sample, **options), partial(classify, **options), suspect_labels, prior, layer, library_key)  # type: ignore[arg-type]
-    learner = Learner(tissue, tools, generator.spawn(1)[0])
+    cells = CellTable(table, markers, layer, library_key)
+    tissue = Tissue(cells, slides, locate.locate_cells(data, table_key, slides))
+    learner = Learner(tissue, prior, generator.spawn(1)[0])
 
-    record = default_journal(table) if journal is None else Journal(journal)
+    record = default_journal(table, label_key) if journal is None else Journal(journal)
     close_viewer_of(record.path)
     as_widget = in_notebook() and port is None and not block
     with ExitStack() as unless_opened:
@@ -111,6 +110,7 @@ def annotate(
             partial(get_table, data, table_key),
             record,
             given if given is not None else record.contents.given_types or clean_names(learner.prior_types),
+            label_key,
         )
         # Before the retraining starts, whose libraries switch warnings off for all threads now and then.
         for notice in book.notices:

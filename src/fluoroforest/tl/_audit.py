@@ -4,11 +4,13 @@ import numpy as np
 from anndata import AnnData
 
 from .._cells import obs, results
-from .._cells.table import Data, copy_if, get_table
+from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify.audit import AuditTable
 from .._classify.features import Features
 from .._classify.fit import check_distinct
 from .._classify.predict import stored_model
+from .._labels import snapshots
+from .._labels.label_set import LabelSet
 from .._learning import audit_intervals
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -62,7 +64,8 @@ def audit(
     """
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    cells = AuditTable(table, label_key, key)
+    labels = LabelSet.of(table, label_key)
+    cells = AuditTable(labels, key)
     _check(table, cells, label_key, key)
 
     n_cells, found, census = len(cells.label), cells.findings(), cells.census()
@@ -86,7 +89,7 @@ def audit(
         "abundances": shares,
     }
 
-    results.store(table, key, {keys.AUDIT_RESULT: result}, label_key)
+    snapshots.store(labels, key, {keys.AUDIT_RESULT: result})
     results.store_params(table, "audit", {"label_key": label_key}, key)
     log.info(f"Audited accuracy: {accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), from {n_labelled:,} cells.")
     if result["n_open"]:
@@ -115,7 +118,7 @@ def _check(table: AnnData, cells: AuditTable, label_key: str, key: str) -> None:
             f"The model was trained on {n_learned:,} of the audit cells before they were drawn. "
             "Run ff.tl.classify again, which leaves them out."
         )
-    if results.is_stale(table, keys.MODEL, key):
+    if snapshots.is_stale(table, keys.MODEL, key):
         warn("Labels have changed since the cells were typed. This audits the old calls: ff.tl.classify renews them.")
 
 
@@ -125,5 +128,5 @@ def _learned_audit_cells(table: AnnData, key: str) -> int:
     if model is None or not set(model.markers) <= set(table.var_names):
         return 0
     layer = model.source if model.source is not None and model.source in table.layers else None
-    unscaled = Features(table, model.recipe, layer, obs.samples(table), staining=np.empty(0))
-    return int(np.isin(unscaled.fingerprints(np.flatnonzero(obs.flag(table, keys.AUDIT))), model.fingerprints).sum())
+    unscaled = Features(CellTable(table), model.recipe, layer, obs.samples(table), staining=np.empty(0))
+    return int(np.isin(unscaled.fingerprints(np.flatnonzero(LabelSet.of(table).audit)), model.fingerprints).sum())

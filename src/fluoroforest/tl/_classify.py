@@ -6,10 +6,11 @@ from copy import deepcopy
 import numpy as np
 
 from .._cells import results
-from .._cells.table import Data, copy_if, get_table
-from .._classify.fit import fit_model, labelled_cells
+from .._cells.table import CellTable, Data, copy_if, get_table
+from .._classify.fit import fit
 from .._classify.predict import call_cells, check_min_confidence
-from .._classify.scores import cross_validated, store_cv
+from .._classify.scores import store_cv
+from .._labels.label_set import LabelSet
 from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -70,20 +71,18 @@ def classify(
     >>> ff.tl.classify(adata)
     >>> counts = adata.obs["ff_cell_type"].value_counts()
     """
-    method, generator = ClassifierSpec(classifier, balance), np.random.default_rng(rng)
+    spec = ClassifierSpec(classifier, balance)
     check_min_confidence(min_confidence)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     results.record(table, key_added)
-    labelled = labelled_cells(table, label_key, markers, layer)
+    labels = LabelSet.of(table, label_key)
+    fitted = fit(CellTable(table, markers, layer, library_key), labels, spec, rng, n_jobs)
 
     # The default folds calibrate the model, so other folds change the scores and never the calls.
-    scored = None
-    if n_folds is not None or groupby is not None:
-        scored = cross_validated(labelled, method, n_folds, groupby, deepcopy(generator), n_jobs)
-    folds, votes = cross_validated(labelled, method, None, None, generator, n_jobs)
-    model = fit_model(labelled, method, votes, generator)
+    by_default = n_folds is None and groupby is None
+    scored = fitted.out_of_fold if by_default else fitted.cross_validated(n_folds, groupby, deepcopy(fitted.rng))
 
-    call_cells(labelled.space, model, min_confidence, label_key, library_key, key_added, n_jobs)
-    store_cv(labelled, method, *(scored or (folds, votes)), groupby, key_added)
+    call_cells(fitted.training.space, labels, fitted.model, min_confidence, key_added, n_jobs)
+    store_cv(fitted, *scored, groupby, key_added)
     return data if copy else None

@@ -35,6 +35,7 @@ def cluster(
     max_cells: int = pca.FITTED_CELLS,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
+    key_added: str = keys.DEFAULT,
     n_jobs: int | None = None,
     rng: int | np.random.Generator | None = 0,
     table_key: str | None = None,
@@ -63,6 +64,7 @@ def cluster(
         The most cells to find clusters among. Raise it to resolve populations under about 0.1%.
     markers
     layer
+    key_added
     n_jobs
     rng
     table_key
@@ -71,7 +73,7 @@ def cluster(
     Returns
     -------
     Sets ``obsm["X_ff_pca"]`` and ``obs["ff_cluster"]``. Clusters are named ``"0"``, ``"1"``, … from the largest.
-    Excluded cells and cells with no measurements have none.
+    Excluded cells and cells with no measurements have none. ``key_added="fine"`` gives ``obs["fine_cluster"]``.
 
     Examples
     --------
@@ -84,9 +86,9 @@ def cluster(
     _check(method, resolution, counts)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    results.record(table)  # refuses a foreign uns["ff"] before anything is written
+    results.record(table, key_added)  # refuses a foreign uns["ff"] before anything is written
     names, generator = choose_markers(table, markers), np.random.default_rng(rng)
-    rows = pca.some_cells(table, max_cells, generator)
+    rows = obs.survey(table, max_cells, generator)
     values = marker_values(table, names, layer, rows)
     values = values[np.isfinite(values).any(axis=1)]
     if len(values) < (needed := n_clusters or 2):
@@ -114,16 +116,17 @@ def cluster(
     if assign is None:  # every cell was in the graph
         codes[codes >= 0] = communities
 
+    column = keys.cluster(key_added)
     detach(table)
-    table.obsm[keys.PCA] = components
-    table.obs[keys.CLUSTER] = clusters = _named_by_size(codes)
-    table.uns.pop(keys.colors(keys.CLUSTER), None)
+    table.obsm[keys.pca(key_added)] = components
+    table.obs[column] = clusters = _named_by_size(codes)
+    table.uns.pop(keys.colors(column), None)
     used = {"resolution": resolution, "n_neighbors": n_neighbors}
     if method in clustering.MODELS:
         used = {"n_clusters": settings.n_clusters}
     shared = {"n_pcs": points.shape[1], "n_fitted": len(points), "markers": names, "layer": layer, "rng": rng}
-    results.store_params(table, "cluster", {"method": method, **used, **shared})
-    log.info(f"Found {len(clusters.categories)} clusters ({method}), in obs[{keys.CLUSTER!r}].")
+    results.store_params(table, "cluster", {"method": method, **used, **shared}, key_added)
+    log.info(f"Found {len(clusters.categories)} clusters ({method}), in obs[{column!r}].")
     return data if copy else None
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._cells import results
-from .._cells.table import Data, copy_if, get_table
-from .._classify.fit import labelled_cells
-from .._classify.scores import cross_validated, store_cv
+from .._cells.table import CellTable, Data, copy_if, get_table
+from .._classify.fit import fit
+from .._classify.scores import store_cv
+from .._labels.label_set import LabelSet
 from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -65,11 +66,10 @@ def cross_validate(
     >>> ff.tl.cross_validate(adata, label_key="cell_type", groupby="sample")
     >>> scores = ff.get.cv_metrics(adata)
     """
-    method = ClassifierSpec(classifier, balance)
+    spec = ClassifierSpec(classifier, balance)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     results.record(table, key_added)
-    labelled = labelled_cells(table, label_key, markers, layer)
-    folds, votes = cross_validated(labelled, method, n_folds, groupby, np.random.default_rng(rng), n_jobs)
-    store_cv(labelled, method, folds, votes, groupby, key_added)
+    fitted = fit(CellTable(table, markers, layer), LabelSet.of(table, label_key), spec, rng, n_jobs)
+    store_cv(fitted, *fitted.cross_validated(n_folds, groupby, fitted.rng), groupby, key_added)
     return data if copy else None

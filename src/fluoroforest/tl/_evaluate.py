@@ -4,12 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from .._cells import obs, results
-from .._cells.table import Data, copy_if, get_table
+from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify.features import Features
 from .._classify.predict import check_model, model_digest
 from .._classify.scores import scores_record
-from .._learning.model import Model, probabilities
+from .._labels import snapshots
+from .._labels.label_set import LabelSet
+from .._learning.model import Model
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import log, progress
@@ -67,9 +68,9 @@ def evaluate(
     check_model(model)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    space = Features.of_model(table, model, layer, library_key, batch_key)
-    labels = obs.labels(table, label_key)
-    labelled = np.flatnonzero((labels.codes >= 0) & (labels != keys.UNKNOWN) & ~obs.excluded(table))
+    space = Features.of_model(CellTable(table, None, layer, library_key, batch_key), model)
+    labels = LabelSet.of(table, label_key)
+    labelled = np.flatnonzero(labels.called)
     parts = np.array_split(labelled, len(labelled) // _CELLS_AT_ONCE + 1)
     found = progress(thread_map(partial(_call_unseen, space, model), parts), "Evaluating", len(parts))
     seen, rows, calls = map(np.concatenate, zip(*found, strict=True))
@@ -80,10 +81,10 @@ def evaluate(
         )
     log.info(f"Evaluating on {len(rows):,} labelled cells, leaving out {seen.sum():,} that the model was trained on.")
 
-    truth = labels[rows].remove_unused_categories()
+    truth = labels.labels[rows].remove_unused_categories()
     names = [*model.cell_types, *sorted(set(truth.categories) - set(model.cell_types))]
     scores = scores_record(names, truth.set_categories(names).codes, calls, np.zeros(len(rows), dtype=int))
-    results.store(table, key_added, {keys.EVALUATION: {**scores, "model": model_digest(model)}}, label_key)
+    snapshots.store(labels, key_added, {keys.EVALUATION: {**scores, "model": model_digest(model)}})
     return data if copy else None
 
 
@@ -91,4 +92,4 @@ def _call_unseen(space: Features, model: Model, rows: np.ndarray) -> tuple[np.nd
     """Which of `rows` the model was trained on; the others that have measurements; and its calls of those."""
     seen = np.isin(space.fingerprints(rows), model.fingerprints)
     rows, features = space.of(rows[~seen])
-    return seen, rows, probabilities(model, features)[0].argmax(axis=1)
+    return seen, rows, model.predict_proba(features).argmax(axis=1)

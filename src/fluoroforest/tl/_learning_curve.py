@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from .._cells import results
-from .._cells.table import Data, copy_if, get_table
-from .._classify.fit import labelled_cells
+from .._cells.table import CellTable, Data, copy_if, get_table
+from .._classify.fit import fit
+from .._labels import snapshots
+from .._labels.label_set import LabelSet
 from .._learning import learning_curve as curve
 from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._utils import keys
@@ -62,33 +64,33 @@ def learning_curve(
     >>> adata.obs["ff_label"] = adata.obs["cell_type"].sample(150, random_state=0)
     >>> ff.tl.learning_curve(adata)
     """
-    method = ClassifierSpec(classifier, balance)
+    spec = ClassifierSpec(classifier, balance)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     results.record(table, key_added)
-    labelled = labelled_cells(table, label_key, markers, layer)
-    if len(labelled.rows) < curve.FEWEST_LABELS:
+    fitted = fit(CellTable(table, markers, layer), LabelSet.of(table, label_key), spec, rng, n_jobs)
+    training = fitted.training
+    if len(training.rows) < curve.FEWEST_LABELS:
         raise ValueError(
-            f"A learning curve needs {curve.FEWEST_LABELS} labels, but there are {len(labelled.rows)}. Label more."
+            f"A learning curve needs {curve.FEWEST_LABELS} labels, but there are {len(training.rows)}. Label more."
         )
 
-    generator = np.random.default_rng(rng)
-    tissue = max(labelled.tissue(), labelled.features, key=len)
-    found = curve.learning_curve(method, labelled.features, labelled.codes, tissue, generator, n_jobs)
-    gains = pd.Series(found.types["gain"], labelled.cell_types)
+    tissue = max(training.tissue(), training.features, key=len)
+    found = curve.learning_curve(spec, training.features, training.codes, tissue, fitted.rng, n_jobs)
+    gains = pd.Series(found.types["gain"], training.cell_types)
     label_more = found.types["gain"] >= curve.WORTHWHILE_GAIN
-    advice = _advice(gains, len(labelled.rows))
+    advice = _advice(gains, len(training.rows))
 
     result = {
         "scores": found.scores,
-        "cell_types": np.array(labelled.cell_types, dtype=object),
+        "cell_types": np.array(training.cell_types, dtype=object),
         "types": {**found.types, "label_more": label_more},
         "go_on": bool(label_more.any()),
         "advice": advice,
-        "training": labelled.digest(method),
+        "training": fitted.digest,
     }
-    results.store(table, key_added, {keys.LEARNING_CURVE: result}, label_key)
-    results.store_params(table, "learning_curve", vars(method), key_added)
+    snapshots.store(training.labels, key_added, {keys.LEARNING_CURVE: result})
+    results.store_params(table, "learning_curve", vars(spec), key_added)
     log.info(advice)
     return data if copy else None
 

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
-from .._cells.table import Data, copy_if, get_table
+from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify.features import Features
 from .._classify.predict import call_cells, check_min_confidence, check_model
+from .._labels.label_set import LabelSet
 from .._learning.model import Model
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -63,6 +64,7 @@ def predict(
     check_model(model)
     check_min_confidence(min_confidence)
     data = copy_if(copy, data)
-    space = Features.of_model(get_table(data, table_key), model, layer, library_key, batch_key)
-    call_cells(space, model, min_confidence, label_key, library_key, key_added, n_jobs)
+    table = get_table(data, table_key)
+    space = Features.of_model(CellTable(table, None, layer, library_key, batch_key), model)
+    call_cells(space, LabelSet.of(table, label_key), model, min_confidence, key_added, n_jobs)
     return data if copy else None

@@ -1,16 +1,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from .._cells import obs, results
-from .._cells.table import Data, copy_if, detach, get_table
+from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify import sampling
 from .._classify.prior import Prior
+from .._labels.label_set import LabelSet
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import check_choice, listed
@@ -93,31 +92,20 @@ def sample(
     table = get_table(data, table_key)
     obs.check_unique_cells(table)
     results.record(table)
-    sampled, rounds = obs.flag(table, keys.SAMPLED), obs.rounds(table)
-
-    barred = obs.excluded(table) if strategy == "audit" else obs.failed_qc(table)
-    barred |= sampled | obs.flag(table, keys.AUDIT)
-    for name in {label_key, keys.LABEL}:
-        barred |= obs.labels(table, name).codes >= 0
-    open_rows = np.flatnonzero(~barred)
-    _check_n(n, len(open_rows))
+    labels = LabelSet.of(table, label_key, may_be_new=True)
+    open_rows = sampling.open_rows(labels, strategy)
+    open_rows = open_rows[~LabelSet.of(table).answered[open_rows]]
+    sampling.check_n(n, len(open_rows))
 
     # Mixed with the round, so that one seed does not draw the same candidates, or the same audit, again and again.
-    generator = np.random.default_rng([int(np.random.default_rng(rng).integers(2**63)), int(sampled.sum())])
-    samples = obs.samples(table, library_key).codes
-    this = sampling.Round(table, open_rows, samples, n, generator, label_key, markers, layer, groupby, high, low, prior)
-    chosen = pd.unique(sampling.STRATEGIES[strategy](this))[:n]
-    if len(chosen) < n:
-        rest = replace(this, open_rows=np.setdiff1d(open_rows, chosen, assume_unique=True), n=n - len(chosen))
-        chosen = np.concatenate([chosen, sampling.random(rest)])
+    generator = np.random.default_rng([int(np.random.default_rng(rng).integers(2**63)), int(labels.sampled.sum())])
+    cells = CellTable(table, markers, layer, library_key)
+    chosen = sampling.choose(
+        sampling.Round(cells, labels, open_rows, n, generator, prior, groupby, high, low), strategy
+    )
+    sampling.check_n(n, len(chosen))
 
-    detach(table)
-    sampled[chosen], rounds[chosen] = True, rounds.max() + 1
-    table.obs[keys.SAMPLED], table.obs[keys.ROUND] = sampled, rounds
-    if strategy == "audit" or keys.AUDIT in table.obs:
-        in_audit = obs.flag(table, keys.AUDIT)
-        in_audit[chosen] = strategy == "audit"
-        table.obs[keys.AUDIT] = in_audit
+    labels.set_chosen(chosen, labels.rounds.max() + 1, audit=strategy == "audit")
     earlier = results.load_params(table).get("sample", {}).get("cells", {})
     results.store_params(table, "sample", {"cells": {**earlier, strategy: earlier.get(strategy, 0) + n}})
     return data if copy else None
@@ -127,13 +115,3 @@ def _check_options(strategy: str, **given: bool) -> None:
     for option, needs in {"groupby": "cluster", "high": "marker", "low": "marker", "prior": "auto"}.items():
         if given[option] and strategy != needs:
             raise ValueError(f"{option}= belongs to strategy={needs!r}, but the strategy is {strategy!r}.")
-
-
-def _check_n(n: int, available: int) -> None:
-    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
-        raise ValueError(f"n={n!r} is not a number of cells. Give a whole number of 1 or more.")
-    if n > available:
-        raise ValueError(
-            f"n={n:,} is more than the {available:,} cells that are left: the others are labelled, "
-            "already sampled, excluded or flagged by QC. Ask for fewer."
-        )

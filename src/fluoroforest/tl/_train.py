@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._cells.table import Data, get_table
-from .._classify.fit import fit_model, labelled_cells
-from .._classify.scores import cross_validated
+from .._cells.table import CellTable, Data, get_table
+from .._classify.fit import fit
+from .._labels.label_set import LabelSet
 from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._learning.model import Model
 from .._utils import keys
@@ -55,7 +55,5 @@ def train(
     >>> model.n_labels
     500
     """
-    method, generator = ClassifierSpec(classifier, balance), np.random.default_rng(rng)
-    labelled = labelled_cells(get_table(data, table_key), label_key, markers, layer)
-    _, votes = cross_validated(labelled, method, None, None, generator, n_jobs)
-    return fit_model(labelled, method, votes, generator)
+    spec, table = ClassifierSpec(classifier, balance), get_table(data, table_key)
+    return fit(CellTable(table, markers, layer), LabelSet.of(table, label_key), spec, rng, n_jobs).model

@@ -11,6 +11,8 @@ from natsort import natsorted
 from ..._cells import obs, results
 from ..._cells.colors import stored_colors, type_colors
 from ..._cells.matrix import marker_values
+from ..._labels import snapshots
+from ..._labels.label_set import LabelSet
 from ..._utils import keys
 from ..._utils.messages import listed
 
@@ -38,7 +40,7 @@ def categories(table: AnnData, name: str, key: str, argument: str) -> pd.Categor
     if not table.n_obs:
         raise ValueError("This table has no cells to draw.")
     is_calls = name == keys.cell_type(key)
-    found = results.calls(table, key) if is_calls else obs.as_names(obs.column(table, name, argument))
+    found = snapshots.calls(table, key) if is_calls else obs.as_names(obs.column(table, name, argument))
     if len(found.categories) > MOST_GROUPS:
         raise ValueError(
             f"obs[{name!r}] has {len(found.categories):,} different values, and a figure shows at most {MOST_GROUPS}. "
@@ -65,8 +67,8 @@ def counted_categories(table: AnnData, name: str, key: str, argument: str) -> pd
 def unlabelled(table: AnnData, key: str) -> np.ndarray:
     """Which cells owe their call to the model. It is too sure of the others, having been told their answers."""
     label_key = results.load_params(table, key).get("predict", {}).get("label_key", keys.LABEL)
-    labels = obs.labels_or_default(table, label_key)
-    return np.asarray(labels.isna() | (labels == keys.UNKNOWN)) & ~obs.excluded(table)
+    labels = LabelSet.or_default(table, label_key)
+    return ~labels.called & ~labels.excluded
 
 
 def cell_values(table: AnnData, name: str, key: str, layer: str | None) -> pd.Categorical | np.ndarray:

@@ -19,6 +19,7 @@ from ... import get, pl
 from ..._cells import obs, results
 from ..._cells.table import Data, get_table
 from ..._imaging.slide import Slide
+from ..._labels.label_set import LabelSet
 from ..._tissue.locate import locate_cells, open_slides
 from ..._utils import keys
 from ..._utils.docs import shared_arguments
@@ -148,7 +149,7 @@ def _image_plates(data: Data, key: str, table_key: str | None) -> list[_Plate]:
     if not slides:
         return []
     cells = locate_cells(data, table_key, slides)
-    cells = cells[cells["image"].notna() & cells["x"].notna() & ~obs.excluded(table) & ~obs.flag(table, keys.AUDIT)]
+    cells = cells[cells["image"].notna() & cells["x"].notna() & ~obs.excluded(table) & ~LabelSet.of(table).audit]
     if cells.empty:
         return []
     cell = cells.iloc[len(cells) // 2]

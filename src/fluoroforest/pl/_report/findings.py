@@ -10,6 +10,8 @@ from anndata import AnnData
 
 from ... import get
 from ..._cells import obs, results
+from ..._labels import snapshots
+from ..._labels.label_set import LabelSet
 from ..._learning.model import Model
 from ..._utils import keys
 from ..._utils.messages import listed
@@ -81,7 +83,7 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> A
         cv=scores.get(keys.CV),
         evaluation=scores.get(keys.EVALUATION),
         types=types.reset_index(names="name").to_dict("records"),
-        outdated=[words for field, words in _SNAPSHOTS.items() if results.is_stale(table, field, key)],
+        outdated=[words for field, words in _SNAPSHOTS.items() if snapshots.is_stale(table, field, key)],
         cautions=[
             *_other_tissue(table, unlabelled, stored),
             *_weak_types(types),
@@ -108,7 +110,7 @@ def _means(groups: pd.Categorical, values: np.ndarray) -> pd.Series:
 
 
 def _other_tissue(table: AnnData, unlabelled: np.ndarray, stored: dict[str, Any]) -> Iterator[str]:
-    if (unlabelled | obs.flag(table, keys.AUDIT) | obs.excluded(table)).all():
+    if (unlabelled | LabelSet.of(table).audit | obs.excluded(table)).all():
         yield "The model learned on other cells. Where their staining or types differ, it is surer than it should be."
     if len(drifted := stored.get(keys.DRIFT, ())):
         yield f"These samples are unlike the cells that the model learned on, in these markers: {listed(drifted, 30)}."
