@@ -10,7 +10,7 @@ import tifffile
 import yaml
 
 import fluoroforest as ff
-from fluoroforest._cli.messages import one_line
+from fluoroforest._utils.messages import named
 from fluoroforest.cli import main
 
 IMAGES = "images --masks masks --channels panel.csv"
@@ -189,15 +189,22 @@ def test_labels_of_the_input_change_only_on_request(run):
 
 
 @pytest.mark.parametrize(
-    ("python", "typed"),
+    ("parts", "python", "typed"),
     [
-        ("Choose others with markers=[...].", "Choose others with --markers."),
-        ("Give masks=, or\n run ff.pp.segment.", "Give --masks, or run with --segment watershed."),
-        ("Label with ff.tl.annotate or ff.pp.add_labels.", "Label with fluoroforest annotate or --labels."),
-        ("Cannot read data/sample=3/a.csv.", "Cannot read data/sample=3/a.csv."),
-        ("Run ff.tl.classify(data, label_key='a').", "Run ff.tl.classify(data, label_key='a')."),
-        ("The type \x1b[2J is new.", "The type ?[2J is new."),
+        (["markers"], "markers=", "--markers"),
+        (["by", "position"], "by='position'", "--by 'position'"),
+        (["overwrite", True], "overwrite=True", "--overwrite-labels"),
+        (["ff.pp.segment"], "ff.pp.segment", "with --segment watershed"),
+        (["ff.tl.annotate"], "ff.tl.annotate", "fluoroforest annotate"),
+        (["ff.pp.add_labels"], "ff.pp.add_labels", "--labels"),
+        (["max_area"], "max_area=", "max_area="),
     ],
 )
-def test_messages_name_options_as_they_are_typed(python, typed):
-    assert one_line(python) == typed
+def test_messages_name_options_as_they_are_typed(run, monkeypatch, parts, python, typed):
+    def fail(*_, **__):
+        raise ValueError(f"In data/sample=3/a.csv,\n the type \x1b[2J needs {named(*parts)}.")
+
+    monkeypatch.setattr(ff.io, "read_table", fail)
+    printed = run("classify cells.h5ad -o o.h5ad", code=1)
+    assert printed.err.endswith(f"In data/sample=3/a.csv, the type ?[2J needs {typed}.\n")
+    assert named(*parts) == python

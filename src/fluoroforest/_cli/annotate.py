@@ -7,6 +7,7 @@ from pathlib import Path
 
 import fluoroforest as ff
 
+from .._cells.table import get_table
 from .._utils import keys
 from . import arguments, paths, reading
 
@@ -29,13 +30,13 @@ def check(args: Namespace) -> None:
 def run(args: Namespace) -> None:
     """Prepare the cells, serve the viewer until the person is done, and say how to go on."""
     data = reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS), segment_unasked=True)
-    came_labelled = keys.LABEL in reading.table_of(data, args).obs
+    came_labelled = keys.LABEL in get_table(data, args.table_key).obs
     reading.flag_cells(data, args)
     reading.normalize(data, args)
     options = ["cell_types", "journal", "prior", "markers", "layer", "library_key", "port", "table_key"]
     viewer = ff.tl.annotate(data, open_browser=not args.no_browser, block=True, **reading.given(args, options))
 
-    labels = reading.table_of(data, args).obs.get(keys.LABEL)
+    labels = get_table(data, args.table_key).obs.get(keys.LABEL)
     print(f"\n{0 if labels is None else labels.notna().sum():,} cells are labelled, and saved in {viewer.journal}.")
     print("Run the same command to go on labelling. To type every cell:\n")
     print(f"  {shlex.join(_classify_command(args, viewer.journal, came_labelled))}")

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import fluoroforest as ff
 
+from .._cells.table import get_table
 from .._utils import keys
 from . import arguments, paths, reading, results
 from .messages import say
@@ -20,7 +21,7 @@ def run(args: Namespace) -> None:
     """Learn from the labels, type every cell, and save."""
     data = reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS))
     shared = reading.given(args, ["label_key", "table_key"])
-    obs = reading.table_of(data, args).obs
+    obs = get_table(data, args.table_key).obs
     if not args.labels and args.label_key == keys.LABEL and keys.LABEL not in obs:
         texts = ", ".join(map(str, obs.select_dtypes(exclude=["number", "bool"]).columns[:20])) or "none"
         raise ValueError(
@@ -46,7 +47,7 @@ def run(args: Namespace) -> None:
     say("Training, cross-validating and typing")
     options = "classifier balance min_confidence n_folds groupby markers layer library_key n_jobs".split()
     ff.tl.classify(data, rng=args.seed, **shared, **reading.given(args, options))
-    table = reading.table_of(data, args)
+    table = get_table(data, args.table_key)
     if keys.AUDIT in table.obs:
         answers = table.obs.loc[table.obs[keys.AUDIT].isin([True]), args.label_key].dropna()
         if (answers != keys.UNKNOWN).any():

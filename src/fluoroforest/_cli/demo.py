@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import fluoroforest as ff
 
 from .._utils import keys
+from .._utils.files import replacing
 from . import annotate, arguments, paths, reading, results
 from .messages import say
 
@@ -59,7 +57,7 @@ def run(args: Namespace) -> None:
     sdata = reading.read_cells(session, {})
     reading.flag_cells(sdata, session)
     reading.normalize(sdata, session)
-    table = reading.table_of(sdata, session)
+    table = sdata["table"]
     table.obs[keys.GIVEN_TYPE] = truth
     say(f"Labelling {_ROUNDS} rounds of {_CELLS_PER_ROUND} cells and an audit of {_AUDIT_CELLS}, by their true types")
     for _ in range(_ROUNDS):
@@ -89,9 +87,9 @@ def _simulate(folder: Path, n_cells: int) -> pd.Series:
     (folder / _MARK).write_bytes(_ABOUT.encode())
     for name, image in tissue.images.items():
         metadata = {"axes": "CYX", "Channel": {"Name": [str(channel) for channel in image["c"].to_numpy()]}}
-        with _staged(folder / "images" / f"{name}.ome.tif") as path:
+        with replacing(folder / "images" / f"{name}.ome.tif") as path:
             tifffile.imwrite(path, image.to_numpy(), photometric="minisblack", metadata=metadata)
-        with _staged(folder / "masks" / f"{name}.tif") as path:
+        with replacing(folder / "masks" / f"{name}.tif") as path:
             tifffile.imwrite(path, tissue[f"{name}_cells"].to_numpy(), compression="zlib")
     return tissue["table"].obs[keys.GIVEN_TYPE]
 
@@ -101,15 +99,6 @@ def _save(sdata: SpatialData, folder: Path) -> None:
     ff.get.model(sdata).save(folder / "model.npz")
     results.draw_without_windows()
     for name in _FIGURES:
-        with _staged(folder / f"{name}.png") as path:
+        with replacing(folder / f"{name}.png") as path:
             getattr(ff.pl, name)(sdata).figure.savefig(path, dpi=150)
     ff.pl.report(sdata, folder / "report.html", title="Cell types in simulated tissue")
-
-
-@contextmanager
-def _staged(path: Path) -> Iterator[Path]:
-    """A place to write a file, which gets its name only once it is whole."""
-    path.parent.mkdir(exist_ok=True)
-    with TemporaryDirectory(prefix=".", dir=path.parent) as stage:
-        yield Path(stage, path.name)
-        Path(stage, path.name).replace(path)

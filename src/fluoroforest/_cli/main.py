@@ -10,8 +10,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
 
+from .._utils.messages import typed_as
 from .arguments import make_parser
-from .messages import one_line
+from .messages import one_line, spellings
 
 _BAD_INPUT = (ValueError, TypeError, OSError, ImportError)
 _CHATTY = ("ome_zarr", "bs4")
@@ -25,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.showwarning = _show_warning
         for library in _CHATTY:
             logging.getLogger(library).setLevel(logging.ERROR)
+        typed_as.update(spellings(args))
         try:
             command = import_module(f".{args.command}", __package__)
             command.check(args)
@@ -40,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             text = str(error) if isinstance(error, _BAD_INPUT) else f"{error!r}. Add --traceback to see where."
             print(f"fluoroforest: error: {one_line(text)}", file=sys.stderr)
             return 1
+        finally:
+            typed_as.clear()
     return 0
 
 

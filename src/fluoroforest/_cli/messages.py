@@ -1,28 +1,28 @@
 """What the commands say: progress on stderr, and results on stdout."""
 
-import re
 import sys
+from argparse import Namespace
 
-# The library's messages name Python's arguments.
-_OPTIONS = {
-    r"overwrite=True": "--overwrite-labels",
-    r"ignore_missing=True": "--ignore-missing",
-    r"images=True": "--copy-images",
-    r"images=False": "--no-copy-images",
-    r"column=": "--label-column ",
-    r"sample=": "--label-sample ",
-    r"unit=": "--label-unit ",
-    r"ff\.pp\.segment(?!\()": "with --segment watershed",
-    r"ff\.tl\.(annotate|sample)(?!\()": "fluoroforest annotate",
-    r"ff\.pp\.add_labels(?!\()": "--labels",
-} | {
-    f"{name}=": f"--{name.replace('_', '-')} "
-    for name in (
-        "masks channels table nuclei background mask_page pixel_size nuclear membrane diameter expand extras "
-        "compartment statistic meta markers table_key layer library_key batch_key label_key by n_folds groupby n_jobs "
-        "cell_types journal port prior"
-    ).split()
+from .arguments import flag
+
+_RENAMED = {
+    "overwrite=True": "--overwrite-labels",
+    "ignore_missing=True": "--ignore-missing",
+    "images=True": "--copy-images",
+    "column=": "--label-column",
+    "sample=": "--label-sample",
+    "unit=": "--label-unit",
+    "ff.pp.segment": "with --segment watershed",
+    "ff.tl.annotate": "fluoroforest annotate",
+    "ff.tl.sample": "fluoroforest annotate",
+    "ff.tl.classify": "fluoroforest classify",
+    "ff.pp.add_labels": "--labels",
 }
+
+
+def spellings(args: Namespace) -> dict[str, str]:
+    """How this command spells the library's arguments and functions."""
+    return {f"{name}=": flag(name) for name in vars(args)} | _RENAMED
 
 
 def say(text: str) -> None:
@@ -31,9 +31,5 @@ def say(text: str) -> None:
 
 
 def one_line(message: str) -> str:
-    """A message of the library on a single line, with options as they are typed here."""
-    for python, option in _OPTIONS.items():
-        # Not inside a path or a Python call, and not where it takes a mapping, which cannot be typed.
-        message = re.sub(rf"(?<!\S){python}(?!\{{)(?![^()]*\))(\[\.\.\.\])?", option, message)
-    message = re.sub(r"(--[\w-]+) ([.,;:])(?=\s|$)", r"\1\2", message)
+    """A message on a single line, without the characters that steer a terminal."""
     return "".join(c if c.isprintable() else "?" for c in " ".join(message.split()))

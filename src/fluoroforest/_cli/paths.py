@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+from .._utils.files import OUTPUTS, TIFF, existing, is_zarr
 from . import arguments
 
 Kind = Literal["saved tables", "SpatialData stores", "images", "archives", "cell tables"]
 
-_TIFF = {".tif", ".tiff", ".qptiff", ".btf", ".tf8"}
 _OTHER_IMAGES = {".czi", ".nd2", ".lif", ".ims", ".vsi", ".im3", ".mcd", ".svs", ".ndpi", ".png", ".jpg", ".jpeg"}
-_OUTPUTS = {"--output": (".h5ad", ".zarr", ".csv", ".geojson"), "--model": (".npz",), "--report": (".html", ".htm")}
+_OUTPUTS = {"--output": OUTPUTS, "--model": (".npz",), "--report": (".html", ".htm")}
 _READ_FROM_FOLDERS: dict[Kind, set[str]] = {
     "saved tables": {".h5ad"},
     "images": {".zarr", ".geojson"},
@@ -31,7 +31,10 @@ _OPTIONS: dict[Kind, Mapping[str, object]] = {
 
 def input_kind(args: Namespace) -> Kind:
     """The one kind of all the inputs. Refuses options that would be ignored for it."""
-    kinds = {_kind(existing(path), bool(args.masks or args.segment or args.table)): path for path in args.inputs}
+    kinds = {
+        _kind(existing(path, folder_too=True), bool(args.masks or args.segment or args.table)): path
+        for path in args.inputs
+    }
     if len(kinds) > 1:
         mixture = " and ".join(f"{kind} ({path})" for kind, path in kinds.items())
         raise ValueError(f"INPUT mixes {mixture}. Run each kind apart; to join a table to its images, use --table.")
@@ -46,25 +49,13 @@ def input_kind(args: Namespace) -> Kind:
     return kind
 
 
-def existing(path: Path) -> Path:
-    """Refuse a path that is not there."""
-    if not path.exists():
-        raise FileNotFoundError(f"There is no file or folder {path}.")
-    return path
-
-
-def is_zarr(path: Path) -> bool:
-    """Whether a folder is a zarr store."""
-    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
-
-
 def check_outputs(
     args: Namespace, outputs: Mapping[str, Sequence[Path | None]], also_read: Sequence[Path] = ()
 ) -> None:
     """Refuse outputs, given by option, that cannot be written or that would replace an input or each other."""
     kind = input_kind(args)
     named = [*(args.masks or ()), args.table, args.nuclei, args.meta, *also_read]
-    read = [existing(path) for path in (*args.inputs, *named) if path is not None]
+    read = [existing(path, folder_too=True) for path in (*args.inputs, *named) if path is not None]
     read += [Path(text).expanduser() for text in (args.channels, getattr(args, "prior", None)) if text]
     read = [path for path in read if os.path.exists(path)]  # noqa: PTH110 (a list of names may be too long for a path)
     taken: set[Path] = set()
@@ -95,7 +86,7 @@ def _kind(path: Path, has_image_options: bool) -> Kind:
         if suffix in _OTHER_IMAGES:
             raise ValueError(f"{path} is in an image format that is not read. Export its channels as OME-TIFF.")
         by_suffix: dict[str, Kind] = {".h5ad": "saved tables", ".npz": "archives"}
-        return "images" if suffix in _TIFF else by_suffix.get(suffix, "cell tables")
+        return "images" if suffix in TIFF else by_suffix.get(suffix, "cell tables")
     if is_zarr(path):
         if (path / "obs").is_dir():
             return "saved tables"
@@ -105,7 +96,7 @@ def _kind(path: Path, has_image_options: bool) -> Kind:
     inside = {child.suffix.lower() for child in path.iterdir()}
     if ".npz" in inside and (inside & {".yaml", ".yml"} or inside <= {".npz", ""}):
         return "archives"
-    if inside & {*_TIFF, ".zarr"} or (inside <= {""} and _only_images_below(path)):
+    if inside & {*TIFF, ".zarr"} or (inside <= {""} and _only_images_below(path)):
         return "images"
     if inside - {""} == {".h5ad"}:
         raise ValueError(f"{path} is a folder of .h5ad files. Name the files themselves, as in {path / '*.h5ad'}.")
@@ -114,7 +105,7 @@ def _kind(path: Path, has_image_options: bool) -> Kind:
 
 def _only_images_below(folder: Path) -> bool:
     below = {path.suffix.lower() for pattern in ("*/*", "*/*/*") for path in folder.glob(pattern)}
-    return bool(below & _TIFF) and not below & {".csv", ".tsv", ".txt", ".parquet"}
+    return bool(below & {*TIFF}) and not below & {".csv", ".tsv", ".txt", ".parquet"}
 
 
 def _files_of(output: Path) -> Iterator[Path]:

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import fluoroforest as ff
 
+from .._cells.table import get_table
 from . import paths, reading, results
 from .messages import say
 
@@ -23,4 +24,4 @@ def run(args: Namespace) -> None:
     options = ["min_confidence", "layer", "library_key", "batch_key", "n_jobs", "table_key"]
     ff.tl.predict(data, model, **reading.given(args, options))
     results.save(data, args)
-    results.print_summary(reading.table_of(data, args))
+    results.print_summary(get_table(data, args.table_key))

@@ -4,7 +4,7 @@ import atexit
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,6 +26,14 @@ def existing(path: str | os.PathLike[str], folder_too: bool = False) -> Path:
 def is_zarr(path: Path) -> bool:
     """Whether a folder is a zarr store."""
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def by_name(paths: Sequence[Path]) -> dict[str, Path]:
+    """Each path under its stem, or under its folder's name and its stem if stems repeat."""
+    for names in ([path.stem for path in paths], [f"{path.parent.name}_{path.stem}" for path in paths]):
+        if len(set(names)) == len(names):
+            return dict(zip(names, paths, strict=True))
+    raise ValueError(f"Several inputs have the same name and folder name: {', '.join(names)}. Rename them.")
 
 
 @contextmanager

@@ -1,23 +1,24 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-import anndata
 from anndata import AnnData
 
 from .._cells.controls import mark_features
-from .._formats.h5ad import read_lazily
+from .._formats.saved_tables import join, read_saved
 from .._formats.tables import vendors
 from .._formats.tables.column_roles import Request
 from .._formats.tables.concat import assemble
 from .._formats.tables.discover import table_files
 from .._formats.tables.read_file import read_part
 from .._tissue import image_links
+from .._utils.files import SAVED_TABLES, by_name
 from .._utils.messages import check_choice
 
 
 def read_table(
-    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, AnnData],
     *,
     markers: Sequence[str] | None = None,
     compartment: str | Sequence[str] | None = None,
@@ -37,6 +38,7 @@ def read_table(
     path
         A file, which may be compressed, a folder of them, or a list of either. All must have the same markers.
         One ``.h5ad`` or AnnData ``.zarr`` is returned as it was saved, and finds images that were moved along with it.
+        Several, or a mapping of names to tables, are joined; clashing cells and samples get their file's name.
     markers
         The markers to read, by their names or by the headers of their columns. All by default.
     compartment
@@ -63,12 +65,13 @@ def read_table(
     >>> ff.io.write(ff.datasets.tissue(), "cells.csv")
     >>> adata = ff.io.read_table("cells.csv", markers=["CD3", "CD8", "PanCK"])
     """
-    if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() in (".h5ad", ".zarr"):
+    if saved := _saved_tables(path):
         if any(option is not None for option in (markers, compartment, statistic, columns)):
-            raise ValueError(f"{path} is read as it was saved, with no options. Subset the result instead.")
-        return _read_saved(Path(path).expanduser(), lazy)
+            raise ValueError("An .h5ad or .zarr is read as it was saved, with no options. Subset the result instead.")
+        tables = {name: one if isinstance(one, AnnData) else _read_saved(one, lazy) for name, one in saved.items()}
+        return join(tables) if len(tables) > 1 else tables.popitem()[1]
     if lazy:
-        raise ValueError("lazy=True needs one .h5ad or .zarr. Read this table once, and save it with ff.io.write.")
+        raise ValueError("lazy=True needs an .h5ad or .zarr. Read this table once, and save it with ff.io.write.")
     for role in columns or {}:
         check_choice("columns", role, ("id", "x", "y", "image", "sample", "area"))
     request = Request(
@@ -82,15 +85,19 @@ def read_table(
     return table
 
 
+def _saved_tables(given: Any) -> Mapping[str, Path | AnnData]:
+    """The saved tables by name, if nothing else is given."""
+    if isinstance(given, Mapping):
+        return given
+    paths = (
+        [Path(one).expanduser() for one in given] if isinstance(given, Sequence) and not isinstance(given, str) else []
+    )
+    paths = [Path(given).expanduser()] if isinstance(given, str | os.PathLike) else paths
+    return by_name(paths) if all(path.suffix.lower() in SAVED_TABLES for path in paths) else {}
+
+
 def _read_saved(path: Path, lazy: bool) -> AnnData:
-    if not path.exists():
-        raise FileNotFoundError(f"There is no file {path}.")
-    if (path / "tables").is_dir() or (path / "images").is_dir():
-        raise ValueError(f"{path} holds a SpatialData. Open it with spatialdata.read_zarr.")
-    try:
-        table = (read_lazily if lazy else anndata.read_zarr if path.is_dir() else anndata.read_h5ad)(path)
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged, or is not a saved AnnData: {error}") from error
+    table = read_saved(Path(path), lazy)
     image_links.relink(table, path)
     return table
 

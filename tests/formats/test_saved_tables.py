@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+import fluoroforest as ff
+
+
+def test_saved_tables_are_joined_with_their_cells_and_samples_apart(tmp_path, cells):
+    other = cells[:, ::-1].copy()
+    ff.pp.normalize(other)
+    ff.io.write(cells, tmp_path / "a.h5ad")
+    ff.io.write(other, tmp_path / "b.zarr")
+    before = other.copy()
+    for given in ([tmp_path / "a.h5ad", tmp_path / "b.zarr"], {"a": cells, "b": other}):
+        joined = ff.io.read_table(given)
+        assert joined.obs["sample"].nunique() == 2 * cells.obs["sample"].nunique()
+        for name in "ab":
+            np.testing.assert_array_equal(joined[f"{name}_" + cells.obs_names].X, cells.X)
+    assert other.obs.equals(before.obs)
+    np.testing.assert_array_equal(other.X, before.X)
+    np.testing.assert_array_equal(other.layers["ff_raw"], before.layers["ff_raw"])
+
+
+def test_tables_with_other_markers_are_not_joined(cells):
+    with pytest.raises(ValueError, match=f"differ in the markers {cells.var_names[0]}"):
+        ff.io.read_table({"a": cells, "b": cells[:, 1:]})
