@@ -11,7 +11,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._utils import keys
-from .._utils.messages import listed, progress
+from .._utils.messages import listed, named, progress
 from .._utils.parallel import is_dask, run_tasks, task_rows, thread_map
 
 
@@ -22,7 +22,7 @@ def choose_markers(table: AnnData, markers: str | Sequence[str] | None = None) -
         markers = list(table.var_names[wanted])
     names = [markers] if isinstance(markers, str) else list(markers)
     if not names:
-        raise ValueError("There are no markers to use. Name some with markers=[...].")
+        raise ValueError(f"There are no markers to use. Name some with {named('markers')}.")
     marker_columns(table, names)
     return list(dict.fromkeys(names))
 
@@ -41,7 +41,7 @@ def marker_columns(table: AnnData, markers: Sequence[str], for_model: bool = Fal
         raise ValueError(
             f"{'The model' if for_model else 'This call'} needs markers that this table lacks: {listed(missing)}. "
             f"The table has {listed(list(dict.fromkeys(close)) or present, 60)}. "
-            f"Rename them in var_names, or {'train again' if for_model else 'choose others'} with markers=[...]."
+            f"Rename them in var_names, or {'train again' if for_model else 'choose others'} with {named('markers')}."
         )
     return np.array([present.index(name) for name in markers], dtype=np.intp)
 
@@ -58,7 +58,7 @@ def stored_matrix(table: AnnData, layer: str | None = None) -> Any:
         raise ValueError(f"There is no layer {layer!r}. The layers are {listed(layers)}.")
     matrix = table.X if layer is None else table.layers[layer]
     if matrix is None:
-        raise ValueError(f"This table has no X. Name one of its layers with layer=: {listed(layers)}.")
+        raise ValueError(f"This table has no X. Name one of its layers with {named('layer')}: {listed(layers)}.")
     return matrix
 
 

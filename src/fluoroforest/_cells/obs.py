@@ -5,13 +5,15 @@ import pandas as pd
 from anndata import AnnData
 
 from .._utils import keys
-from .._utils.messages import listed
+from .._utils.messages import listed, named
 
 
 def column(table: AnnData, name: str, argument: str) -> pd.Series:
     """The ``obs`` column that the user named through `argument`."""
     if name not in table.obs:
-        raise ValueError(f"{argument}={name!r} is not a column of obs. The columns are {listed(table.obs.columns)}.")
+        raise ValueError(
+            f"{named(argument, name)} is not a column of obs. The columns are {listed(table.obs.columns)}."
+        )
     return table.obs[name]
 
 

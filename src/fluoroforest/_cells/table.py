@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 import pandas as pd
 from anndata import AnnData
 
-from .._utils.messages import listed
+from .._utils.messages import listed, named
 from . import obs
 from .matrix import choose_markers
 
@@ -63,7 +63,9 @@ def get_table(data: Data, table_key: str | None = None) -> AnnData:
         raise ValueError("This SpatialData has no table of cells yet. Make one with ff.pp.quantify(sdata).")
     if table_key is None:
         if len(names) > 1 and "table" not in names:
-            raise ValueError(f"This SpatialData has several tables: {listed(names)}. Choose one with table_key=.")
+            raise ValueError(
+                f"This SpatialData has several tables: {listed(names)}. Choose one with {named('table_key')}."
+            )
         table_key = "table" if "table" in names else names[0]
     if table_key not in names:
         raise ValueError(f"There is no table {table_key!r}. The tables are {listed(names)}.")

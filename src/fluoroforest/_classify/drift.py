@@ -6,7 +6,7 @@ from .._cells import obs
 from .._learning.drift import drifted, far_markers
 from .._learning.model import Model
 from .._learning.selection import evenly
-from .._utils.messages import listed, warn
+from .._utils.messages import listed, named, warn
 from .features import Features
 
 _CELLS_PER_SAMPLE = 300
@@ -32,6 +32,7 @@ def warn_of_drift(space: Features, model: Model) -> list[str]:
     if found:
         warn(
             f"These samples lie far from every cell that the model was trained on, in these markers: {listed(found)}. "
-            "Their calls may be wrong. Check the staining, or label some of their cells: ff.tl.sample will offer them."
+            "Their calls may be wrong. "
+            f"Check the staining, or label some of their cells: {named('ff.tl.sample')} will offer them."
         )
     return found

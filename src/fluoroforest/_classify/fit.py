@@ -18,7 +18,7 @@ from .._learning.model import Model
 from .._learning.selection import evenly
 from .._learning.validation import N_FOLDS, grouped_folds, out_of_fold, stratified_folds
 from .._utils import keys
-from .._utils.messages import listed
+from .._utils.messages import listed, named
 from .features import Features
 
 MOST_TYPES = 200
@@ -124,7 +124,7 @@ class Fit:
         most = len(training.rows) if groups is None else len(np.unique(groups))
         n_folds = min(N_FOLDS, max(most, 2)) if n_folds is None else n_folds
         if not isinstance(n_folds, int | np.integer) or n_folds < 2:
-            raise ValueError(f"n_folds={n_folds!r} is not a number of folds. Give a whole number of 2 or more.")
+            raise ValueError(f"{named('n_folds', n_folds)} is not a number of folds. Give a whole number of 2 or more.")
         if n_folds > most:
             units = "labelled cells" if groups is None else f"groups of obs[{groupby!r}] with labels"
             raise ValueError(
@@ -143,7 +143,9 @@ def fit(
     if not training.cell_types:
         raise ValueError(
             f"There are no labels to learn from in obs[{label_key!r}]; Unknown, audit, excluded and unmeasured cells "
-            "do not count. Label cells with ff.tl.annotate or ff.pp.add_labels, or name a column with label_key=."
+            "do not count. "
+            f"Label cells with {named('ff.tl.annotate')} or {named('ff.pp.add_labels')}, "
+            f"or name a column with {named('label_key')}."
         )
     if len(training.cell_types) == 1:
         raise ValueError(

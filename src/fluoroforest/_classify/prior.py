@@ -12,7 +12,7 @@ from .._formats import marker_table
 from .._formats.marker_table import HAS, HAS_ANY, LACKS, LACKS_ANY, Definition
 from .._learning.gating import positivity
 from .._utils import keys
-from .._utils.messages import listed
+from .._utils.messages import listed, named
 
 Prior = marker_table.MarkerTable
 """A marker table as a frame, a mapping or a file, or the name of an ``obs`` column."""
@@ -29,7 +29,7 @@ def prior_scores(table: AnnData, prior: Prior, rows: np.ndarray, *, layer: str |
     if isinstance(prior, str) and prior in table.obs:
         types, scores = _column_scores(table, prior, rows)
     elif isinstance(prior, str) and not Path(prior).suffix and not Path(prior).exists():
-        raise ValueError(f"prior={prior!r} is neither a file nor a column of obs: {listed(table.obs.columns)}.")
+        raise ValueError(f"{named('prior', prior)} is neither a file nor a column of obs: {listed(table.obs.columns)}.")
     else:
         types, scores = _marker_scores(table, marker_table.read(prior, list(table.var_names)), rows, layer)
     return pd.DataFrame(scores / scores.sum(axis=1, keepdims=True), table.obs_names[rows], pd.Index(types))
@@ -40,7 +40,7 @@ def _column_scores(table: AnnData, name: str, rows: np.ndarray) -> tuple[list[st
     given = given.set_categories([c for c in given.categories if c != keys.UNKNOWN])
     if not 0 < len(given.categories) <= MAX_TYPES:
         raise ValueError(
-            f"prior={name!r} has {len(given.categories):,} different values. "
+            f"{named('prior', name)} has {len(given.categories):,} different values. "
             f"Name a column of types or clusters, with at most {MAX_TYPES:,}."
         )
     codes = given.codes[rows, None]

@@ -12,7 +12,7 @@ from anndata import AnnData
 
 from .._cells import obs
 from .._utils import keys
-from .._utils.messages import listed
+from .._utils.messages import listed, named
 from . import cell_identity
 from . import journal as _journal
 from .cell_types import CellTypes, clean_name
@@ -48,7 +48,9 @@ class LabelEditor:
     def now(self) -> LabelSet:
         """The labels and flags as the table has them now, with the types on offer."""
         if self._current() is not self.table or not self.table.obs_names.equals(self._names):
-            raise ValueError("The table's cells have changed since this viewer opened. Run ff.tl.annotate again.")
+            raise ValueError(
+                f"The table's cells have changed since this viewer opened. Run {named('ff.tl.annotate')} again."
+            )
         now = LabelSet.of(self.table, self._label_key, may_be_new=True)
         self.types.update(self.table, self.journal.contents, now.labels.categories)
         now.cell_types, now.renamed = list(self.types.names), dict(self.journal.contents.renamed)

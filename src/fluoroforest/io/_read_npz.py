@@ -18,7 +18,7 @@ from .._tissue import locate
 from .._tissue.quantify import measure_slides
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import listed, log, warn
+from .._utils.messages import listed, log, named, warn
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -115,7 +115,9 @@ def _meta_beside(files: list[Path]) -> Meta:
     for folder in dict.fromkeys(file.parent for file in files):
         candidates = [folder / name for name in ("meta.yaml", "meta.yml") if (folder / name).is_file()]
         if not candidates:
-            raise FileNotFoundError(f"There is no meta.yaml in {folder} to name the channels. Give one with meta=.")
+            raise FileNotFoundError(
+                f"There is no meta.yaml in {folder} to name the channels. Give one with {named('meta')}."
+            )
         found.append(Meta.read(candidates[0]))
     if any(other != found[0] for other in found):
         raise ValueError("The folders of these archives have different meta.yaml files. Read each folder by itself.")

@@ -19,7 +19,7 @@ from .._tissue.locate import attach_table, check_has_pixels, locate_cells, open_
 from .._tissue.requantify import MEASURED_COLUMNS
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import check_choice, listed, log
+from .._utils.messages import check_choice, listed, log, named
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -147,7 +147,9 @@ def _check_settings(
     if model is not None and method not in ("cellpose", "stardist"):
         raise ValueError("model= is for method='cellpose' or method='stardist'. Name the method too.")
     if options and method == "watershed":
-        raise ValueError("The watershed takes no options=. Its settings are diameter= and expand=.")
+        raise ValueError(
+            f"The watershed takes no options=. Its settings are {named('diameter')} and {named('expand')}."
+        )
     limits = {"diameter": (diameter, 2, 500), "expand": (expand, 0, 500), "overlap": (overlap, 4, 4096)}
     for name, (value, least, most) in (limits | {"tile_size": (tile_size, 32, 65536)}).items():
         if value is not None and not least <= value <= most:
@@ -164,7 +166,9 @@ def _stains(slide: Slide, nuclear: Names, membrane: Names) -> tuple[list[str], l
     has = f"Its channels are {listed(slide.channels, 60)}."
     names = _as_list(nuclear) or _as_list(guess_nuclear(slide.channels))
     if not names:
-        raise ValueError(f"No channel of {slide.name!r} is named like a nuclear stain. Name it with nuclear=. {has}")
+        raise ValueError(
+            f"No channel of {slide.name!r} is named like a nuclear stain. Name it with {named('nuclear')}. {has}"
+        )
     if missing := [name for name in (*names, *_as_list(membrane)) if name not in slide.channels]:
         raise ValueError(f"The image {slide.name!r} has no channel {listed(missing)}. {has}")
     return names, _as_list(membrane)
@@ -189,7 +193,8 @@ def _outdated_rows(data: SpatialData, key: str, images: list[str], overwrite: bo
     if rows.any() and (added or keys.QUANTIFY not in table.uns) and not overwrite:
         raise ValueError(
             f"The table {key!r} describes cells that new masks would not have, so its {listed(added or ['values'])} "
-            f"would be lost. Pass overwrite=True to remove those cells, or keep old = sdata.tables.pop({key!r})."
+            "would be lost. "
+            f"Pass {named('overwrite', True)} to remove those cells, or keep old = sdata.tables.pop({key!r})."
         )
     return rows
 

@@ -14,7 +14,7 @@ from .._labels.label_set import LabelSet
 from .._learning import audit_intervals
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import log, warn
+from .._utils.messages import log, named, warn
 
 # How often a truly uniform draw may be refused as uneven.
 _FALSE_ALARMS = 1e-6
@@ -103,7 +103,8 @@ def _check(table: AnnData, cells: AuditTable, label_key: str, key: str) -> None:
     if not (cells.drawn & cells.known).any():
         raise ValueError(
             f"None of the {cells.drawn.sum():,} audit cells has a type in obs[{label_key!r}]. "
-            "Label them with ff.tl.annotate or ff.pp.add_labels, or name their column with label_key=."
+            f"Label them with {named('ff.tl.annotate')} or {named('ff.pp.add_labels')}, "
+            f"or name their column with {named('label_key')}."
         )
     check_distinct([cells.types[i] for i in np.union1d(cells.label, cells.call) if i >= 0], label_key)
     # The Dvoretzky-Kiefer-Wolfowitz bound.
