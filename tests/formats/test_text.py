@@ -15,7 +15,7 @@ from fluoroforest._formats.text import read_frame
 
 @pytest.fixture(params=[3, 400], ids=["short", "long"])
 def clean(request):
-    """Short files are read row by row, and long ones by Arrow."""
+    """Long files go on beyond the first rows, from which the layout is judged."""
     n = request.param
     area = np.arange(n) * 1000.25 + 0.5
     area[1] = np.nan
@@ -41,6 +41,8 @@ UNTIDY = {
     "empty rows": lambda lines: [lines[0], "", lines[1], ",,", *lines[2:], ",,", ""],
     "trailing separator": lambda lines: [f"{line}," for line in lines],
     "spaces": lambda lines: [" id , type,Area µm² ", *lines[1:]],
+    "spaces before quotes": lambda lines: [line.replace("Naïve B", ' "Naïve B"') for line in lines],
+    "short rows": lambda lines: [line.rstrip(",") for line in lines],
     "repeated header": lambda lines: [*lines[:2], lines[0], *lines[2:]],
     "pasted": lambda lines: ["```csv", *lines, "```"],
     "lookalikes": lambda lines: [line.replace("ïve ", "i\u0308ve\u00a0") for line in lines],
@@ -95,9 +97,11 @@ def test_thousands_separators(tmp_path, text, values):
         ("t.csv", b"", "is empty"),
         ("t.csv", b"II*\0\x08\0\0\0", "not a table"),
         ("t.csv.gz", gzip.compress(b"id,v\na,1\n" * 50)[:-12], "damaged"),
+        ("t.csv.gz", gzip.compress(b"a" * (1 << 25), 1), "not a table"),
         ("t.xlsx", b"id,v\n", "damaged"),
         ("t.parquet", b"id,v\n", "damaged"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_refusals_name_the_cause(tmp_path, name, data, cause):
     (tmp_path / name).write_bytes(data)

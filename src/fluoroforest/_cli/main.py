@@ -15,7 +15,7 @@ from .arguments import make_parser
 from .messages import one_line, spellings
 
 _BAD_INPUT = (ValueError, TypeError, OSError, ImportError)
-_CHATTY = ("ome_zarr", "bs4")
+_CHATTY = ("ome_zarr",)
 _SECONDS_TO_CONNECT = 10
 
 

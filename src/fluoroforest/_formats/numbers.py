@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING = frozenset(
-    ["", *"NA N/A n/a NaN NAN nan -nan NULL null <NA> #N/A #NV #DIV/0! #VALUE! #WERT! #NUM! #REF!".split()]
+    ["", *"NA N/A n/a NaN NAN nan -nan NULL null <NA> #N/A #NV #DIV/0! #VALUE! #WERT! #NUM! #REF! ```".split()]
 )
 
 _GAPS = " '’\u00a0\u202f"
@@ -90,6 +90,8 @@ def tidy(values: pa.ChunkedArray, categorical: bool = False) -> pd.Series:
         recode, names = pd.factorize(tidy(pa.chunked_array([coded.dictionary])))
         return pd.Series(pd.Categorical.from_codes(np.append(recode, -1)[coded.indices.fill_null(-1)], names))
     if pa.types.is_string(values.type):
+        if pc.any(pc.starts_with(values, ' "')).as_py():  # after a space, the parser leaves quotes
+            values = pc.replace_substring_regex(values, '^ "(.*)"$', r"\1")
         values = pc.utf8_trim_whitespace(values)
         if not pc.all(pc.string_is_ascii(values)).as_py():  # spaces and accents that look the same, but differ
             distinct = pc.unique(values)  # Arrow's own NFC takes accents apart before version 26

@@ -6,25 +6,27 @@ import gzip
 import io
 import lzma
 import os
+import re
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
+from statistics import median_high
 from typing import Any
 
+import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
-from bs4 import UnicodeDammit
+from pyarrow import parquet
 
+from .._utils.files import existing
 from .._utils.messages import listed
 from . import numbers as _numbers
-from .dialect import column_names, find_delimiter, header_row, reach, split
 
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -32,9 +34,11 @@ MAX_COLUMNS = 50_000
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _HEAD_BYTES = 1 << 24
+_HALF_CHARACTERS = bytes(range(128, 256))
 _HEAD_ROWS = 300
+_MAX_LINE = 1 << 22
 _FOOTERS = ("total", "totals", "grand total", "sum", "mean", "average", "median", "sd", "stdev", "min", "max")
-_CATEGORY = pa.dictionary(pa.int32(), pa.string())
+_TYPES = {"category": pa.dictionary(pa.int32(), pa.string())}
 
 
 def read_frame(
@@ -56,15 +60,7 @@ def read_frame(
 def read_text(path: str | os.PathLike[str]) -> str:
     """The text of a file, which may be compressed."""
     with _open(existing(path)) as file:
-        return _decode(file.read()).unicode_markup or ""
-
-
-def existing(path: str | os.PathLike[str]) -> Path:
-    """`path`, which must be a file."""
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise FileNotFoundError(f"{file} is a folder, not a file." if file.is_dir() else f"There is no file {file}.")
-    return file
+        return str(_decode(file.read(), path))
 
 
 def plain_name(path: Path) -> Path:
@@ -80,37 +76,27 @@ def suffix(path: Path) -> str:
 class Sheet:
     """An open table: its column names and first rows, from which to choose the columns worth reading in full."""
 
-    def __init__(self, path: str | os.PathLike[str], *, header: bool = True) -> None:
-        self.path = existing(path)
+    def __init__(self, path: str | os.PathLike[str], *, header: bool = True, frame: pd.DataFrame | None = None) -> None:
+        """A `frame` takes the place of the file that it came from."""
+        self.path, self._frame = existing(path), frame
+        self._is_typed = frame is not None or suffix(self.path) in PARQUET
         self.short_rows: dict[int, int] = {}
         """After `read`: how many values each row had that has fewer than the header, by its index."""
-        self._is_text = suffix(self.path) not in EXCEL + PARQUET
-        self._delimiter = ""
-        if self._is_text:
-            with _open(self.path) as file:
-                head = file.read(_HEAD_BYTES)
-            # A head that is cut short may end in half a character.
-            decoded = _decode(head.rstrip(bytes(range(128, 256))) if len(head) == _HEAD_BYTES else head)
-            self._encoding = decoded.original_encoding or "utf-8"
-            lines = list(islice(io.StringIO((decoded.unicode_markup or "")[: 1 << 22], newline=None), 60))
-            if any("\0" in line for line in lines):
-                raise ValueError(f"{self.path} is not a table. Save it as CSV (UTF-8), TSV, Excel or Parquet.")
-            self._delimiter = find_delimiter(lines)
-        rows = [[" ".join(value.split()) for value in row] for row in islice(self._rows(), _HEAD_ROWS)]
+        rows = [[" ".join(v.strip(' "' if v[:2] == ' "' else "").split()) for v in row] for row in self._first_rows()]
         if not any(map(any, rows)):
             raise ValueError(f"{self.path} is empty.")
-        start = 0 if suffix(self.path) in PARQUET else header_row(rows)
-        self._header, body = rows[start], [row for row in rows[start + 1 :] if any(row)]
-        self._skip = start + header
-        self._fields = len(body[0] if body else self._header)
-        if header and body and all(len(row) == len(self._header) + 1 for row in body) and any(r[-1] for r in body):
-            self._header = ["", *self._header]  # R's write.table leaves out the name of its row names
-        width = max(map(reach, [self._header, *body])) if not header else reach(self._header)
-        width = max(width, min(len(self._header), max(map(reach, body), default=0)))
-        if width > MAX_COLUMNS:
-            raise ValueError(f"{self.path} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Rows must be cells.")
-        self._has_header = header
-        names = column_names(self._header, rows[start - 1] if start else ())
+        start = 0 if self._is_typed else _header_row(rows)
+        names, body = rows[start], [row for row in rows[start + 1 :] if any(row)]
+        self._skip, self._fields = start + header, len(body[0] if body else names)
+        if header and body and all(len(row) == len(names) + 1 for row in body) and any(row[-1] for row in body):
+            names = ["", *names]  # R's write.table leaves out the name of its row names
+        filled = max(map(_reach, body), default=0)
+        width = max(_reach(names), min(len(names), filled) if header else filled)
+        self._header = (names * header + [""] * width)[:width]
+        above = rows[start - 1] if start else []
+        if len(set(names)) < len(names) == sum(map(bool, above)) and _groups(above, names):
+            # CellProfiler repeats its measurements for each object, which it names in the row above.
+            names = [f"{of}_{name}" if "_" in name else name for of, name in zip(above, names, strict=False)]
         self.names: list[str] = [_numbers.unguard(name) for name in (names + [""] * width)[:width]]
         self.head: list[list[str]] = [(row + [""] * width)[:width] for row in body]
         """The first rows, as text."""
@@ -138,88 +124,98 @@ class Sheet:
 
         Numbers that are not plainly written come back as text: pass such columns through `numbers`.
         """
-        schema = pa.schema([(str(i), _CATEGORY if kind == "category" else kind) for i, kind in types.items()])
-        table = None
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # untidy files are read row by row
-            table = self._read_tidy(schema)
-        if table is None:
-            table = self._read_rows(list(types))
-        columns = {i: table[str(i)] for i in types}
+        table, widths = self._columns({str(i): _TYPES.get(kind, kind) for i, kind in types.items()})
+        columns = dict(zip(types, table.columns, strict=True))
         del table  # so that each column is freed once it is converted
-        pa.default_memory_pool().release_unused()
         frame = pd.DataFrame({i: _numbers.tidy(columns.pop(i), types[i] == "category") for i in types}, copy=False)
         pa.default_memory_pool().release_unused()
         filled = np.logical_or.reduce([frame[i].notna().to_numpy() for i in types])
-        if 0 in types and len(frame) > 2:
-            is_summary = (str(name).casefold().rstrip(":") in _FOOTERS for name in frame[0].iloc[:-7:-1])
-            filled[len(frame) - sum(takewhile(bool, is_summary)) :] = False
-        return frame if filled.all() else frame[filled]
+        if named := [i for i in sorted(types) if self._header[i]][-2:]:  # joined files repeat the header
+            filled &= ~np.logical_and.reduce([frame[i].isin([self._header[i]]).to_numpy() for i in named])
+        if 0 in types and len(last := np.flatnonzero(filled)[:-7:-1]) > 2:
+            is_summary = (str(name).casefold().rstrip(":") in _FOOTERS for name in frame[0].iloc[last])
+            filled[last[: sum(takewhile(bool, is_summary))]] = False
+        number = np.cumsum(filled) - 1
+        self.short_rows = {number[row]: n for row, n in widths.items() if n < len(self.names) and filled[row]}
+        return frame if filled.all() else frame[filled].reset_index(drop=True)
 
-    def _read_tidy(self, schema: pa.Schema) -> pa.Table | None:
-        if suffix(self.path) in PARQUET and self._has_header:
-            wanted = [self._parquet.schema_arrow.names[int(i)] for i in schema.names]
-            plain = pa.schema([field.with_type(pa.string()) if field.type == _CATEGORY else field for field in schema])
-            return self._parquet.read(wanted).rename_columns(schema.names).cast(plain, safe=False)
-        if not self._is_text or len(self.head) < _HEAD_ROWS // 2 or self._fields < len(self.names) or not self.decimal:
-            return None
-        with _open(self.path) as file:
-            table = pa.csv.read_csv(
-                file,
-                pa.csv.ReadOptions(
-                    column_names=[str(i) for i in range(self._fields)], skip_rows=self._skip, encoding=self._encoding
-                ),
-                pa.csv.ParseOptions(delimiter=self._delimiter),
-                pa.csv.ConvertOptions(
-                    column_types=schema,
-                    include_columns=schema.names,
-                    null_values=list(_numbers.MISSING),
-                    decimal_point=self.decimal,
-                ),
-            )
-        # A header that recurs, as in joined files, has failed above unless all the columns are text.
-        is_text = not any(map(pa.types.is_floating, schema.types))
-        name = self.names[int(schema.names[-1])]
-        return None if is_text and name and pc.any(pc.equal(table.columns[-1], name)).as_py() else table
-
-    def _read_rows(self, columns: list[int]) -> pa.Table:
-        schema = pa.schema([(str(i), pa.string()) for i in columns])
-        rows = ([row[i] for i in columns] for row in self._body())
-        batches = []
-        while batch := list(islice(rows, 5000)):
-            batches.append(pa.record_batch(list(zip(*batch, strict=True)), schema=schema))
-        return pa.Table.from_batches(batches, schema)
-
-    def _body(self) -> Iterator[list[str]]:
-        width, count, self.short_rows = len(self.names), 0, {}
-        for line, row in islice(enumerate(self._rows(), 1), self._skip, None):
-            if len(row) > width and any(map(str.strip, row[width:])):
-                raise ValueError(
-                    f"Row {line} of {self.path} has {len(row)} values, but the header has {width} names. "
-                    "Put quotes around values that hold the separator, or save the file again."
-                )
-            if any(row) and not (self._has_header and row[:width] == self._header[:width]):  # as in joined files
-                if len(row) < width:
-                    self.short_rows[count] = len(row)
-                count += 1
-                yield row + [""] * (width - len(row))
-
-    def _rows(self) -> Iterator[list[str]]:
-        if suffix(self.path) in PARQUET:
-            yield self._parquet.schema_arrow.names
-            for batch in self._parquet.iter_batches(_HEAD_ROWS):
-                yield from map(_as_text, zip(*(column.to_pylist() for column in batch.columns), strict=True))
-        elif suffix(self.path) in EXCEL:
-            yield from map(_as_text, self._cells)
-        else:
-            with _open(self.path) as file, io.TextIOWrapper(file, self._encoding, newline="") as lines:
-                yield from split((line.lstrip("\ufeff") for line in lines), self._delimiter)
-
-    @cached_property
-    def _parquet(self) -> Any:
-        from pyarrow import parquet
-
+    def _first_rows(self) -> list[list[str]]:
+        with self._as_csv(_HEAD_ROWS) as file:
+            head = file.read(_HEAD_BYTES)
+        decoded = _decode(head.rstrip(_HALF_CHARACTERS) if len(head) == _HEAD_BYTES else head, self.path)
+        self._encoding = "utf8" if decoded.encoding in ("ascii", "utf_8") else decoded.encoding
+        lines = list(islice(io.StringIO(str(decoded)[:_MAX_LINE], newline=None), _HEAD_ROWS))
+        self._delimiter = "," if self._is_typed or suffix(self.path) in EXCEL else _separator(lines)
+        if (width := max((line.count(self._delimiter) + 1 for line in lines), default=1)) > MAX_COLUMNS:
+            raise ValueError(f"{self.path} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Rows must be cells.")
+        if any("\0" in line or len(line) == _MAX_LINE for line in lines[:60]):
+            raise ValueError(f"{self.path} is not a table. Save it as CSV (UTF-8), TSV, Excel or Parquet.")
+        text = "".join(lines[: -1 if sum(map(len, lines)) == _MAX_LINE else None])
+        text += '"' * (len(lines) == _HEAD_ROWS and text.count('"') % 2)  # it may end inside a value
         with _reading(self.path, pa.ArrowInvalid):
-            return parquet.ParquetFile(self.path)
+            table, widths = self._parse_uneven(io.BytesIO(f"{text}\n".encode()), width, map(str, range(width)))
+        return [list(row[: widths.get(i)]) for i, row in enumerate(_rows(table))]
+
+    def _columns(self, types: dict[str, Any]) -> tuple[pa.Table, dict[int, int]]:
+        """Columns in their types if the file is tidy, else as text; and the width of each uneven row."""
+        place = {"skip_rows_after_names": self._skip, "encoding": self._encoding}
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            if self._is_typed and self._skip:
+                plain = pa.schema({i: "string" if kind == _TYPES["category"] else kind for i, kind in types.items()})
+                return self._stored(list(map(int, types))).rename_columns(list(types)).cast(plain, safe=False), {}
+            if self.decimal and self._fields >= len(self.names) and set(types.values()) != {"string"}:
+                with self._as_csv() as file, suppress(pa.ArrowInvalid):  # here, or it would count as damage
+                    return self._parse(file, self._fields, types, None, **place), {}
+        with self._as_csv() as file:
+            return self._parse_uneven(file, len(self.names), types, **place)
+
+    def _parse(self, file: Any, width: int, types: dict[str, Any], uneven: Any, **options: Any) -> pa.Table:
+        convert = pa.csv.ConvertOptions(column_types=types, include_columns=types, null_values=list(_numbers.MISSING))
+        convert.decimal_point = "." if uneven else self.decimal
+        parse = pa.csv.ParseOptions(delimiter=self._delimiter, ignore_empty_lines=False, invalid_row_handler=uneven)
+        parse.newlines_in_values, names = bool(uneven), list(map(str, range(width)))
+        return pa.csv.read_csv(file, pa.csv.ReadOptions(column_names=names, **options), parse, convert)
+
+    def _parse_uneven(self, file: Any, width: int, columns: Iterable[str], **place: Any) -> tuple[pa.Table, dict]:
+        """Columns as text, and the width of each row that had to be padded or trimmed."""
+        rows: list[Any] = []
+        types, slowly = dict.fromkeys(columns, "string"), {"use_threads": False, "block_size": 4 * _MAX_LINE}
+        table = self._parse(file, width, types, lambda row: rows.append(row) or "skip", **slowly, **place)
+        widths = {row.number - 1 - place.get("skip_rows_after_names", 0): row.actual_columns for row in rows}
+        if rows:
+            fitted = io.BytesIO("".join(map(self._fitted, rows)).encode())
+            table = pa.concat_tables([table, self._parse(fitted, width, types, lambda _: "error", **slowly)])
+            table = table.take(np.isin(np.arange(len(table)), list(widths)).argsort(kind="stable").argsort())
+        return table, widths
+
+    def _fitted(self, row: Any) -> str:
+        surplus = row.actual_columns - row.expected_columns
+        kept, *rest = row.text.rsplit(self._delimiter, max(surplus, 0))
+        if any(value.strip('" ') for value in rest):
+            raise ValueError(
+                f"Row {row.number} of {self.path} has {row.actual_columns} values, but the header has "
+                f"{row.expected_columns} names. Put quotes around values that hold the separator, or save it again."
+            )
+        return f"{kept}{self._delimiter * -surplus}\n"
+
+    def _as_csv(self, rows: int | None = None) -> AbstractContextManager[Any]:
+        """The table for the one parser, whatever its format."""
+        if not self._is_typed and suffix(self.path) not in EXCEL:
+            return _open(self.path)
+        table = self._stored(rows=rows) if self._is_typed else None
+        cells = self._cells[:rows] if table is None else [table.column_names, *_rows(table)]
+        csv.writer(text := io.StringIO()).writerows(map(_as_text, cells))
+        return io.BytesIO(text.getvalue().encode())
+
+    def _stored(self, columns: list[int] | None = None, rows: int | None = None) -> pa.Table:
+        if self._frame is not None:
+            frame = self._frame.iloc[:rows, columns or slice(None)]
+            return pa.table([pa.array(values) for _, values in frame.items()], list(map(str, frame.columns)))
+        with _open(self.path) as file:
+            stored = parquet.ParquetFile(file)
+            if rows:
+                return next(stored.iter_batches(rows), stored.schema_arrow.empty_table())
+            return stored.read(columns and [stored.schema_arrow.names[i] for i in columns])
 
     @cached_property
     def _cells(self) -> list[list[Any]]:
@@ -238,23 +234,43 @@ class Sheet:
         return cells
 
 
-class FrameSheet(Sheet):
-    """A frame in the place of the file that it came from."""
-
-    def __init__(self, path: Path, frame: pd.DataFrame) -> None:
-        self.path, self.names, self.decimal = path, [*map(str, frame.columns)], "."
-        self.head = [_as_text(row) for row in frame.head(_HEAD_ROWS).itertuples(index=False)]
-        self._frame, self.short_rows = frame, {}
-
-    def read(self, types: dict[int, str]) -> pd.DataFrame:
-        """Columns by position, as they are, but for text that is asked for as categories."""
-        columns = {i: self._frame.iloc[:, i] for i in types}
-        words = [i for i in types if types[i] == "category" and columns[i].dtype.kind not in "iuf"]
-        return pd.DataFrame(columns | {i: columns[i].astype("category") for i in words})
+def _decode(data: bytes, path: str | os.PathLike[str]) -> charset_normalizer.CharsetMatch:
+    found = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "cp1252", "utf_16"], threshold=np.inf).best()
+    if found is None:
+        raise ValueError(f"{path} is not a table or other text. Save it as CSV (UTF-8), TSV, Excel or Parquet.")
+    return found
 
 
-def _decode(data: bytes) -> UnicodeDammit:
-    return UnicodeDammit(data or b"\n", user_encodings=["utf-8", "windows-1252"])
+def _separator(lines: Sequence[str]) -> str:
+    counts = {line: sum(map(line.count, "\t;,|")) for line in lines if line.strip() and not line.startswith("# ")}
+    usual = median_high(counts.values() or [0])
+    rows = [line for line in counts if counts[line] >= min(usual / 2, 5)] or [""]  # titles have fewer
+    row, sniffer = rows[len(rows) // 2][:2000], csv.Sniffer()
+    # Unlike a decimal comma, the separator is in the header too. R separates numbers with spaces.
+    sniffer.preferred = sorted("\t;,|", key=lambda mark: -sum(mark in line for line in rows))
+    with suppress(csv.Error):  # there is none in a single column
+        spaced = not usual and sum(map(_numbers.is_number, row.split())) > 2
+        return sniffer.sniff(row, " " if spaced else "\t;,|").delimiter
+    return ","
+
+
+def _header_row(rows: Sequence[Sequence[str]]) -> int:
+    """The first row that is about as wide as the table. Those above are titles and comments."""
+    filled = [i for i, row in enumerate(rows) if any(row)]
+    filled = [i for i in filled if not re.match("# |##|sep=|```", rows[i][0])] or filled
+    usual = median_high(_reach(rows[i]) for i in filled)
+    first = next(i for i in filled if _reach(rows[i]) >= max(min(usual, 2), 0.7 * usual))
+    return first + (first + 1 < len(rows) and _groups(rows[first], rows[first + 1]))
+
+
+def _groups(row: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether a row names groups of the columns that the next one names."""
+    return len(set(row)) <= min(len(row) / 3, len(set(below)) - 1) and not any(map(_numbers.is_number, below))
+
+
+def _reach(row: Sequence[str]) -> int:
+    """How many values a row has, without the empty ones at its end."""
+    return next((i for i in range(len(row), 0, -1) if row[i - 1]), 0)
 
 
 @contextmanager
@@ -267,7 +283,7 @@ def _reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
 
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
-    damage = (EOFError, UnicodeError, csv.Error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+    damage = (EOFError, UnicodeError, pa.ArrowInvalid, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
     with _reading(path, *damage), _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         if path.suffix.lower() != ".zip":
             yield file
@@ -282,3 +298,7 @@ def _open(path: Path) -> Iterator[Any]:
 
 def _as_text(row: Iterable[Any]) -> list[str]:
     return ["" if v is None or v != v else str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in row]
+
+
+def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
+    return zip(*(column.to_pylist() for column in table.columns), strict=True)

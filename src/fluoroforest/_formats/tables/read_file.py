@@ -197,7 +197,7 @@ def _joined(intensities: Path, shapes: Path) -> Sheet:
     key = left.columns[0]
     if right.columns[0] != key or right[key].duplicated().any() or not left[key].isin(right[key]).all():
         raise ValueError(f"{intensities} and {shapes} do not list the same cells. Measure both with the same masks.")
-    return text.FrameSheet(intensities, left.merge(right, "left", on=key))
+    return Sheet(intensities, frame=left.merge(right, "left", on=key))
 
 
 def _read_geojson(path: Path, request: Request) -> Part:
@@ -221,7 +221,7 @@ def _read_geojson(path: Path, request: Request) -> Part:
     frame = pd.concat([pd.DataFrame(own), measured.drop(columns=list(own), errors="ignore")], axis=1)
     if (areas := shapely.area(polygons)).all():  # in pixels, like the positions, where QuPath's own are in µm²
         request = replace(request, columns={"area": None, **request.columns})
-    part = _read(text.FrameSheet(path, frame), request, "QuPath GeoJSON")
+    part = _read(Sheet(path, frame=frame), request, "QuPath GeoJSON")
     if keys.AREA not in part.obs and areas.all():
         part.obs[keys.AREA] = areas
     nuclei = np.array([cell.nucleus for cell in cells], dtype=object)
