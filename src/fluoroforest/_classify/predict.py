@@ -15,6 +15,7 @@ from .._labels import snapshots
 from .._labels.label_set import LabelSet
 from .._learning.model import Model, from_stored, to_stored
 from .._utils import keys
+from . import levels
 from .drift import warn_of_drift
 from .features import Features
 
@@ -61,11 +62,13 @@ def call_cells(
     drift = np.array(warn_of_drift(space, model), dtype=object)
     called, confidence, columns = _predict(space, model, n_jobs)
 
-    names = [*sorted({*model.cell_types, *labels.categories} - {keys.UNKNOWN}), keys.UNKNOWN]
+    names = [*sorted({*model.cell_types, *labels.categories, *known.tree.inner} - {keys.UNKNOWN}), keys.UNKNOWN]
     unknown = len(names) - 1
     predicted = _recode(called, model.cell_types, names, unknown)
-    answer = np.where(confidence >= min_confidence, predicted, unknown)
+    answer, doubtful = predicted.copy(), np.flatnonzero(~(confidence >= min_confidence))
+    answer[doubtful] = levels.backed_off(known.tree, names, doubtful, model.cell_types, columns, min_confidence)
     given = _recode(labels.codes, list(labels.categories), names, unknown)
+    given = levels.likeliest_leaves(known.tree, names, given, model.cell_types, columns)
     answer = np.where(excluded, unknown, np.where(given != unknown, given, answer))
     counted = ~excluded & (called >= 0)
     expected = float(confidence[counted].mean(dtype=np.float64)) if counted.any() else np.nan
@@ -78,6 +81,7 @@ def call_cells(
         del table.obs[name]
     for name, codes in ((keys.cell_type(key), answer), (keys.predicted(key), predicted)):
         store_categories(table, name, obs.as_names(pd.Categorical.from_codes(codes, names)), colors)
+    levels.store_levels(table, known.tree, key)
     table.obs[keys.confidence(key)] = confidence
     for name in model.cell_types:
         table.obs[keys.probability(name, key)] = columns.pop(0)  # one at a time, since pandas copies each

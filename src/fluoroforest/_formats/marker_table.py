@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,9 +16,15 @@ MarkerTable: TypeAlias = pd.DataFrame | Mapping[Any, Any] | str | os.PathLike[st
 
 HAS, LACKS, HAS_ANY, LACKS_ANY = "pos", "neg", "anypos", "anyneg"
 MAX_ROWS = 2_000
+_MOST_NESTING = 50
+
+_TYPE_HEADERS = ("type", "celltype", "name", "phenotype", "subtype", "child")
+_PARENT_HEADERS = ("parent", "parents", "parenttype", "parentcelltype")
+_MARKER_HEADERS = ("markers", "marker", "rules", "definition", "signature")
 
 # CELESTA numbers the types, where scimap has a column that names each one's parent, or "all".
 _LINEAGE = re.compile(r"\d+_(?P<parent>\d+)_(?P<own>\d+)")
+_BLANKS = ("", "na", "n/a", "nan", "none", "null", "-")
 _WORDS = {
     **dict.fromkeys("pos allpos positive + ++ +++ high hi true yes x".split(), HAS),
     **dict.fromkeys("neg allneg negative - − – low lo false no".split(), LACKS),
@@ -38,26 +45,56 @@ class Definition:
 
 
 def read(source: MarkerTable, panel: Sequence[str]) -> list[Definition]:
-    """The definitions in `source`, with markers spelled as in `panel`."""
+    """The definitions in `source`, with markers spelled as in `panel`. Absent minor ones are left out."""
     spelling = _Spelling(panel)
-    if isinstance(source, str | os.PathLike):
-        from . import text as _text
-        from . import yaml
-
-        is_yaml = Path(source).suffix.lower() in (".yaml", ".yml", ".json")
-        source = yaml.read_mapping(source) if is_yaml else _text.read_frame(source, text=True)
-    if not isinstance(source, pd.DataFrame | Mapping):
-        raise TypeError(
-            f"{named('prior')} takes a frame, a mapping, a file or an obs column, but got {type(source).__name__}."
-        )
-    if len(source) > MAX_ROWS:
-        raise ValueError(f"The marker table has {len(source):,} rows; the limit is {MAX_ROWS:,}. Rows must be types.")
-    found = list(_from_mapping(source, spelling) if isinstance(source, Mapping) else _from_frame(source, spelling))
+    found = _definitions(_loaded(source), spelling)
     if not any(definition.rules for definition in found):
         raise ValueError(
             "The marker table gives no marker for any type. Write it as {'CD8 T': ['CD3', 'CD8', 'CD4-']}."
         )
-    return _in_panel(found, spelling)
+    return _in_panel(found, spelling, strict=False)
+
+
+def read_tree(source: MarkerTable | Sequence[str], panel: Sequence[str]) -> list[Definition]:
+    """The types in `source` with their parents, and with their markers if it gives any. All must be in `panel`."""
+    spelling = _Spelling(panel)
+    loaded = {name: {} for name in source} if isinstance(source, list | tuple) else _loaded(source)
+    if isinstance(loaded, pd.DataFrame) and loaded.shape[1] == 1 and pd.api.types.is_integer_dtype(loaded.index):
+        loaded = loaded.assign(parent="")
+    found = _definitions(loaded, spelling)
+    if isinstance(loaded, Mapping) and _astir_part(loaded, "celltypes", "celltype"):
+        found += _hierarchy(_astir_part(loaded, "hierarchy") or {}, None)
+    if not found:
+        raise ValueError("There are no types to add. Write them as {'T cell': {'CD4 T': {}, 'Treg': {}}}.")
+    return _in_panel(found, spelling, strict=True)
+
+
+def _loaded(source: MarkerTable | Sequence[str]) -> pd.DataFrame | Mapping[Any, Any]:
+    if isinstance(source, str | os.PathLike):
+        from . import text, yaml
+
+        is_yaml = Path(source).suffix.lower() in (".yaml", ".yml", ".json")
+        source = yaml.read_mapping(source) if is_yaml else text.read_frame(source, text=True)
+    if not isinstance(source, pd.DataFrame | Mapping):
+        raise TypeError(
+            f"A marker table is a frame, a mapping or a file, and {named('prior')} also takes an obs column, "
+            f"but got {type(source).__name__}."
+        )
+    return source
+
+
+def _definitions(source: pd.DataFrame | Mapping[Any, Any], spelling: "_Spelling") -> list[Definition]:
+    found: list[Definition] = []
+    if len(source) <= MAX_ROWS:
+        if isinstance(source, Mapping):
+            types = _astir_part(source, "celltypes", "celltype") or source
+            rows = _hierarchy(types, None) if _lists_subtypes(types, spelling) else _from_mapping(types, spelling)
+        else:
+            rows = _from_frame(source, spelling)
+        found = list(islice(rows, MAX_ROWS + 1))
+    if (size := max(len(source), len(found))) > MAX_ROWS:
+        raise ValueError(f"The marker table has {size:,} rows; the limit is {MAX_ROWS:,}. Rows must be types.")
+    return found
 
 
 class _Spelling:
@@ -77,17 +114,56 @@ class _Spelling:
         return sum(self.find(name) is not None for name in names)
 
 
-def _from_mapping(source: Mapping[Any, Any], spelling: _Spelling) -> Iterator[Definition]:
-    astir = [value for key, value in source.items() if _loosely(key) in ("celltypes", "celltype")]
-    for key, entry in (astir[0] if astir and isinstance(astir[0], Mapping) else source).items():
-        name = _as_text(key)
-        if isinstance(entry, Mapping) and all(_WORDS.get(_loosely(word)) for word in entry):
-            rules = {m: str(_WORDS[_loosely(word)]) for word in entry for m in _signed(entry[word], spelling, name)}
-        elif isinstance(entry, Mapping):
-            rules = _rules(name, {_as_text(marker): _as_text(value) for marker, value in entry.items()})
-        else:
-            rules = _signed(entry, spelling, name)
-        yield Definition(name, rules)
+def _astir_part(source: Mapping[Any, Any], *names: str) -> Mapping[Any, Any] | None:
+    return next((part for key, part in source.items() if _loosely(key) in names and isinstance(part, Mapping)), None)
+
+
+def _from_mapping(source: Mapping[Any, Any], spelling: _Spelling, above: tuple[str, ...] = ()) -> Iterator[Definition]:
+    if len(above) > _MOST_NESTING:
+        raise ValueError(f"The types are nested more than {_MOST_NESTING} deep, or form a cycle, at {above[-1]!r}.")
+    for key, entry in source.items():
+        name, rules, subtypes, values = _as_text(key), {}, {}, {}
+        for word, value in entry.items() if isinstance(entry, Mapping) else [("markers", entry)]:
+            if isinstance(value, Mapping) and _loosely(word) not in _MARKER_HEADERS:
+                subtypes[word] = value
+            elif _loosely(word) in _MARKER_HEADERS:
+                is_grid = isinstance(value, Mapping)
+                rules |= (
+                    next(_from_mapping({name: value}, spelling)).rules if is_grid else _signed(value, spelling, name)
+                )
+            elif rule := _WORDS.get(_loosely(word)):
+                rules |= dict.fromkeys(_signed(value, spelling, name), rule)
+            elif spelling.find(word) or (_is_rule(_as_text(value)) and _as_text(value)):
+                values[_as_text(word)] = _as_text(value)
+            else:
+                subtypes[word] = value
+        yield Definition(name, rules | _rules(name, values), above[-1] if above else None)
+        yield from _from_mapping(subtypes, spelling, (*above, name))
+
+
+def _lists_subtypes(source: Mapping[Any, Any], spelling: _Spelling) -> bool:
+    """Whether lists name subtypes, as in ``{"T cell": ["CD4 T", "Treg"]}``, and not markers."""
+    lists = [entry for entry in source.values() if entry]
+    return bool(lists) and all(
+        isinstance(entry, list | tuple)
+        and len(entry) > 1
+        and all(isinstance(item, str) and not item.endswith(("+", "-")) for item in entry)
+        and not spelling.count(entry)
+        for entry in lists
+    )
+
+
+def _hierarchy(entry: Any, parent: str | None) -> Iterator[Definition]:
+    """Types with no markers, from nested mappings and lists of names."""
+    if isinstance(entry, Mapping):
+        for name, below in entry.items():
+            yield Definition(_as_text(name), {}, parent)
+            yield from _hierarchy(below, _as_text(name))
+    elif isinstance(entry, list | tuple):
+        for item in entry:
+            yield from _hierarchy(item, parent)
+    elif entry:
+        yield Definition(_as_text(entry), {}, parent)
 
 
 def _signed(entry: Any, spelling: _Spelling, name: str) -> dict[str, str]:
@@ -124,6 +200,9 @@ def _from_frame(frame: pd.DataFrame, spelling: _Spelling) -> Iterator[Definition
     rows = [row for row in rows if any(row)]
     if len(header) < 2 or not rows:
         raise ValueError("The marker table needs a row per type: its name, then a column per marker.")
+    if any(_loosely(name) in _PARENT_HEADERS for name in header) and not spelling.count(header):
+        yield from _from_parents(header, rows, spelling)
+        return
     if len(header) == 2 and not spelling.count(header) and not spelling.count(row[0] for row in rows):
         lists: dict[str, dict[str, str]] = {}
         for name, markers in rows:
@@ -140,16 +219,41 @@ def _from_frame(frame: pd.DataFrame, spelling: _Spelling) -> Iterator[Definition
     yield from _from_grid(header, rows, spelling)
 
 
+def _from_parents(header: list[str], rows: list[list[str]], spelling: _Spelling) -> Iterator[Definition]:
+    """A row per type, with its name, its parent and perhaps its markers. Other columns are notes."""
+    parent, markers = _column(header, _PARENT_HEADERS), _column(header, _MARKER_HEADERS)
+    others = [i for i in range(len(header)) if i not in (parent, markers)]
+    if not others:
+        raise ValueError("The marker table has no column of type names. Call it 'type'.")
+    name = others[0] if (headed := _column(header, _TYPE_HEADERS)) is None else headed
+    if markers is None:
+        markers = next((i for i in others if i != name and any(row[i].endswith("+") for row in rows)), None)
+    for row in rows:
+        rules = {} if markers is None or _word(row[markers]) in _BLANKS else _signed(row[markers], spelling, row[name])
+        yield Definition(row[name], rules, None if parent is None else _parent(row[parent]))
+
+
+def _column(header: list[str], names: Collection[str]) -> int | None:
+    return next((i for i, name in enumerate(header) if _loosely(name) in names), None)
+
+
+def _parent(text: str) -> str | None:
+    """Scimap writes "all" at the top, and "-rest" for the cells that a parent's other subtypes leave."""
+    return None if _word(text) in (*_BLANKS, "all") else text.removesuffix("-rest")
+
+
 def _from_grid(header: list[str], rows: list[list[str]], spelling: _Spelling) -> Iterator[Definition]:
     columns = dict(enumerate(zip(*rows, strict=True)))
     notes = [i for i, values in columns.items() if not spelling.find(header[i]) and not all(map(_is_rule, values))]
-    names, parents = _names_and_parents([columns[i] for i in notes])
-    markers = [i for i in columns if i not in notes and header[i]]
+    headed = _column(header, _PARENT_HEADERS)
+    names, parents = _names_and_parents([columns[i] for i in notes if i != headed])
+    parents = parents if headed is None else columns[headed]
+    markers = [i for i in columns if i not in (*notes, headed) and header[i]]
     if len({_loosely(header[i]) for i in markers}) < len(markers):
         raise ValueError("The marker table has two columns for one marker. Keep one of each.")
     signed = any((_number(row[i]) or 0) < 0 for row in rows for i in markers)
     for name, parent, row in zip(names, parents, rows, strict=True):
-        yield Definition(name, _rules(name, {header[i]: row[i] for i in markers}, signed), parent or None)
+        yield Definition(name, _rules(name, {header[i]: row[i] for i in markers}, signed), _parent(parent))
 
 
 def _names_and_parents(texts: list[Sequence[str]]) -> tuple[Sequence[str], Sequence[str]]:
@@ -160,7 +264,7 @@ def _names_and_parents(texts: list[Sequence[str]]) -> tuple[Sequence[str], Seque
     if names is None:
         raise ValueError("The marker table has no column of type names. Put them first, or in the frame's index.")
     if lineage is None:
-        return names, [parent.removesuffix("-rest") for parent in gated_from or [""] * len(names)]
+        return names, gated_from or [""] * len(names)
     levels = [_LINEAGE.fullmatch(value) for value in lineage]
     if odd := [name for name, level in zip(names, levels, strict=True) if not level]:
         raise ValueError(f"In the marker table, the lineage level of {listed(odd)} must look like 2_5_6.")
@@ -187,8 +291,8 @@ def _rules(name: str, values: dict[str, str], signed: bool = False) -> dict[str,
     return rules
 
 
-def _in_panel(definitions: list[Definition], spelling: _Spelling) -> list[Definition]:
-    """Leave out the markers that were not measured, unless a type depends on them."""
+def _in_panel(definitions: list[Definition], spelling: _Spelling, strict: bool) -> list[Definition]:
+    """Leave out the markers that were not measured, unless a type depends on them or all are needed."""
     absent = dict.fromkeys(m for d in definitions for m in d.rules if not spelling.find(m))
     kept = []
     for definition in definitions:
@@ -197,7 +301,7 @@ def _in_panel(definitions: list[Definition], spelling: _Spelling) -> list[Defini
         rules = {found: rule for marker, rule in definition.rules.items() if (found := spelling.find(marker))}
         lost = [marker for marker in definition.rules if marker in absent]
         lost_kinds = {definition.rules[marker] for marker in lost}
-        if HAS in lost_kinds or (HAS_ANY in lost_kinds - set(rules.values())) or (lost and not rules):
+        if HAS in lost_kinds or (HAS_ANY in lost_kinds - set(rules.values())) or (lost and (strict or not rules)):
             raise ValueError(
                 f"The marker table defines {definition.name!r} by markers that the cells lack: {listed(lost)}. "
                 f"They have {listed(spelling.panel, 60)}. Rename these in the marker table, or remove them."

@@ -1,7 +1,7 @@
 """Everything that people answered to one question. Nothing else reads or writes those columns of a table."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,8 +13,10 @@ from .._cells import obs
 from .._cells.colors import store_categories, type_colors
 from .._cells.table import detach
 from .._utils import keys
+from .._utils.messages import named
+from .type_tree import TypeTree
 
-_COLUMNS = ("labels", "sampled", "rounds", "audit", "excluded", "failed_qc")
+_COLUMNS = ("labels", "sampled", "rounds", "audit", "excluded", "failed_qc", "tree", "outside")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Question:
     sampled: str = keys.SAMPLED
     round: str = keys.ROUND
     audit: str = keys.AUDIT
+    within: tuple[str, ...] = ()
+    """The types whose cells it is asked of; all if there are none."""
 
 
 class LabelSet:
@@ -47,6 +51,15 @@ class LabelSet:
     def or_default(cls, table: AnnData, label_key: str) -> Self:
         """The types in `label_key`, or the default ones if the table has no such column."""
         return cls.of(table, label_key if label_key in table.obs else keys.LABEL)
+
+    def within(self, types: str | Sequence[str] | None) -> Self:
+        """The same question, asked only of the cells of some types."""
+        if types is None:
+            return self
+        names = (types,) if isinstance(types, str) else tuple(types)
+        narrowed = type(self)(self.table, replace(self.question, within=names))
+        self.tree.check_known(names, [name for column in narrowed._types() for name in column.categories], "within")
+        return narrowed
 
     def snapshot(self) -> Self:
         """Read everything now, so that another thread can work on it while the table changes."""
@@ -88,6 +101,24 @@ class LabelSet:
         """Which cells are not to be offered for labelling, the excluded ones among them."""
         return obs.qc_reasons(self.table).codes >= 0
 
+    @cached_property
+    def tree(self) -> TypeTree:
+        """The study's types. A label that it lacks counts as a leaf at its top."""
+        return TypeTree.of(self.table)
+
+    @cached_property
+    def outside(self) -> np.ndarray:
+        """Which cells the question is not asked of, going by their label or else by their call."""
+        inside = np.full(self.table.n_obs, not self.question.within)
+        if self.question.within:
+            for types in self._types():
+                wanted = self.tree.members(self.question.within, list(types.categories)).any(axis=0)
+                # A label above the wanted types, or Unknown, leaves the matter to the call.
+                above = {keys.UNKNOWN}.union(*map(self.tree.ancestors, self.question.within))
+                decides = np.append(wanted | ~types.categories.isin(above), False)[types.codes]
+                inside[decides] = wanted[types.codes[decides]]
+        return ~inside
+
     @property
     def answered(self) -> np.ndarray:
         """Which cells have a label, if only Unknown."""
@@ -106,7 +137,7 @@ class LabelSet:
     @property
     def open(self) -> np.ndarray:
         """Which cells may be offered with a suggestion."""
-        return ~(self.answered | self.audit | self.failed_qc)
+        return ~(self.answered | self.audit | self.failed_qc | self.outside)
 
     def names(self, rows: np.ndarray) -> list[str | None]:
         """The labels of some cells, with None where there is none."""
@@ -171,6 +202,12 @@ class LabelSet:
         decided = decided[decided["excluded"].to_numpy(bool) != self.excluded[decided["row"].to_numpy()]]
         if len(decided):
             self.set_qc(decided["row"].to_numpy(), [keys.EXCLUDED if out else None for out in decided["excluded"]])
+
+    def _types(self) -> tuple[pd.Categorical, pd.Categorical]:
+        """Each cell's call and its label."""
+        if keys.cell_type() not in self.table.obs:
+            raise ValueError(f"{named('within')} needs every cell's type. Run {named('ff.tl.classify')} first.")
+        return obs.as_names(self.table.obs[keys.cell_type()]), LabelSet.of(self.table).labels
 
     def _flag(self, name: str) -> np.ndarray:
         """A missing column or value, as after `concat`, is False."""

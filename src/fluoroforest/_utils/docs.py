@@ -19,7 +19,12 @@ _SHARED = {
         '``"random_forest"``: scikit-learn\'s. ``"balanced_forest"``: imbalanced-learn\'s.'
     ),
     "balance": '``"smote"`` adds synthetic cells to the smaller types; ``"downsample"`` thins the larger ones.',
-    "min_confidence": "Cells whose call is less probable than this are Unknown in ``ff_cell_type``.",
+    "min_confidence": (
+        "A cell whose call is less probable than this gets the deepest lineage that passes in ``ff_cell_type``, "
+        "or else Unknown."
+    ),
+    "level": "The depth in the tree of types, 1 being the top; by default the leaves.",
+    "within": "Only the cells of these types, which may be at any level.",
     "n_folds": "The number of folds; by default 5, or as many as the labels allow.",
     "scores": (
         '``"cv"`` for those of :func:`~fluoroforest.tl.cross_validate`, '

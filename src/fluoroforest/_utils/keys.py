@@ -4,7 +4,10 @@ import re
 from typing import Final
 
 UNKNOWN: Final = "Unknown"
-"""The one reserved cell type."""
+"""The answer for a cell whose type cannot be told."""
+NOT_A_CELL: Final = "Not a cell"
+"""The answer for debris, a fragment or two cells in one outline. It is learnt, and leaves every denominator."""
+RESERVED_TYPES: Final = (UNKNOWN, NOT_A_CELL)
 EXCLUDED: Final = "excluded"
 """The value of ``obs[QC]`` for cells that a person ruled out."""
 
@@ -54,6 +57,7 @@ SOURCE_COLUMN: Final = "ff_column"
 RAW: Final = "ff_raw"
 
 # uns
+TYPES: Final = "ff_types"
 NORMALIZE: Final = "ff_normalize"
 QUANTIFY: Final = "ff_quantify"
 IMAGES: Final = "ff_images"
@@ -101,6 +105,11 @@ def confidence(key: str = DEFAULT) -> str:
 def probability(type_name: str, key: str = DEFAULT) -> str:
     """The ``obs`` column of one type's probabilities."""
     return f"{key}_prob_{escape(type_name)}"
+
+
+def level(depth: int | str, key: str = DEFAULT) -> str:
+    """The ``obs`` column of each answer's ancestor at a depth of the tree."""
+    return f"{key}_level_{depth}"
 
 
 def cluster(key: str = DEFAULT) -> str:
