@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,7 +108,7 @@ def test_a_journal_deleted_while_in_use_is_written_again(table, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": "fluoroforest-journal", "version": 2}\n', "version 2, from a newer fluoroforest"),
+        ('{"format": "fluoroforest-journal", "version": 3}\n', "version 3, from a newer fluoroforest"),
         ("cell,label\na,B", "not a fluoroforest journal"),
         (
             '{"format": "fluoroforest-journal", "version": 1}\n{"action": "lab\n{"action": "skip"}\n',
@@ -129,3 +130,63 @@ def test_a_journal_saved_by_a_windows_editor_reads_the_same(table, tmp_path):
     path.write_text(path.read_text().strip(), encoding="utf-8-sig", newline="\r\n")
     write(path, table, {2: "C"})
     assert found(path, table) == expected | {table.obs_names[2]: "C"}
+
+
+def renamed(table, names):
+    """The table as it is read once the files of its images have other names."""
+    other = table.copy()
+    other.obs["image"] = other.obs["sample"] = [names.get(image, image) for image in table.obs["image"]]
+    other.obs_names = [f"{image}_{i}" for image, i in zip(other.obs["image"], other.obs["cell_id"], strict=True)]
+    return other
+
+
+@pytest.mark.parametrize("positions", [True, False])
+@pytest.mark.parametrize("names", [{"a": "final_a"}, {"a": "x", "b": "y"}, {"a": "b", "b": "a"}])
+def test_labels_follow_an_image_that_was_renamed(cells, tmp_path, names, positions):
+    if not positions:
+        del cells.obsm["spatial"]
+    given = {row: f"T{row}" for row in range(0, 200, 9)}
+    path, other = write(tmp_path / "j", cells, given), renamed(cells, names)
+    assert found(path, other) == {other.obs_names[row]: label for row, label in given.items()}
+    assert not read_cells(path, other)["moved"].any()
+
+
+def test_labels_stay_off_another_image_with_the_same_mask(cells, tmp_path):
+    cells.obsm["spatial"][100:] = cells.obsm["spatial"][:100]
+    path = write(tmp_path / "j", cells, dict.fromkeys(range(10), "A"))
+    assert found(path, cells[100:].copy()) == {}
+    assert set(found(path, renamed(cells, {"a": "c"}))) == {f"c_{i}" for i in range(1, 11)}
+
+
+def test_the_later_label_wins_whichever_name_its_image_had(cells, tmp_path):
+    write(tmp_path / "j", cells, {0: "A", 1: "A"})
+    path = write(tmp_path / "j", renamed(cells, {"a": "c"}), {1: "B"})
+    assert found(path, cells) == {"a_1": "A", "a_2": "B"}
+
+
+def test_appending_to_a_first_version_changes_only_its_number(tmp_path):
+    old = (Path(__file__).parents[1] / "package/stored/1/labels.jsonl").read_bytes()
+    (path := tmp_path / "j").write_bytes(old)
+    before, other = Journal(path), Journal(path)
+    assert path.read_bytes() == old
+    Journal(path, "A").append({"action": "skip"})
+    assert path.read_bytes().startswith(old.replace(b'"version": 1', b'"version": 2'))
+    assert other.append({"action": "skip"})
+    assert other.contents.entries == before.contents.entries
+
+
+def test_questions_and_readers_share_a_journal_without_mixing(table, tmp_path):
+    first, second = describe(table, np.arange(2))
+    for who, state, label in [("A", None, "T"), ("B", None, "B"), ("A", "PD1", "positive")]:
+        action = {"action": "label", "seconds": 2.5, "cells": [first | {"label": label}]}
+        Journal(tmp_path / "j", who, state).append(action)
+    Journal(tmp_path / "j", "A", "PD1").append(
+        {"action": "audit", "cells": [first]}, {"action": "exclude", "excluded": True, "cells": [second]}
+    )
+    types, state = (read_cells(tmp_path / "j", table, state) for state in (None, "PD1"))
+    assert types.query("row == 0")[["annotator", "label"]].to_numpy().tolist() == [["A", "T"], ["B", "B"]]
+    assert state.query("row == 0")[["annotator", "label", "audit"]].to_numpy().tolist() == [["A", "positive", True]]
+    assert not types["audit"].any()
+    assert types.query("row == 1")["excluded"].item() is state.query("row == 1")["excluded"].item() is True
+    contents = Journal(tmp_path / "j").contents
+    assert (contents.states, contents.seconds) == (["PD1"], {"A": [2.5], "B": [2.5]})

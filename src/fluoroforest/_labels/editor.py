@@ -115,7 +115,7 @@ class LabelEditor:
                 self.steps.append(Step(f"renaming {old} to {new}", lambda: self._rename(new, old)))
             return
         # Cells of the journal that this table lacks are merged too, so undoing must name them.
-        journalled = [entry.cell for entry in self.journal.contents.entries.values() if entry.label == old]
+        journalled = [entry.cell for entry in self.journal.contents.entries.values() if entry.has(old)]
         self._rename(old, str(other))
 
         def undo() -> None:
@@ -168,7 +168,7 @@ class LabelEditor:
     def _rename(self, old: str, new: str) -> None:
         rows = np.flatnonzero(self.now().labels == old)
         # Labels that came with the table are named one by one, so that those it gains later are never renamed.
-        journalled = {key for key, entry in self.journal.contents.entries.items() if entry.label == old}
+        journalled = {key for key, entry in self.journal.contents.entries.items() if entry.has(old)}
         others = [
             cell for cell in cell_identity.describe(self.table, rows) if cell_identity.key(cell) not in journalled
         ]

@@ -3,109 +3,35 @@
 import getpass
 import json
 import os
-from dataclasses import dataclass, field
+import re
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from anndata import AnnData
 from filelock import FileLock
 
 from .._utils.messages import named
-from . import cell_identity
+from .journal_contents import Action, Contents, match_cells
 
 FORMAT = "fluoroforest-journal"
-FORMAT_VERSION = 1
-
-Action = dict[str, Any]
+FORMAT_VERSION = 2
 
 _HEADER = json.dumps({"format": FORMAT, "version": FORMAT_VERSION}).encode() + b"\n"
+_FIRST_VERSION = re.compile(rb'[^\n]*"version"\s*:\s*"?(1)\b')
 _LOCK_SECONDS = 10
 
 
-@dataclass
-class Entry:
-    """The last word on one cell."""
-
-    cell: cell_identity.Cell
-    label: str | None = None
-    earlier: set[str | None] = field(default_factory=set)
-    """The labels that this one replaced. Empty if the journal never labelled the cell."""
-    excluded: bool | None = None
-    audit: bool = False
-    round: int = 0
-
-
-@dataclass
-class Contents:
-    """What a journal's actions add up to."""
-
-    entries: dict[tuple[object, ...], Entry] = field(default_factory=dict)
-    markers: list[str] = field(default_factory=list)
-    given_types: list[str] = field(default_factory=list)
-    added_types: list[str] = field(default_factory=list)
-    renamed: dict[str, str] = field(default_factory=dict)
-    display: dict[str, Any] = field(default_factory=dict)
-    signed_off: dict[str, bool] = field(default_factory=dict)
-
-    def apply(self, action: Action) -> None:
-        """Take one more action into account."""
-        match action["action"]:
-            case "label":
-                for cell in action["cells"]:
-                    entry, label = self._entry(cell), cell["label"]
-                    entry.earlier |= {entry.label, cell.get("was")}
-                    entry.label = None if label is None else _text(label)
-                    entry.round = entry.round or int(cell.get("round", 0))
-            case "exclude":
-                for cell in action["cells"]:
-                    self._entry(cell).excluded = bool(action["excluded"])
-            case "audit":
-                for cell in action["cells"]:
-                    entry = self._entry(cell)
-                    entry.audit, entry.round = True, int(cell.get("round", 0))
-            case "open":
-                self.given_types = [_text(name) for name in action["types"]]
-                self.markers = [_text(name) for name in action["markers"]]
-            case "add_type":
-                self.added_types.append(_text(action["name"]))
-                self.renamed.pop(action["name"], None)
-            case "remove_type":
-                self.added_types = [name for name in self.added_types if name != action["name"]]
-            case "rename_type":
-                self._rename(_text(action["old"]), _text(action["new"]))
-            case "display":
-                self.display |= action["channels"]
-            case "sign_off":
-                self.signed_off[_text(action["sample"])] = bool(action["signed_off"])
-            case "skip":
-                pass
-            case other:
-                raise ValueError(f"the action {other!r} is not known")
-
-    def _entry(self, cell: cell_identity.Cell) -> Entry:
-        # Moved to the end, so that of two descriptions that turn out to be one cell the later wins.
-        _text(cell["name"])
-        entry = self.entries.pop(cell_identity.key(cell), None) or Entry(cell)
-        self.entries[cell_identity.key(cell)] = entry
-        return entry
-
-    def _rename(self, old: str, new: str) -> None:
-        self.renamed = {was: new if now == old else now for was, now in self.renamed.items() if was != new}
-        self.renamed[old] = new
-        for entry in self.entries.values():
-            if entry.label == old:
-                entry.earlier.add(old)
-                entry.label = new
-
-
 class Journal:
-    """One journal file. Writers take turns under a lock, and each first reads what the others have added."""
+    """One journal file. Writers take turns under a lock, and each first reads what the others have added.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    It is opened for one question, the types or a `state`, and signs what it appends with that and the `annotator`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], annotator: str | None = None, state: str | None = None) -> None:
         self.path = Path(path).expanduser().resolve()
-        self.contents = Contents()
+        self.annotator, self.state = annotator, state
+        self.contents = Contents(state)
         self._seen = b""
         if self.path.is_dir():
             raise ValueError(f"The journal {self.path} is a folder. Name a file, such as labels.jsonl.")
@@ -121,11 +47,15 @@ class Journal:
     def append(self, *actions: Action) -> bool:
         """Add actions, all or none, and return once they are on disk. True if another writer had added some."""
         stamp = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "user": _user()}
+        stamp |= {name: text for name, text in (("annotator", self.annotator), ("state", self.state)) if text}
         lines = b"".join(json.dumps(stamp | action, allow_nan=False).encode() + b"\n" for action in actions)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{self.path}.lock", timeout=_LOCK_SECONDS), self.path.open("a+b", buffering=0) as file:
             file.seek(0)
             found, before = file.read(), self._seen
+            if old := _FIRST_VERSION.match(found):
+                self._take(found)  # a file that is refused must stay as it is
+                found = self._upgrade(found, old.start(1))
             if not found:  # new, or deleted while in use
                 kept, lines = b"", (before or _HEADER) + lines
             else:
@@ -145,11 +75,20 @@ class Journal:
         self._take(kept + lines)
         return bool(kept) and len(kept) != len(before)
 
+    def _upgrade(self, data: bytes, at: int) -> bytes:
+        """Raise the version, so that an older release refuses the file and does not mix up readers and states."""
+        digit = str(FORMAT_VERSION).encode()
+        with self.path.open("r+b", buffering=0) as file:  # one byte in place, which no crash can tear
+            file.seek(at)
+            file.write(digit)
+            os.fsync(file.fileno())
+        return data[:at] + digit + data[at + 1 :]
+
     def _take(self, data: bytes) -> None:
         """Apply the lines of the file's `data` that are new."""
         if not data.startswith(self._seen):
-            self.contents, self._seen = Contents(), b""
-        if not self._seen and _HEADER[:-2].startswith(data):
+            self.contents, self._seen = Contents(self.state), b""
+        if not self._seen and _HEADER[:-2].startswith(data.removesuffix(b"1")):
             return
         end = len(self._seen)
         for line in data[end:].splitlines(keepends=True):
@@ -176,35 +115,11 @@ def is_journal(path: str | os.PathLike[str]) -> bool:
         return f'"{FORMAT}"'.encode() in file.readline(200)
 
 
-def read_cells(path: str | os.PathLike[str], table: AnnData) -> pd.DataFrame:
+def read_cells(path: str | os.PathLike[str], table: AnnData, state: str | None = None) -> pd.DataFrame:
     """The cells of the journal at `path`, as `match_cells` gives them."""
     if not Path(path).expanduser().exists():
         raise FileNotFoundError(f"There is no journal at {path}.")
-    return match_cells(Journal(path).contents, table)
-
-
-def match_cells(contents: Contents, table: AnnData) -> pd.DataFrame:
-    """One row per cell that a journal speaks of.
-
-    ``row`` is its position in `table`, or -1 unless the very same cell is there. ``moved`` is True where another cell
-    has its name. ``name``, ``image``, ``sample``, ``x``, ``y`` and ``unit`` say where it was. The other columns are the
-    fields of `Entry`.
-    """
-    entries = list(contents.entries.values())
-    rows, moved = cell_identity.find(table, [entry.cell for entry in entries])
-    merged: dict[int, dict[str, Any]] = {}
-    for i, (entry, row) in enumerate(zip(entries, rows.tolist(), strict=True)):
-        slot = row if row >= 0 else -1 - i
-        now = {**entry.cell, **vars(entry), "row": row, "moved": moved[i]}
-        if (old := merged.get(slot)) is not None:
-            now["label"] = entry.label if entry.earlier else old["label"]
-            now["earlier"] = entry.earlier | old["earlier"]
-            now["excluded"] = old["excluded"] if entry.excluded is None else entry.excluded
-            now["audit"], now["round"] = entry.audit or old["audit"], old["round"] or entry.round
-        merged[slot] = now
-    texts = ["name", "image", "sample", "unit", "label", "earlier", "excluded"]
-    kinds = {"row": int, "moved": bool, "x": float, "y": float, "audit": bool, "round": int}
-    return pd.DataFrame(list(merged.values()), columns=[*texts, *kinds], dtype=object).astype(kinds)
+    return match_cells(Journal(path, state=state).contents, table)
 
 
 def _check_header(line: bytes, path: Path) -> None:
@@ -223,12 +138,6 @@ def _check_header(line: bytes, path: Path) -> None:
             f"The journal {path} has format version {version}, from a newer fluoroforest. "
             f"This one reads up to version {FORMAT_VERSION}: upgrade fluoroforest."
         )
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{value!r} should be text")
-    return value
 
 
 def _user() -> str:

@@ -1,0 +1,189 @@
+"""What the actions of a journal add up to. docs/labelling.md lists them."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+from anndata import AnnData
+
+from . import cell_identity
+
+Action = dict[str, Any]
+
+# These speak of the tissue or the screen. Every other action belongs to one question: the types, or its `state`.
+_FOR_EVERY_QUESTION = ("exclude", "display")
+
+
+class Voice(NamedTuple):
+    """Whose answer something is."""
+
+    annotator: str | None = None
+    settles: bool = False
+    """True for a decision between readings, and False for a reading."""
+
+
+@dataclass
+class Answer:
+    """The last word of one voice on one cell."""
+
+    label: str | None = None
+    earlier: set[str | None] = field(default_factory=set)
+    """The labels that this one replaced. Empty if the voice never labelled the cell."""
+    accepted: str | None = None
+    """``"suggestion"`` or ``"gallery"`` if the model proposed the label."""
+    time: str = ""
+
+
+@dataclass
+class Entry:
+    """All that is known of one cell."""
+
+    cell: cell_identity.Cell
+    answers: dict[Voice, Answer] = field(default_factory=dict)
+    excluded: bool | None = None
+    excluded_at: str = ""
+    audit: bool = False
+    round: int = 0
+    changed: int = 0
+    """The number of the last action that spoke of it."""
+
+    def has(self, label: str) -> bool:
+        """Whether anyone gives the cell this label."""
+        return any(answer.label == label for answer in self.answers.values())
+
+
+@dataclass
+class Contents:
+    """A journal's word on one question: the types, or one `state`."""
+
+    state: str | None = None
+    states: list[str] = field(default_factory=list)
+    """Every state that the journal speaks of."""
+    n_actions: int = 0
+    entries: dict[tuple[object, ...], Entry] = field(default_factory=dict)
+    markers: list[str] = field(default_factory=list)
+    given_types: list[str] = field(default_factory=list)
+    added_types: list[str] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)
+    display: dict[str, Any] = field(default_factory=dict)
+    signed_off: dict[str, bool] = field(default_factory=dict)
+    seconds: dict[str | None, list[float]] = field(default_factory=dict)
+    """For each annotator, the time spent on each cell that was answered singly."""
+
+    def apply(self, action: Action) -> None:
+        """Take one more action into account."""
+        kind, state, time = action["action"], _text_or_none(action.get("state")), _text(action.get("time", ""))
+        self.n_actions += 1
+        if state is not None and state not in self.states:
+            self.states.append(state)
+        if kind == "open":
+            self.markers = [_text(name) for name in action["markers"]]
+        if state != self.state and kind not in _FOR_EVERY_QUESTION:
+            return
+        match kind:
+            case "label":
+                self._label(action, time)
+            case "exclude":
+                for cell in action["cells"]:
+                    entry = self._entry(cell)
+                    entry.excluded, entry.excluded_at = bool(action["excluded"]), time
+            case "audit":
+                for cell in action["cells"]:
+                    entry = self._entry(cell)
+                    entry.audit, entry.round = True, int(cell.get("round", 0))
+            case "open":
+                self.given_types = [_text(name) for name in action["types"]]
+            case "add_type":
+                self.added_types.append(_text(action["name"]))
+                self.renamed.pop(action["name"], None)
+            case "remove_type":
+                self.added_types = [name for name in self.added_types if name != action["name"]]
+            case "rename_type":
+                self._rename(_text(action["old"]), _text(action["new"]), time)
+            case "display":
+                self.display |= action["channels"]
+            case "sign_off":
+                self.signed_off[_text(action["sample"])] = bool(action["signed_off"])
+            case "skip":
+                pass
+            case other:
+                raise ValueError(f"the action {other!r} is not known")
+
+    def _label(self, action: Action, time: str) -> None:
+        annotator = _text_or_none(action.get("annotator"))
+        accepted = "gallery" if action.get("via") == "gallery" else "suggestion"
+        for cell in action["cells"]:
+            entry, label = self._entry(cell), _text_or_none(cell["label"])
+            voice = Voice(_text_or_none(cell.get("annotator", annotator)), bool(cell.get("settles")))
+            answer = entry.answers.setdefault(voice, Answer())
+            answer.earlier |= {answer.label, cell.get("was")}
+            answer.label, answer.time = label, time
+            if action.get("via") != "rename":
+                answer.accepted = accepted if cell.get("accepted") else None
+            entry.round = entry.round or int(cell.get("round", 0))
+        if action.get("seconds") is not None and len(action["cells"]) == 1:
+            self.seconds.setdefault(annotator, []).append(float(action["seconds"]))
+
+    def _entry(self, cell: cell_identity.Cell) -> Entry:
+        # Moved to the end, so that of two descriptions that turn out to be one cell the later wins.
+        _text(cell["name"])
+        entry = self.entries.pop(cell_identity.key(cell), None) or Entry(cell_identity.description(cell))
+        self.entries[cell_identity.key(cell)] = entry
+        entry.changed = self.n_actions
+        return entry
+
+    def _rename(self, old: str, new: str, time: str) -> None:
+        self.renamed = {was: new if now == old else now for was, now in self.renamed.items() if was != new}
+        self.renamed[old] = new
+        for entry in self.entries.values():
+            for answer in entry.answers.values():
+                if answer.label == old:
+                    answer.earlier.add(old)
+                    answer.label, answer.time, entry.changed = new, time, self.n_actions
+
+
+def match_cells(contents: Contents, table: AnnData, since: int = 0) -> pd.DataFrame:
+    """One row for each answer in a journal, and one for each cell without any, as changed after `since` actions.
+
+    ``row`` is the cell's position in `table`, or -1 unless the very same cell is there. ``moved`` is True where another
+    cell has its name. ``name``, ``image``, ``sample``, ``x``, ``y`` and ``unit`` say where it was. The other columns
+    are the fields of `Voice`, `Answer` and `Entry`.
+    """
+    entries = [entry for entry in contents.entries.values() if entry.changed > since]
+    rows, moved = cell_identity.find(table, [entry.cell for entry in entries])
+    merged: dict[int, tuple[Entry, int, bool]] = {}
+    for i, (entry, row) in enumerate(zip(entries, rows.tolist(), strict=True)):
+        slot = row if row >= 0 else -1 - i
+        merged[slot] = (_joined(merged[slot][0], entry) if slot in merged else entry, row, moved[i])
+    records = [
+        {**entry.cell, **vars(entry), **voice._asdict(), **vars(answer), "row": row, "moved": has_moved}
+        for entry, row, has_moved in merged.values()
+        for voice, answer in (entry.answers or {Voice(): Answer()}).items()
+    ]
+    texts = ["name", "image", "sample", "unit", "annotator", *vars(Answer()), "excluded", "excluded_at"]
+    kinds = {"row": int, "moved": bool, "x": float, "y": float, "settles": bool, "audit": bool, "round": int}
+    return pd.DataFrame(records, columns=[*texts, *kinds], dtype=object).astype(kinds)
+
+
+def _joined(old: Entry, new: Entry) -> Entry:
+    """One entry from two that describe the same cell."""
+    answers = old.answers | new.answers
+    for voice in old.answers.keys() & new.answers.keys():
+        first, last = sorted((old.answers[voice], new.answers[voice]), key=lambda answer: answer.time)
+        answers[voice] = Answer(last.label, first.earlier | last.earlier, last.accepted, last.time)
+    decided = old if new.excluded is None else new
+    return Entry(
+        **vars(new)
+        | {"answers": answers, "excluded": decided.excluded, "excluded_at": decided.excluded_at}
+        | {"audit": old.audit or new.audit, "round": old.round or new.round}
+    )
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{value!r} should be text")
+    return value
+
+
+def _text_or_none(value: object) -> str | None:
+    return None if value is None else _text(value)
