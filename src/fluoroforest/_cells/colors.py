@@ -36,7 +36,8 @@ NUCLEAR_COLOR = "#1c34b8"
 def type_colors(table: AnnData, cell_types: Iterable[str], key: str = keys.DEFAULT) -> dict[str, str]:
     """The colour of each type: the one that the table has for it, else one that no type has."""
     known = {keys.UNKNOWN: UNKNOWN_COLOR}
-    for name in (keys.LABEL, keys.predicted(), keys.cell_type(), keys.predicted(key), keys.cell_type(key)):
+    levels = [name for name in table.obs if str(name).startswith(keys.level("", key))]
+    for name in (*levels, keys.LABEL, keys.predicted(), keys.cell_type(), keys.predicted(key), keys.cell_type(key)):
         known |= stored_colors(table, name)
     wanted = list(cell_types)
     for *_, color, pattern in (_LINEAGES[-1], *_LINEAGES[:-1]):  # a "CD4 Treg" is first of all a Treg

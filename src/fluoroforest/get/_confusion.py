@@ -1,16 +1,23 @@
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
 
 from .._cells.table import Data, get_table
 from .._classify.scores import Scores, load_scores
+from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.docs import shared_arguments
 
 
 @shared_arguments
 def confusion(
-    data: Data, *, scores: Scores = "cv", key: str = keys.DEFAULT, table_key: str | None = None
+    data: Data,
+    *,
+    scores: Scores = "cv",
+    level: int | None = None,
+    key: str = keys.DEFAULT,
+    table_key: str | None = None,
 ) -> pd.DataFrame:
     """How often each label was called as each type.
 
@@ -18,6 +25,7 @@ def confusion(
     ----------
     data
     scores
+    level
     key
     table_key
 
@@ -32,6 +40,8 @@ def confusion(
     >>> ff.tl.cross_validate(adata, label_key="cell_type")
     >>> missed = ff.get.confusion(adata).loc["Treg", "CD4 T"]
     """
-    found = load_scores(get_table(data, table_key), scores, key)
-    names = list(found["cell_types"])
-    return pd.DataFrame(found["confusion"], pd.Index(names, name="label"), pd.Index(names, name="called"), copy=True)
+    table = get_table(data, table_key)
+    found, tree = load_scores(table, scores, key), TypeTree.of(table)
+    codes, names = pd.factorize(pd.Index([tree.at_level(name, level) for name in found["cell_types"]]))
+    merge = np.eye(len(names), dtype=int)[codes]
+    return pd.DataFrame(merge.T @ found["confusion"] @ merge, names.rename("label"), names.rename("called"))

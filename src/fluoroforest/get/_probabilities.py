@@ -1,27 +1,33 @@
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
 
 from .._cells.table import Data, get_table
 from .._classify.predict import stored_model
 from .._labels import snapshots
+from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.docs import shared_arguments
 
 
 @shared_arguments
-def probabilities(data: Data, *, key: str = keys.DEFAULT, table_key: str | None = None) -> pd.DataFrame:
+def probabilities(
+    data: Data, *, level: int | None = None, key: str = keys.DEFAULT, table_key: str | None = None
+) -> pd.DataFrame:
     """The calibrated probability of every type for every cell.
 
     Parameters
     ----------
     data
+    level
     key
     table_key
 
     Returns
     -------
-    Cells × types, under the types' own names. A cell with no measurements has NaN.
+    Cells × types, under the types' own names. A lineage has the sum of its leaves. A cell with no
+    measurements has NaN.
 
     Examples
     --------
@@ -37,4 +43,11 @@ def probabilities(data: Data, *, key: str = keys.DEFAULT, table_key: str | None 
     prefix = keys.probability("", key)
     spelled = {keys.probability(name, key): name for name in names}
     columns = [column for column in table.obs if str(column).startswith(prefix)]
-    return table.obs[columns].set_axis([spelled.get(column, column.removeprefix(prefix)) for column in columns], axis=1)
+    found = table.obs[columns].set_axis(
+        [spelled.get(column, column.removeprefix(prefix)) for column in columns], axis=1
+    )
+    if level is None:
+        return found
+    tree = TypeTree.of(table)
+    lineages = found.columns.groupby(np.array([tree.at_level(name, level) for name in found.columns], dtype=object))
+    return pd.DataFrame({name: found[leaves].sum(axis=1, min_count=1) for name, leaves in lineages.items()})

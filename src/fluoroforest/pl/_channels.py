@@ -39,6 +39,7 @@ def channels(
     outlines: bool = True,
     fill: float = 0,
     limits: Mapping[str, tuple[float, float]] | None = None,
+    level: int | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -66,6 +67,7 @@ def channels(
         How strongly to tint each outlined cell with its colour, from 0 to 1. Dense tissue is easier to read this way.
     limits
         The values shown as black and as brightest, by channel; by default 0 and the view's 99.5th percentile.
+    level
     key
     table_key
     ax
@@ -89,7 +91,7 @@ def channels(
     has_table = not is_spatialdata(data) or bool(data.tables) or color is not None or table_key is not None
     table = get_table(data, table_key) if has_table else AnnData()
     column = _columns.default_column(table, key) if color is None else color
-    types = None if column is None else _columns.categories(table, column, key, "color")
+    types = None if column is None else _columns.categories(table, column, key, "color", level)
     wanted = _columns.chosen(groups, [] if types is None else types.categories, "groups")
     if markers is None:
         markers = _telling_markers(table, types, wanted, slide)

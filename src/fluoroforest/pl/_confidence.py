@@ -1,9 +1,11 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._cells import results
+from .. import get
+from .._cells import obs, results
 from .._cells.table import Data, get_table
 from .._labels import snapshots
+from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from ._common import canvas, columns, wording
@@ -14,6 +16,7 @@ def confidence(
     data: Data,
     groupby: str | None = None,
     *,
+    level: int | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -28,6 +31,7 @@ def confidence(
     data
     groupby
         Another ``obs`` column for the rows. With ``"sample"``, a badly stained one stands out.
+    level
     key
     table_key
     ax
@@ -49,9 +53,13 @@ def confidence(
     snapshots.calls(table, key)
     column = groupby or keys.predicted(key)
     sure = table.obs[keys.confidence(key)].to_numpy(dtype=np.float32, na_value=np.nan)
+    if level is not None:
+        lineages = TypeTree.of(table).recoded(obs.as_names(table.obs[keys.predicted(key)]), level)
+        summed = get.probabilities(table, level=level, key=key).reindex(columns=lineages.categories)
+        sure = summed.to_numpy(dtype=np.float32)[np.arange(table.n_obs), lineages.codes]
     if (unlabelled := columns.unlabelled(table, key)).any():
         sure = np.where(unlabelled, sure, np.nan)
-    groups = columns.rows_by_group(columns.counted_categories(table, column, key, "groupby"))
+    groups = columns.rows_by_group(columns.counted_categories(table, column, key, "groupby", level))
     groups = {name: rows[np.isfinite(sure[rows])] for name, rows in groups.items()}
     groups = {name: rows for name, rows in groups.items() if len(rows)}
     if not groups:

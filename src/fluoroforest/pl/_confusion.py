@@ -19,6 +19,7 @@ def confusion(
     *,
     scores: Literal["cv", "evaluation"] = "cv",
     normalize: bool = False,
+    level: int | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -33,6 +34,7 @@ def confusion(
     scores
     normalize
         Write percentages of each row in the squares, instead of numbers of cells.
+    level
     key
     table_key
     ax
@@ -50,7 +52,7 @@ def confusion(
     >>> ax = ff.pl.confusion(adata)
     """
     table = get_table(data, table_key)
-    counts = get.confusion(table, key=key, scores=scores)
+    counts = get.confusion(table, level=level, key=key, scores=scores)
     types = columns.in_order(counts.index)
     counts = counts.loc[types, types]
     shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
@@ -64,5 +66,5 @@ def confusion(
     diagonal = [Rectangle((i - 0.5, i - 0.5), 1, 1) for i in range(len(types))]
     ax.add_collection(PatchCollection(diagonal, facecolor="none", edgecolor=canvas.MUTED, linewidth=0.6, zorder=3))
     canvas.colorbar(ax, ax.images[-1], "Share of the row", format=PercentFormatter(1))
-    canvas.describe(ax, wording.scored(table, key, scores), "Predicted", "Label")
+    canvas.describe(ax, wording.scored(table, key, scores, level), "Predicted", "Label")
     return ax

@@ -19,6 +19,7 @@ def cv_metrics(
     data: Data,
     *,
     scores: Literal["cv", "evaluation"] = "cv",
+    level: int | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -31,6 +32,7 @@ def cv_metrics(
     ----------
     data
     scores
+    level
     key
     table_key
     ax
@@ -48,7 +50,7 @@ def cv_metrics(
     >>> ax = ff.pl.cv_metrics(adata)
     """
     table = get_table(data, table_key)
-    metrics = get.cv_metrics(table, key=key, scores=scores)
+    metrics = get.cv_metrics(table, level=level, key=key, scores=scores)
     types = columns.in_order(metrics.index)
     metrics = metrics.loc[types]
     ax = canvas.one_panel(ax, 5.2 + canvas.room_for(types), 1.6 + max(0.32 * len(types), 1.2))
@@ -61,5 +63,5 @@ def cv_metrics(
     canvas.note_rows(ax, [f"{count:,.0f}" for count in metrics["support"]], "Labels")
     canvas.share_axis(ax)
     canvas.foot_legend(ax, [canvas.dot(color, label, "s") for label, color in _SCORES.values()])
-    canvas.describe(ax, wording.scored(table, key, scores), "Score")
+    canvas.describe(ax, wording.scored(table, key, scores, level), "Score")
     return ax

@@ -37,6 +37,7 @@ def gallery(
     select: Literal["random", "confident", "uncertain"] = "random",
     markers: str | Sequence[str] | Mapping[str, Any] | None = None,
     size: int | None = None,
+    level: int | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     rng: int | np.random.Generator | None = 0,
@@ -65,6 +66,7 @@ def gallery(
         most set it apart, and the nuclear stain.
     size
         The side of a picture in pixels; by default about three cells.
+    level
     key
     table_key
     rng
@@ -83,7 +85,7 @@ def gallery(
     table, slides = get_table(data, table_key), composite.slides_of(data, table_key)
     check_choice("select", select, ("random", "confident", "uncertain"))
     column = columns.required_column(table, groupby, key, "groupby")
-    types = columns.counted_categories(table, column, key, "groupby")
+    types = columns.counted_categories(table, column, key, "groupby", level)
     names = columns.chosen(groups, types.categories, "groups")
     if not 1 <= n <= MOST_CELLS // len(names):
         raise ValueError(

@@ -22,6 +22,7 @@ def marker_panel(
     values: Literal["z", "scaled", "mean"] = "z",
     markers: Sequence[str] | None = None,
     layer: str | None = None,
+    level: int | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -41,6 +42,7 @@ def marker_panel(
     markers
         The columns, in order. By default the features, each placed by the group in which it is highest.
     layer
+    level
     key
     table_key
     ax
@@ -58,7 +60,7 @@ def marker_panel(
     table = get_table(data, table_key)
     check_choice("values", values, ("z", "scaled", "mean"))
     column = columns.required_column(table, groupby, key, "groupby")
-    groups = columns.counted_categories(table, column, key, "groupby")
+    groups = columns.counted_categories(table, column, key, "groupby", level)
     means, scores = group_profiles(table, groups, choose_markers(table, markers), layer)
     span = means.max() - means.min()
     views: dict[str, Any] = {

@@ -24,6 +24,7 @@ def pca(
     sampled: bool = True,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
+    level: int | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -43,6 +44,7 @@ def pca(
     markers
         The markers to project; the features by default.
     layer
+    level
     key
     table_key
     ax
@@ -65,7 +67,9 @@ def pca(
     rows = np.union1d(obs.survey(table, MOST_CELLS), np.flatnonzero(ringed))
     column = columns.default_column(table, key) if color is None else color
     values = (
-        pd.Categorical([None] * len(rows)) if column is None else columns.cell_values(table, column, key, layer)[rows]
+        pd.Categorical([None] * len(rows))
+        if column is None
+        else columns.cell_values(table, column, key, layer, level)[rows]
     )
     palette = columns.palette(table, getattr(values, "categories", []), key, column)
     coloring = points.Coloring.of(values, palette)

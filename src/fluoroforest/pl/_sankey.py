@@ -19,6 +19,7 @@ def sankey(
     left: str = keys.CLUSTER,
     right: str | None = None,
     *,
+    level: int | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -32,6 +33,7 @@ def sankey(
     data
     left, right
         Two ``obs`` columns; by default the clusters and the calls.
+    level
     key
     table_key
     ax
@@ -53,7 +55,8 @@ def sankey(
         raise ValueError("This table has no clusters. Run ff.tl.cluster first, or name another column with left=.")
     right = columns.required_column(table, right, key, "right")
     counts = columns.cross_counts(
-        columns.counted_categories(table, left, key, "left"), columns.counted_categories(table, right, key, "right")
+        columns.counted_categories(table, left, key, "left"),
+        columns.counted_categories(table, right, key, "right", level),
     )
     counts = _untangled(counts.loc[counts.any(axis=1), counts.any(axis=0)])
     if counts.empty:

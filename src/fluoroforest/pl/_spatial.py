@@ -32,6 +32,7 @@ def spatial(
     ncols: int | None = None,
     library_key: str | None = None,
     layer: str | None = None,
+    level: int | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: canvas.Panels = None,
@@ -57,6 +58,7 @@ def spatial(
         The number of panels in a row.
     library_key
     layer
+    level
     key
     table_key
     ax
@@ -80,7 +82,7 @@ def spatial(
     xy = obs.positions(table)
     names: Sequence[str | None] = [color] if isinstance(color, str) else [None] if color is None else list(color)
     columns = [_columns.required_column(table, name, key, "color") for name in names or [None]]
-    values = {name: _columns.cell_values(table, name, key, layer) for name in columns}
+    values = {name: _columns.cell_values(table, name, key, layer, level) for name in columns}
     named = [name for name in values if isinstance(values[name], pd.Categorical)]
     types = [category for name in named for category in values[name].categories]  # type: ignore[union-attr]
     palette = _columns.palette(table, types, key, named[0] if len(named) == 1 else None)

@@ -13,6 +13,7 @@ from ..._cells.colors import stored_colors, type_colors
 from ..._cells.matrix import marker_values
 from ..._labels import snapshots
 from ..._labels.label_set import LabelSet
+from ..._labels.type_tree import TypeTree
 from ..._utils import keys
 from ..._utils.messages import listed
 
@@ -35,12 +36,14 @@ def required_column(table: AnnData, name: str | None, key: str, argument: str) -
     return found
 
 
-def categories(table: AnnData, name: str, key: str, argument: str) -> pd.Categorical:
-    """An ``obs`` column as names, with Unknown last."""
+def categories(table: AnnData, name: str, key: str, argument: str, level: int | None = None) -> pd.Categorical:
+    """An ``obs`` column as names, at a level of the tree of types, with Unknown last."""
     if not table.n_obs:
         raise ValueError("This table has no cells to draw.")
     is_calls = name == keys.cell_type(key)
     found = snapshots.calls(table, key) if is_calls else obs.as_names(obs.column(table, name, argument))
+    if level is not None:
+        found = TypeTree.of(table).recoded(found, level)
     if len(found.categories) > MOST_GROUPS:
         raise ValueError(
             f"obs[{name!r}] has {len(found.categories):,} different values, and a figure shows at most {MOST_GROUPS}. "
@@ -55,9 +58,9 @@ def in_order(names: Iterable[str]) -> list[str]:
     return natsorted(names) if names == sorted(names) else names
 
 
-def counted_categories(table: AnnData, name: str, key: str, argument: str) -> pd.Categorical:
+def counted_categories(table: AnnData, name: str, key: str, argument: str, level: int | None = None) -> pd.Categorical:
     """As `categories`, but missing for excluded cells, which count in no figure."""
-    found = categories(table, name, key, argument)
+    found = categories(table, name, key, argument, level)
     codes = np.where(obs.excluded(table), -1, found.codes)
     if not (codes >= 0).any():
         raise ValueError(f"obs[{name!r}] is empty, or all its cells are excluded. Choose another with {argument}=.")
@@ -71,7 +74,9 @@ def unlabelled(table: AnnData, key: str) -> np.ndarray:
     return ~labels.called & ~labels.excluded
 
 
-def cell_values(table: AnnData, name: str, key: str, layer: str | None) -> pd.Categorical | np.ndarray:
+def cell_values(
+    table: AnnData, name: str, key: str, layer: str | None, level: int | None
+) -> pd.Categorical | np.ndarray:
     """What ``color=`` names: a column of names, a column of numbers or a marker."""
     if name not in table.obs and name != keys.cell_type(key):
         if name not in table.var_names:
@@ -82,7 +87,7 @@ def cell_values(table: AnnData, name: str, key: str, layer: str | None) -> pd.Ca
         return marker_values(table, [name], layer)[:, 0]
     if name in table.obs and table.obs[name].dtype.kind in "iuf":
         return table.obs[name].to_numpy(dtype=np.float32, na_value=np.nan)
-    return categories(table, name, key, "color")
+    return categories(table, name, key, "color", level)
 
 
 def palette(table: AnnData, names: Iterable[str], key: str, column: str | None = None) -> dict[str, str]:

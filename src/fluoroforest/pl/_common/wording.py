@@ -22,13 +22,14 @@ def audited(audit: Mapping[str, Any]) -> str:
     return f"Audited accuracy {audit['accuracy']:.1%} ({interval})"
 
 
-def scored(table: AnnData, key: str, scores: Literal["cv", "evaluation"]) -> str:
+def scored(table: AnnData, key: str, scores: Literal["cv", "evaluation"], level: int | None = None) -> str:
     """What held-out labels showed, on two lines."""
-    metrics = get.cv_metrics(table, key=key, scores=scores)
+    metrics = get.cv_metrics(table, level=level, key=key, scores=scores)
     cells, accuracy = f"{metrics['support'].sum():,.0f} labelled cells", f"{metrics.attrs['accuracy']:.1%}"
     if scores == "evaluation":
         return f"Held-out evaluation on {cells}\n{accuracy} agree with their label"
     folds, spread = metrics.attrs["n_folds"], metrics.attrs["accuracy_sd"]
     groupby = results.record(table, key)[keys.CV]["groupby"]
     by = f" by {plain(groupby)}" if groupby else ""
-    return f"{folds}-fold cross-validation{by} on {cells}\n{accuracy} ± {spread:.1%} (s.d.) agree with their label"
+    accuracy += "" if level else f" ± {spread:.1%} (s.d.)"
+    return f"{folds}-fold cross-validation{by} on {cells}\n{accuracy} agree with their label"
