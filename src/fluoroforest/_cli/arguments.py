@@ -193,6 +193,8 @@ def _classify(parser: ArgumentParser) -> None:
     labels = parser.add_argument_group("labels")
     labels.add_argument("--label-key", metavar="COLUMN", default="ff_label", help="learn from this column of INPUT")
     labels.add_argument("--label-column", metavar="COLUMN", help="the column of --labels that holds them")
+    help = "whose labels those are, if they do not say: one name, or one for each --labels"
+    labels.add_argument("--annotator", **_option("A,B", help, names, action="extend"))
     labels.add_argument("--by", choices=("auto", "id", "position"), default="auto", help="how labels find their cells")
     labels.add_argument("--label-sample", metavar="NAME", help="the sample that --labels are in, if they do not say")
     labels.add_argument("--label-unit", choices=("px", "um"), help="of the positions in --labels")

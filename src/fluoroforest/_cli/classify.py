@@ -28,12 +28,15 @@ def run(args: Namespace) -> None:
             "There are no labels. Give --labels FILE, or name a column of INPUT with --label-key. "
             f"Its columns of text are: {texts}."
         )
+    if args.annotator and not args.labels:
+        raise ValueError("--annotator says whose labels --labels holds. Give both, or neither.")
     reading.flag_cells(data, args)
     if args.labels:
         ff.pp.add_labels(
             data,
             args.labels,
             column=args.label_column,
+            annotator=args.annotator,
             by=args.by,
             sample=args.label_sample,
             unit=args.label_unit,

@@ -35,6 +35,7 @@ class Object:
     nucleus: Any | None
     measurements: dict[str, Any]
     """Numbers, or ``"NaN"``."""
+    metadata: dict[str, Any]
 
 
 def is_geojson(path: Path) -> bool:
@@ -97,6 +98,7 @@ def _object(feature: dict[str, Any]) -> Object:
         geometry=_geometry(feature["geometry"]),
         nucleus=_geometry(nucleus) if nucleus else None,
         measurements=dict(measurements),
+        metadata=found if isinstance(found := properties.get("metadata"), dict) else {},
     )
 
 

@@ -16,7 +16,7 @@ from .._utils import keys
 from .._utils.messages import named
 from .type_tree import TypeTree
 
-_COLUMNS = ("labels", "sampled", "rounds", "audit", "excluded", "failed_qc", "tree", "outside")
+_COLUMNS = ("labels", "read", "sampled", "rounds", "audit", "excluded", "failed_qc", "tree", "outside")
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,20 @@ class LabelSet:
             return obs.as_labels(self.table.obs[self.question.label])
         return pd.Categorical.from_codes(np.full(self.table.n_obs, -1, np.int8), pd.Index([], dtype=object))
 
+    @property
+    def reading_columns(self) -> dict[str, str]:
+        """The column of each annotator's own labels, by the name as a column spells it. `Readings` handles them."""
+        prefix = keys.reading("", self.question.label)
+        return {name.removeprefix(prefix): name for name in map(str, self.table.obs) if name.startswith(prefix)}
+
+    @cached_property
+    def read(self) -> np.ndarray:
+        """Which cells an annotator has labelled."""
+        found = np.zeros(self.table.n_obs, dtype=bool)
+        for column in self.reading_columns.values():
+            found |= obs.as_labels(self.table.obs[column]).codes >= 0
+        return found
+
     @cached_property
     def sampled(self) -> np.ndarray:
         """Which cells were chosen for labelling."""
@@ -125,6 +139,11 @@ class LabelSet:
         return self.labels.codes >= 0
 
     @property
+    def seen(self) -> np.ndarray:
+        """Which cells have a label, or lack one only because their readers differ."""
+        return self.answered | self.read
+
+    @property
     def called(self) -> np.ndarray:
         """Which cells have a label other than Unknown, and are not excluded."""
         return self.answered & np.asarray(self.labels != keys.UNKNOWN) & ~self.excluded
@@ -137,7 +156,7 @@ class LabelSet:
     @property
     def open(self) -> np.ndarray:
         """Which cells may be offered with a suggestion."""
-        return ~(self.answered | self.audit | self.failed_qc | self.outside)
+        return ~(self.seen | self.audit | self.failed_qc | self.outside)
 
     def names(self, rows: np.ndarray) -> list[str | None]:
         """The labels of some cells, with None where there is none."""
@@ -160,11 +179,7 @@ class LabelSet:
         The column stays categorical, with no unused category. A type keeps its colour, unless `colors` gives another.
         """
         self._reread()
-        given = pd.Categorical([names] if names is None or isinstance(names, str) else pd.Series(names))
-        types = pd.Index(list(dict.fromkeys([*self.labels.categories, *given.categories])), dtype=object)
-        codes = self.labels.codes.astype(np.int32)
-        codes[np.asarray(rows, dtype=np.intp)] = np.append(types.get_indexer(given.categories), -1)[given.codes]
-        labels = obs.as_names(pd.Series(pd.Categorical.from_codes(codes, categories=types, validate=False)))
+        labels = with_names(self.labels, rows, names)
         palette = type_colors(self.table, labels.categories) | (colors or {})
         detach(self.table)
         store_categories(self.table, self.question.label, labels, palette)
@@ -220,3 +235,14 @@ class LabelSet:
     def _reread(self) -> None:
         for name in _COLUMNS:
             vars(self).pop(name, None)
+
+
+def with_names(
+    column: pd.Categorical, rows: Sequence[int] | np.ndarray, names: str | Iterable[str | None] | None
+) -> pd.Categorical:
+    """A new column with one name, or one each, at `rows`, and with no unused category."""
+    given = pd.Categorical([names] if names is None or isinstance(names, str) else pd.Series(names, dtype=object))
+    known = pd.Index(list(dict.fromkeys([*column.categories, *given.categories])), dtype=object)
+    codes = column.codes.astype(np.int32)
+    codes[np.asarray(rows, dtype=np.intp)] = np.append(known.get_indexer(given.categories), -1)[given.codes]
+    return obs.as_names(pd.Series(pd.Categorical.from_codes(codes, categories=known, validate=False)))

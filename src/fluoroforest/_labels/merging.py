@@ -1,46 +1,67 @@
-"""Making one label for each cell out of several sources and the labels that a table has."""
+"""Making one answer for each cell and reader out of several sources and the labels that a table has."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from .._cells import obs
 from .._utils import keys
 from .._utils.messages import listed, log, named, warn
 from .._utils.names import spelling_key
+from . import own_calls
 from .label_set import LabelSet
 from .matching import CellMatcher
+from .readings import ANSWER, Readings, annotator_key, clean_annotator
+from .sources import Source
 
 
-def lend_positions(sources: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+def lend_positions(sources: Sequence[Source]) -> list[Source]:
     """The sources that have labels, with positions from those that have only ids and positions."""
-    lenders = [source for source in sources if source.attrs.get("positions only")]
-    labelled = [source for source in sources if not source.attrs.get("positions only")]
+    lenders = [source.entries for source in sources if source.kind == "positions"]
+    labelled = [source for source in sources if source.kind != "positions"]
     if not lenders:
         return labelled
     if not labelled:
-        raise ValueError(f"{lenders[0].attrs['name']} has no column of labels. Name one with {named('column')}.")
+        raise ValueError(f"{sources[0].name} has no column of labels. Name one with {named('column')}.")
     known = pd.concat(lenders).dropna(subset="id").drop_duplicates("id", keep=False).set_index("id")
-    for source in labelled:
-        lent = source["x"].isna() & source["id"].isin(known.index)
+    for entries in (source.entries for source in labelled):
+        lent = entries["x"].isna() & entries["id"].isin(known.index)
         for field in ("x", "y", "unit", "image", "sample"):
-            source[field] = source[field].mask(lent & source[field].isna(), source["id"].map(known[field]))
+            entries[field] = entries[field].mask(lent & entries[field].isna(), entries["id"].map(known[field]))
     return labelled
 
 
+def sign(sources: Sequence[Source], annotators: str | Sequence[str]) -> None:
+    """Say whose labels these are: one name for all sources, or one each. Names in a source are kept."""
+    names = list(annotators) if isinstance(annotators, list | tuple) else [annotators]
+    if len(names) not in (1, len(sources)):
+        raise ValueError(
+            f"{named('annotator')} has {len(names)} names for {len(sources)} sources of labels. "
+            "Give one name for all, or one for each."
+        )
+    for source, name in zip(sources, map(clean_annotator, names * len(sources)), strict=False):
+        own = source.entries["annotator"]
+        signed = own[source.entries["label"].notna()]
+        if len(signed) and signed.notna().all() and annotator_key(name) not in map(annotator_key, signed.unique()):
+            raise ValueError(
+                f"{source.name} says that its labels are those of {listed(signed.unique())}, and not of {name}. "
+                f"Leave out {named('annotator')}."
+            )
+        source.entries["annotator"] = own.where(own.notna(), name)
+
+
 def find_rows(
-    source: pd.DataFrame, cells: CellMatcher, by: str, unit_is_given: bool, ignore_missing: bool
+    source: Source, cells: CellMatcher, labels: LabelSet, by: str, unit_is_given: bool, ignore_missing: bool | None
 ) -> pd.DataFrame:
     """The entries of one source that have a cell, with its ``row``. The others are refused or reported."""
-    name, journal = source.attrs["name"], source.attrs.get("journal", False)
-    entries = source if journal else source[source["label"].notna()]
+    name, journal = source.name, source.kind == "journal"
+    entries = source.entries if journal else source.entries[source.entries["label"].notna()]
     placed, labelled = entries["x"].notna().to_numpy(), entries["label"].notna().to_numpy()
     if journal:
         rows = entries["row"].to_numpy(copy=True)
         loose = (rows < 0) & placed & (by == "position")
-        _report_journal(entries[labelled & ~loose], name)
+        _report_journal(entries[labelled & ~loose], name, cells, ignore_missing)
     elif by == "position":
         if not placed.any():
             raise ValueError(f"{name} has no positions to match by. Add columns x and y, or a file that has them.")
@@ -54,7 +75,7 @@ def find_rows(
             renumbered = moved.any() or not (rows >= 0).any()
             can_place = keys.SPATIAL in cells.table.obsm or cells.data is not cells.table
             loose = can_place & placed & (moved | entries["id"].isna().to_numpy() | (renumbered & (rows < 0)))
-        _report_missing(entries[(rows < 0) & ~loose], name, cells, ignore_missing)
+        _report_missing(entries[(rows < 0) & ~loose], name, cells, bool(ignore_missing))
     if loose.any():
         stated = entries["unit"].notna().all() and entries["id"].isna().all() and keys.SPATIAL_UNIT in cells.table.obs
         rows[loose] = -1
@@ -68,14 +89,22 @@ def find_rows(
                 f"two, or on a cell that another names differently: {listed(points, 5)}."
             )
         entries = entries.assign(audit=entries.get("audit", False) & ~loose)  # these cells were not drawn at random
-    entries = entries.assign(row=rows, source=name)[rows >= 0]
-    return _without_copied_calls(entries, cells.table, name) if source.attrs.get("unchecked") else entries
+        if journal and not ignore_missing and len(gone := _in_lost_images(entries[labelled], rows[labelled])):
+            raise ValueError(
+                f"None of the {len(gone):,} labels that {name} has for {listed(_images(gone).unique(), 5)} could be "
+                f"placed. Give those images their earlier names, or skip them with {named('ignore_missing', True)}."
+            )
+    entries = entries.assign(row=rows, source=name, journal=journal)[rows >= 0]
+    if source.kind in ("journal", "marked classes") or not len(entries):
+        return entries
+    unmarked, rows = source.kind == "unmarked classes", entries["row"].to_numpy()
+    return entries[own_calls.unrepeated(entries["label"], rows, labels, name, unmarked, source.our_ids)]
 
 
 def respell(labels: pd.Series, known: Sequence[str]) -> pd.Series:
     """Labels with one spelling for each type: the table's, else the commonest."""
     spelling = {spelling_key(keys.UNKNOWN): keys.UNKNOWN}
-    for name in (*known, *labels.value_counts(sort=False).sort_values(ascending=False, kind="stable").index):
+    for name in (*known, *labels.value_counts().sort_index().sort_values(ascending=False, kind="stable").index):
         spelling.setdefault(spelling_key(name), name)
     names = {name: name if name in known else spelling[spelling_key(name)] for name in labels.dropna().unique()}
     if merged := [f"{old!r} as {new!r}" for old, new in names.items() if new not in (old, keys.UNKNOWN)]:
@@ -83,11 +112,27 @@ def respell(labels: pd.Series, known: Sequence[str]) -> pd.Series:
     return labels.map(names)
 
 
-def settle(entries: pd.DataFrame, table: AnnData, old: pd.Categorical, overwrite: bool) -> pd.DataFrame:
-    """One labelled entry for each cell. Conflicts are refused, unless `overwrite` lets the later source win."""
-    entries = entries[entries["label"].notna()].drop_duplicates(["row", "label", "source"])
-    contested = entries[entries["row"].duplicated(keep=False)]
-    contested = contested[contested.groupby("row")["label"].transform("nunique") > 1]
+def merge(entries: pd.DataFrame, readings: Readings, overwrite: bool) -> pd.DataFrame:
+    """One answer for each cell and reader, and at most one decision for each cell.
+
+    Conflicts are refused, unless `overwrite` lets the later source win.
+    """
+    table, unsigned = readings.table, entries["annotator"].isna()
+    if unsigned.all():  # then a label for a cell that has readers is plainly to be its label
+        rows = entries["row"].to_numpy()
+        plain = ~entries["journal"] & readings.read_by_others(None, rows)
+        entries = entries.assign(settles=entries["settles"] | plain)
+    who = entries["annotator"].fillna(keys.UNNAMED).map(annotator_key)
+    entries = entries.assign(who=who, voice=who.mask(entries["settles"].astype(bool), ""))
+    # Copies of a journal go their own ways. Its clock says which word is the last, whatever the order of the files.
+    timed = (entries["journal"] & (~unsigned | entries["settles"])).to_numpy(bool)
+    latest = entries[timed].sort_values(["time", "who", "label"])
+    latest = latest.drop_duplicates(["row", "who", "settles"], keep="last").dropna(subset="label")
+    entries = pd.concat([latest.drop_duplicates(["row", "voice"], keep="last"), entries[~timed]]).sort_index()
+
+    entries = entries[entries["label"].notna()].drop_duplicates(["row", "voice", "label", "source"])
+    contested = entries[entries.duplicated(["row", "voice"], keep=False)]
+    contested = contested[contested.groupby(["row", "voice"])["label"].transform("nunique") > 1]
     if len(contested):
         first = contested[contested["row"].isin(contested["row"].unique()[:5])]
         told = [
@@ -96,10 +141,13 @@ def settle(entries: pd.DataFrame, table: AnnData, old: pd.Categorical, overwrite
         ]
         message = f"The labels conflict for {contested['row'].nunique():,} of the cells: {'; '.join(told)}."
         if not overwrite:
-            raise ValueError(f"{message} Mend the files, or let the last one win with {named('overwrite', True)}.")
+            raise ValueError(
+                f"{message} Mend the files, or let the last one win with {named('overwrite', True)}. "
+                f"To keep the labels of several people, name them with {named('annotator')}."
+            )
         warn(f"{message} The last one was taken.")
-    entries = entries.drop_duplicates("row", keep="last")
-    before = np.asarray(old[entries["row"].to_numpy()], dtype=object)
+    entries = entries.drop_duplicates(["row", "voice"], keep="last")[ANSWER].astype({"settles": bool})
+    before = readings.held(entries)
     changed = np.flatnonzero(pd.notna(before) & (before != entries["label"].to_numpy(object)))
     if len(changed) and not overwrite:
         told = [
@@ -108,9 +156,11 @@ def settle(entries: pd.DataFrame, table: AnnData, old: pd.Categorical, overwrite
         ]
         raise ValueError(
             f"This would change {len(changed):,} of the existing labels: {', '.join(told)}. "
-            f"Allow that with {named('overwrite', True)}."
+            f"Allow that with {named('overwrite', True)}. "
+            f"If these are another person's labels, name that person with {named('annotator')}."
         )
-    return entries
+    # A label that only repeats the settled one decides nothing.
+    return entries[~(entries["settles"] & entries["annotator"].isna() & (before == entries["label"].to_numpy(object)))]
 
 
 def _report_missing(missing: pd.DataFrame, name: str, cells: CellMatcher, ignore: bool) -> None:
@@ -136,33 +186,35 @@ def _report_missing(missing: pd.DataFrame, name: str, cells: CellMatcher, ignore
     log.info("%s They were skipped.", message)
 
 
-def _report_journal(entries: pd.DataFrame, name: str) -> None:
-    absent, moved = (entries["row"] < 0).sum(), entries["moved"].sum()
-    message = (
-        f"{absent:,} of the {len(entries):,} labels in {name} are for cells that this table lacks. "
-        f"If the image was segmented anew, match them with {named('by', 'position')}."
-    )
-    if absent and absent == len(entries):
-        raise ValueError(message)
-    if absent:
-        (warn if moved else log.info)(message)
+def _report_journal(entries: pd.DataFrame, name: str, cells: CellMatcher, ignore: bool | None) -> None:
+    """Refuse to leave out a journal's labels, unless that was asked for or, by default, the table is a plain subset."""
+    absent = entries[entries["row"] < 0]
+    if not len(absent):
+        return
+    where = f", in {listed(_images(absent).dropna().unique(), 5)}" if _images(absent).notna().any() else ""
+    message = f"{len(absent):,} of the {len(entries):,} labels in {name} are for cells that this table lacks{where}."
+    frames = obs.frames(cells.table)
+    unread = len(set(frames.codes[entries["row"][entries["row"] >= 0]])) < len(frames.categories)
+    elsewhere = absent["moved"].any() or (unread and len(_in_lost_images(entries, entries["row"].to_numpy())))
+    if len(absent) == len(entries) or ignore is False or (ignore is None and elsewhere):
+        raise ValueError(
+            f"{message} If an image was segmented anew, match them with {named('by', 'position')}."
+            + f" For a subset, skip them with {named('ignore_missing', True)}." * (len(absent) < len(entries))
+        )
+    log.info("%s They were skipped, and stay in the journal.", message)
+
+
+def _images(entries: pd.DataFrame) -> pd.Series:
+    return entries["image"].where(entries["image"].notna(), entries["sample"])
+
+
+def _in_lost_images(entries: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    """The entries of the images in which not one was found."""
+    return entries[_images(entries).notna() & ~_images(entries).isin(_images(entries)[rows >= 0])]
 
 
 def _drop_clashes(entries: pd.DataFrame, rows: np.ndarray, loose: np.ndarray) -> None:
     """Unplace points that disagree about one cell, as when two cells have become one."""
     types = entries["label"][loose].map(spelling_key, na_action="ignore")
-    rows[np.flatnonzero(loose)[types.groupby(rows[loose]).transform("nunique").to_numpy() > 1]] = -1
-
-
-def _without_copied_calls(entries: pd.DataFrame, table: AnnData, name: str) -> pd.DataFrame:
-    """QuPath's classes, without our calls where most cells have them but the code that marks them was lost."""
-    if keys.cell_type() not in table.obs or not len(entries):
-        return entries
-    rows, samples = entries["row"].to_numpy(), obs.samples(table).codes
-    called = pd.Series(obs.as_names(table.obs[keys.cell_type()])[rows], index=entries.index).astype(object)
-    same = entries["label"].map(spelling_key) == called.map(spelling_key, na_action="ignore")
-    unlabelled = ~LabelSet.of(table).answered[rows]
-    if len(rows) < 0.5 * np.isin(samples, samples[rows]).sum() or not unlabelled.any() or same[unlabelled].mean() < 0.9:
-        return entries
-    warn(f"{same.sum():,} of the classes in {name} repeat this table's predictions, so they were not taken for labels.")
-    return entries[~same]
+    voices = [rows[loose], entries["annotator"][loose].fillna("").to_numpy(), entries["settles"][loose].to_numpy()]
+    rows[np.flatnonzero(loose)[types.groupby(voices).transform("nunique").to_numpy() > 1]] = -1

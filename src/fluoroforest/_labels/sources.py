@@ -4,8 +4,9 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import anndata
 import numpy as np
@@ -21,25 +22,46 @@ from .._formats import text as _text
 from .._formats.tables import column_names
 from .._formats.tables.column_names import CLASS_CODE, ROLES, find
 from .._utils import keys as _keys
+from .._utils import placeholders
 from .._utils.messages import listed, log, named
-from . import journal
+from . import journal, own_calls
 from .label_set import LabelSet
+from .readings import Readings, clean_annotator
 
-FIELDS = {"label": None, "id": None, "image": None, "sample": None, "x": np.nan, "y": np.nan, "unit": None}
+FIELDS: dict[str, Any] = {
+    "label": None,
+    "id": None,
+    "image": None,
+    "sample": None,
+    "x": np.nan,
+    "y": np.nan,
+    "unit": None,
+}
+FIELDS |= {"annotator": None, "settles": False, "accepted": None, "time": ""}
 
 _LABEL_COLUMNS = (
     r"(?:cell |manual |my )?(?:labels?|types?|class|classification|annotations?|phenotypes?)|cell(?:type|label)",
 )
+_ANNOTATOR_COLUMNS = (r"(?:annotator|reader|rater|observer)s?(?: id| name)?|(?:annotated|label+ed|read) by",)
 _PIXEL_CENTRE = 0.5  # where QuPath has the middle of pixel 0
 _POINTS_HEADER = re.compile("x y(?: c)?(?: z)?(?: t)? class(?: name)?(?: color)?")  # QuPath's, in pixels
-_NO_CLASS = re.compile(r"Path\w+Object|Unclassified|.*\*")  # QuPath ignores a class that ends in a star
 
 
-def read_source(source: Any, table: AnnData, column: str | None) -> pd.DataFrame:
-    """One row for each cell that `source` speaks of, with the columns `FIELDS`. A journal's has more.
+@dataclass(frozen=True)
+class Source:
+    """What one file or object says: a row for each label, with the columns `FIELDS`. A journal's has more."""
 
-    ``attrs["name"]`` names the source. ``attrs["unchecked"]`` is True for QuPath classes that we may have called.
-    """
+    entries: pd.DataFrame
+    kind: Literal["labels", "journal", "positions", "marked classes", "unmarked classes"] = "labels"
+    """QuPath's classes are marked if they still have the code that tells our calls from a person's labels."""
+    name: str = ""
+    by_row_number: bool = False
+    our_ids: bool = False
+    """Whether the ids are those that we gave the cells on export."""
+
+
+def read_source(source: Any, table: AnnData, column: str | None) -> Source:
+    """Read a source of labels for `table`."""
     name = type(source).__name__
     if isinstance(source, str | os.PathLike):
         name, found = str(source), _from_file(_text.existing(source), table, column)
@@ -50,36 +72,43 @@ def read_source(source: Any, table: AnnData, column: str | None) -> pd.DataFrame
         names = [*map(str, frame.columns)]
         if frame is not source and source.index.names == [None]:
             names[0] = ""
-        found = _from_columns(names, lambda i: frame.iloc[:, i], pd.to_numeric, column, "The DataFrame")
+        found = _from_columns(names, lambda i: frame.iloc[:, i], pd.to_numeric, table, column, "The DataFrame")
     elif isinstance(source, pd.Series | Mapping):
+        own_calls.refuse_column(getattr(source, "name", ""), table.obs, "the table")
         found = _from_series(source if isinstance(source, pd.Series) else pd.Series(dict(source), dtype=object))
     else:
         raise TypeError(
             f"Labels cannot come from {name}. Give a path, a Series or a mapping from cell id to label, "
             "a DataFrame, an AnnData, or a list of these."
         )
-    attrs = found.attrs | {"name": name}
-    if attrs.get("from zero") and "0" not in table.obs_names:
+    if found.by_row_number and "0" not in table.obs_names:
         raise ValueError(f"{name} is indexed by row number. Labels are matched by cell id: index it by obs_names.")
-    found = found.reset_index(drop=True).assign(**{key: blank for key, blank in FIELDS.items() if key not in found})
-    for key in ("label", "id", "image", "sample"):
+    return replace(found, name=name, entries=_tidied(found.entries, table, name))
+
+
+def _tidied(entries: pd.DataFrame, table: AnnData, name: str) -> pd.DataFrame:
+    """Entries with every field, names as text, and placeholders as what they stand for."""
+    found = entries.reset_index(drop=True).assign(**{key: blank for key, blank in FIELDS.items() if key not in entries})
+    for key in ("label", "id", "image", "sample", "annotator"):
         found[key] = pd.Series(obs.as_names(found[key])).astype(object)
     types = found["label"].dropna().unique()
     if len(types) > 1 and not any(map(str.isdigit, types)) and table.obs_names.isin(types).sum() >= len(types):
         raise ValueError(f"The labels in {name} are names of cells. Give a column of cell ids, then one of labels.")
-    tidied = {text: " ".join(unicodedata.normalize("NFC", _numbers.unguard(text)).split()) for text in types}
-    found["label"] = found["label"].map(tidied).astype(object)
-    found.attrs = attrs
+    for key, clean in (("label", str), ("annotator", clean_annotator)):
+        tidy = {text: unicodedata.normalize("NFC", _numbers.unguard(text)) for text in found[key].dropna().unique()}
+        found[key] = found[key].map({text: clean(" ".join(new.split())) for text, new in tidy.items()}).astype(object)
+    if meant := placeholders.meanings(found["label"].dropna().unique()):
+        told = [f"{text!r} as {new or 'no label'}" for text, new in meant.items()]
+        log.info("In %s, read %s.", name, listed(told))
+        found["label"] = found["label"].map(lambda text: meant.get(text, text)).astype(object)
     return found
 
 
-def _from_file(path: Path, table: AnnData, column: str | None) -> pd.DataFrame:
+def _from_file(path: Path, table: AnnData, column: str | None) -> Source:
     if journal.is_journal(path):
-        found = journal.read_cells(path, table).rename(columns={"name": "id"})
-        found.attrs["journal"] = True
-        return found
+        return Source(journal.read_cells(path, table).rename(columns={"name": "id"}), "journal")
     if geojson.is_geojson(path):
-        return _from_objects(geojson.read_objects(path), path)
+        return _from_objects(geojson.read_objects(path), path, table)
     if path.suffix.lower() == ".h5ad":
         saved = anndata.read_h5ad(path, backed="r")
         saved.file.close()
@@ -90,13 +119,14 @@ def _from_file(path: Path, table: AnnData, column: str | None) -> pd.DataFrame:
         sheet, names = _text.Sheet(path, header=False), ["image", "id", "label"][-len(names) :]
     wanted = range(len(names)) if len(names) < 10 else _columns_of_use(names, column)
     frame = sheet.read(dict.fromkeys(wanted, "string"))
-    return _from_columns(names, frame.__getitem__, sheet.numbers, column, str(path))
+    return _from_columns(names, frame.__getitem__, sheet.numbers, table, column, str(path))
 
 
 def _columns_of_use(names: Sequence[str], column: str | None) -> list[int]:
     patterns = [p for role in ROLES.values() for p in role] + [
         *_LABEL_COLUMNS,
-        "ff label|ff class code|name|obs name|spatial unit",
+        *_ANNOTATOR_COLUMNS,
+        "ff label|ff reading .+|ff settled by|ff accepted|ff class code|name|obs name|spatial unit",
     ]
     return sorted({0, *find(names, [*patterns, re.escape(column_names.words(column or ""))])})
 
@@ -112,20 +142,19 @@ def _lacks_header(sheet: _text.Sheet, table: AnnData) -> bool:
     return not known and (_numbers.is_number(names[-2]) or any(row[-1] == names[-1] for row in sheet.head))
 
 
-def _from_series(labels: pd.Series) -> pd.DataFrame:
+def _from_series(labels: pd.Series) -> Source:
     if isinstance(labels.index, pd.MultiIndex) and labels.index.nlevels == 2:
         image, ids = (labels.index.get_level_values(level) for level in (0, 1))
-        return pd.DataFrame({"image": image, "id": ids, "label": labels.array})
+        return Source(pd.DataFrame({"image": image, "id": ids, "label": labels.array}))
     if not all(map(pd.api.types.is_scalar, labels.iloc[:100])):
         raise ValueError("A mapping gives one label for each cell id, as in {'core1_17': 'Treg'}.")
     found = pd.DataFrame({"id": labels.index, "label": labels.array})
-    found.attrs["from zero"] = isinstance(labels.index, pd.RangeIndex) and 0 in labels.index[:1]
-    return found
+    return Source(found, by_row_number=isinstance(labels.index, pd.RangeIndex) and 0 in labels.index[:1])
 
 
-def _from_table(table: AnnData, column: str | None) -> pd.DataFrame:
-    _refuse_calls(column or "", list(table.obs), "the table")
-    found = pd.DataFrame({"id": table.obs_names, "label": LabelSet.of(table, column or _keys.LABEL).labels})
+def _from_table(table: AnnData, column: str | None) -> Source:
+    own_calls.refuse_column(column, table.obs, "the table")
+    found = pd.DataFrame({"id": table.obs_names})
     for field, key in (("image", _keys.IMAGE), ("sample", _keys.SAMPLE)):
         found[field] = table.obs[key].array if key in table.obs else None
     if _keys.SPATIAL in table.obsm:
@@ -133,14 +162,21 @@ def _from_table(table: AnnData, column: str | None) -> pd.DataFrame:
         if _keys.SPATIAL_UNIT in table.obs:
             found["unit"] = np.where(obs.in_microns(table), _keys.MICRONS, _keys.PIXELS)
     found["audit"] = LabelSet.of(table).audit
-    return found[found["label"].notna()]
+    return Source(_by_reader(found, LabelSet.of(table, column or _keys.LABEL)))
 
 
-def _from_objects(objects: list[geojson.Object], path: Path) -> pd.DataFrame:
+def _by_reader(cells: pd.DataFrame, labels: LabelSet) -> pd.DataFrame:
+    """A row for each reading and decision of a saved table, from one for each of its `cells`."""
+    answers = Readings(labels).answers()
+    described = cells.drop(columns=answers.columns, errors="ignore").iloc[answers.pop("row")]
+    return pd.concat([described.reset_index(drop=True), answers], axis=1)
+
+
+def _from_objects(objects: list[geojson.Object], path: Path, table: AnnData) -> Source:
     cells = {id(cell) for cell in geojson.cells(objects)}
     entries = []
     for found in (found for found in objects if found.classification):
-        code = found.measurements.get(CLASS_CODE)
+        code = found.measurements.get(CLASS_CODE, found.metadata.get(CLASS_CODE))
         if id(found) in cells or code is not None:
             x, y = geojson.centroids([found])[0]
             entries.append((found.classification, found.id, found.name, code, x, y))
@@ -148,21 +184,23 @@ def _from_objects(objects: list[geojson.Object], path: Path) -> pd.DataFrame:
             points = shapely.get_coordinates(found.geometry) - _PIXEL_CENTRE
             entries += [(found.classification, None, None, None, x, y) for x, y in points]
     frame = pd.DataFrame(entries, columns=["label", "id", "name", "code", "x", "y"]).assign(unit=_keys.PIXELS)
-    return _without_our_calls(frame, str(path))
+    return _classes(frame, table, str(path))
 
 
 def _from_columns(
     names: Sequence[str],
     read: Callable[[int], pd.Series],
     numbers: Callable[[pd.Series], pd.Series],
+    table: AnnData,
     column: str | None,
     where: str,
-) -> pd.DataFrame:
+) -> Source:
     label = _label_column(names, read, column, where)
+    annotators = [i for i in find(names, _ANNOTATOR_COLUMNS) if i != label]
     roles = {role: [i for i in find(names, patterns) if i != label] for role, patterns in ROLES.items()}
     roles["id"] = find(names, ["obs name"]) + roles["id"]
     placed = bool(roles["x"] and roles["y"])
-    taken = {label, *(i for found in roles.values() for i in found)}
+    taken = {label, *annotators, *(i for found in roles.values() for i in found)}
     if not roles["id"] and 0 not in taken and not placed:
         roles["id"] = [1 if not names[0] and len(names) == 3 and 1 not in taken else 0]
     elif not roles["id"] and len(names) == 2 and label == 0:
@@ -178,10 +216,11 @@ def _from_columns(
         "image": roles["image"],
         "sample": roles["core"] + roles["sample"] + [i for i in roles["region"] if not roles["kind"]] + slides,
         "name": find(names, ["name"]),
+        "annotator": annotators,
     }
     found = pd.DataFrame({field: read(at[0]) for field, at in fields.items() if at})
-    if "id" in found and not names[roles["id"][0]]:
-        found.attrs["from zero"] = list(found["id"].astype(str)) == [str(row) for row in range(len(found))]
+    unnamed_ids = "id" in found and not names[roles["id"][0]]
+    by_row_number = unnamed_ids and list(found["id"].astype(str)) == [str(row) for row in range(len(found))]
     if "id" in found and not pd.api.types.is_numeric_dtype(found["id"]):
         found["id"] = found["id"].astype("string").str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     if placed:
@@ -191,14 +230,19 @@ def _from_columns(
         found[["x", "y"]] -= _PIXEL_CENTRE * points
         if unit := find(names, ["spatial unit"]):
             found["unit"] = read(unit[0])
-    found.attrs["positions only"] = label is None
+    if label is None:
+        return Source(found, "positions", by_row_number=by_row_number)
+    if names[label] == _keys.LABEL and (kept := find(names, ["ff reading .+|ff settled by|ff accepted"])):
+        saved = pd.DataFrame({names[i]: read(i).array for i in (label, *kept)}, index=found.index.astype(str))
+        found = _by_reader(found, LabelSet.of(AnnData(obs=saved, uns=dict(table.uns))))
+        return Source(found, by_row_number=by_row_number)
     if code := find(names, ["ff class code"]):
         found["code"] = numbers(read(code[0]))
-    if label is None or not (code or re.fullmatch("(?:cell )?class(?:ification)?", column_names.words(names[label]))):
-        return found
+    if not (code or re.fullmatch("(?:cell )?class(?:ification)?", column_names.words(names[label]))):
+        return Source(found, by_row_number=by_row_number)
     if roles["kind"]:
         found = found[~read(roles["kind"][0]).str.contains("annotation|core|tile", case=False, na=False)]
-    return _without_our_calls(found, where)
+    return replace(_classes(found, table, where), by_row_number=by_row_number)
 
 
 def _label_column(names: Sequence[str], read: Callable[[int], pd.Series], column: str | None, where: str) -> int | None:
@@ -213,7 +257,7 @@ def _label_column(names: Sequence[str], read: Callable[[int], pd.Series], column
         if not found and (calls := find(names, [".+ predicted", "ff cell type"])):
             found = calls[:1]
         if not found:
-            known = find(names, [p for role in ROLES.values() for p in role])
+            known = find(names, [*(p for role in ROLES.values() for p in role), *_ANNOTATOR_COLUMNS])
             known = [] if list(names) == ["", "x"] else known  # as R writes a named vector
             others = [i for i in range(0 if find(names, ROLES["id"]) else 1, len(names)) if i not in known and names[i]]
             found = others if len(others) == 1 and len(names) <= 4 else []
@@ -227,7 +271,7 @@ def _label_column(names: Sequence[str], read: Callable[[int], pd.Series], column
             f"Choose with {named('column')}."
         )
     if found:
-        _refuse_calls(names[found[0]], names, where)
+        own_calls.refuse_column(names[found[0]], names, where)
     return found[0] if found else None
 
 
@@ -235,34 +279,20 @@ def _is_numeric(values: pd.Series) -> bool:
     return bool(pd.to_numeric(values.dropna(), errors="coerce").notna().all())
 
 
-def _refuse_calls(name: str, names: Sequence[str], where: str) -> None:
-    spelled = {"_".join(column_names.words(other).split()) for other in names}
-    keys = {_keys.DEFAULT} | {
-        n.removesuffix("_predicted") for n in spelled if f"{n.removesuffix('_predicted')}_confidence" in spelled
-    }
-    if any("_".join(column_names.words(name).split()) in (_keys.predicted(key), _keys.cell_type(key)) for key in keys):
-        raise ValueError(
-            f"The column {name} of {where} holds a model's predictions, which are not labels. "
-            f"Labels are saved in the column {_keys.LABEL}."
-        )
-
-
-def _without_our_calls(found: pd.DataFrame, where: str) -> pd.DataFrame:
-    """QuPath's classes, without those that are still as a model of ours called them."""
-    names = [name for name in found["label"].dropna().unique() if not _NO_CLASS.fullmatch(str(name))]
-    found = found[found["label"].isin(names)].copy()
-    if "code" not in found or found["code"].isna().all():
-        found.attrs["unchecked"] = True
-        return found
-    ours = found["label"].map({name: column_names.class_code(str(name)) for name in names}) == found["code"]
-    if len(found) and ours.all():
-        raise ValueError(f"All {len(found):,} classes in {where} are a model's predictions, which are not labels.")
-    if ours.any():
-        log.info("Left out %s classes in %s that are a model's predictions.", f"{ours.sum():,}", where)
-    found = found[~ours]
+def _classes(found: pd.DataFrame, table: AnnData, where: str) -> Source:
+    """QuPath's classes, without those that are still marked as our calls."""
+    names = [str(name) for name in found["label"].dropna().unique()]
+    none = [name for name, meant in placeholders.meanings(names).items() if meant is None]
+    none += [name for name in names if name.endswith("*")]  # QuPath ignores such a class
+    found = found[found["label"].notna() & ~found["label"].astype(str).isin(none)].copy()
+    codes = pd.to_numeric(found["code"], errors="coerce").astype(float) if "code" in found else pd.Series(dtype=float)
+    if marked := codes.notna().any():
+        found = found[own_calls.unmarked(found["label"], codes.fillna(0), table, where)]
+    ours = [False]
     if "name" in found and "id" in found:
-        pairs = zip(found["id"], found["name"], strict=True)
-        found["id"] = [
-            name if isinstance(name, str) and column_names.exported_id(name) == i else i for i, name in pairs
+        pairs = list(zip(found["id"], found["name"], strict=True))
+        ours = [
+            isinstance(name, str) and isinstance(i, str) and column_names.exported_id(name) == i for i, name in pairs
         ]
-    return found
+        found = found.assign(id=[name if is_ours else i for (i, name), is_ours in zip(pairs, ours, strict=True)])
+    return Source(found, "marked classes" if marked else "unmarked classes", our_ids=any(ours))

@@ -11,6 +11,9 @@ RESERVED_TYPES: Final = (UNKNOWN, NOT_A_CELL)
 EXCLUDED: Final = "excluded"
 """The value of ``obs[QC]`` for cells that a person ruled out."""
 
+UNNAMED: Final = "unnamed"
+"""The annotator of labels that nobody signed, in a study that has named ones."""
+
 # The other values of obs[QC]
 NO_SIGNAL: Final = "no signal"
 TOO_LARGE: Final = "too large"
@@ -60,6 +63,7 @@ RAW: Final = "ff_raw"
 TYPES: Final = "ff_types"
 NORMALIZE: Final = "ff_normalize"
 QUANTIFY: Final = "ff_quantify"
+ANNOTATORS: Final = "ff_annotators"
 IMAGES: Final = "ff_images"
 IMAGE_SHAPES: Final = "ff_image_shapes"
 LINK: Final = "spatialdata_attrs"
@@ -120,6 +124,21 @@ def cluster(key: str = DEFAULT) -> str:
 def pca(key: str = DEFAULT) -> str:
     """The ``obsm`` key of the components that they were found on."""
     return f"X_{key}_pca"
+
+
+def reading(annotator: str, label_key: str = LABEL) -> str:
+    """The ``obs`` column of one person's own labels."""
+    return f"{label_key.removesuffix('_label')}_reading_{escape(annotator)}"
+
+
+def settled_by(label_key: str = LABEL) -> str:
+    """The ``obs`` column of who decided a label between readers."""
+    return f"{label_key.removesuffix('_label')}_settled_by"
+
+
+def accepted(label_key: str = LABEL) -> str:
+    """The ``obs`` column that marks the labels which the model proposed: ``"suggestion"`` or ``"gallery"``."""
+    return f"{label_key.removesuffix('_label')}_accepted"
 
 
 def colors(column: str) -> str:

@@ -1,4 +1,5 @@
 from ._abundances import abundances as abundances
+from ._agreement import agreement as agreement
 from ._confusion import confusion as confusion
 from ._crops import crops as crops
 from ._cv_metrics import cv_metrics as cv_metrics

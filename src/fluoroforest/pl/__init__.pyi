@@ -1,4 +1,5 @@
 from ._abundances import abundances as abundances
+from ._agreement import agreement as agreement
 from ._channels import channels as channels
 from ._confidence import confidence as confidence
 from ._confusion import confusion as confusion

@@ -11,11 +11,12 @@ from .._cells import obs
 from .._cells.table import Data, copy_if, get_table
 from .._labels.label_set import LabelSet
 from .._labels.matching import CellMatcher
-from .._labels.merging import find_rows, lend_positions, respell, settle
+from .._labels.merging import find_rows, lend_positions, merge, respell, sign
+from .._labels.readings import Readings
 from .._labels.sources import read_source
-from .._utils import keys
+from .._utils import keys, placeholders
 from .._utils.docs import shared_arguments
-from .._utils.messages import check_choice, log
+from .._utils.messages import check_choice, listed, log
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.Series | pd.DataFrame | Mapping[Any, Any] | Data"
 
@@ -28,21 +29,22 @@ def add_labels(
     source: Source | Sequence[Source],
     *,
     column: str | None = None,
+    annotator: str | Sequence[str] | None = None,
     by: Literal["auto", "id", "position"] = "auto",
     sample: str | None = None,
     unit: Literal["px", "µm", "um"] | None = None,
     pixel_size: float | None = None,
     max_distance: float | None = None,
     overwrite: bool = False,
-    ignore_missing: bool = False,
+    ignore_missing: bool | None = None,
     label_key: str = keys.LABEL,
     copy: bool = False,
     table_key: str | None = None,
 ) -> Data | None:
     """Add labels that were made elsewhere, matching cells by id or position and never by row.
 
-    Spellings of a type that differ only in case or spaces become one. Predictions that
-    :func:`~fluoroforest.io.write` exported are never taken for labels.
+    Spellings of a type that differ only in case or spaces become one. Placeholders such as ``NA``, ``None`` and ``-1``
+    are no label. A model's predictions are never taken for labels.
 
     Parameters
     ----------
@@ -53,6 +55,9 @@ def add_labels(
         (AnnData, SpatialData or ``.h5ad``), or a list of these.
     column
         The column that holds the labels, where its name does not say so.
+    annotator
+        Whose labels these are, where the source does not say: one name, or one for each source. Each person's labels
+        are kept, and ``obs[label_key]`` holds what they agree on.
     by
         ``"id"`` looks for ``obs_names``, then image and ``cell_id``, then a ``cell_id`` that only one cell has.
         ``"position"`` takes the cell under each point, or the one that is clearly nearest. ``"auto"`` uses ids, and
@@ -69,7 +74,8 @@ def add_labels(
     overwrite
         Allow existing labels to change, and let the last source win where sources conflict.
     ignore_missing
-        Skip labels whose id the table lacks, as for a subset.
+        Whether to skip labels whose cell the table lacks. By default only a journal's are skipped, and only if the
+        table is plainly a subset of its cells.
     label_key
     copy
     table_key
@@ -77,7 +83,8 @@ def add_labels(
     Returns
     -------
     Sets ``obs[label_key]`` and its colours. A journal also restores excluded cells in ``obs["ff_qc"]``, and
-    ``obs["ff_audit"]``, ``obs["ff_sampled"]`` and ``obs["ff_round"]``.
+    ``obs["ff_audit"]``, ``obs["ff_sampled"]`` and ``obs["ff_round"]``. With annotators it also sets
+    ``obs["ff_reading_<annotator>"]``.
 
     Examples
     --------
@@ -99,23 +106,32 @@ def add_labels(
         raise ValueError("A list must name files. Labels are matched by cell id: give a Series indexed by obs_names.")
     sources = lend_positions([read_source(one, table, column) for one in given])
     for one in sources:
-        if not one.attrs.get("journal") and one["label"].isna().all():
-            raise ValueError(f"There are no labels in {one.attrs['name']}.")
+        if one.kind != "journal" and one.entries["label"].isna().all():
+            raise ValueError(f"There are no labels in {one.name}.")
         if sample is not None:
-            one["image"], one["sample"] = None, str(sample)
+            one.entries["image"], one.entries["sample"] = None, str(sample)
         if unit is not None:
-            one["unit"] = _UNITS[unit]
+            one.entries["unit"] = _UNITS[unit]
+    if annotator is not None:
+        sign(sources, annotator)
 
     cells = CellMatcher(data, table, table_key, pixel_size, max_distance)
-    entries = pd.concat([find_rows(s, cells, by, unit is not None, ignore_missing) for s in sources], ignore_index=True)
     known = LabelSet.of(table, label_key, may_be_new=True)
-    old = known.labels
+    readings, was_labelled = Readings(known), known.seen
+    found = [find_rows(one, cells, known, by, unit is not None, ignore_missing) for one in sources]
+    entries = pd.concat(found, ignore_index=True)
     called = obs.as_names(table.obs[keys.predicted()]).categories if keys.predicted() in table.obs else ()
-    entries["label"] = respell(entries["label"], [*old.categories, *called])
-    labels = settle(entries, table, old, overwrite)
+    read = [name for own in readings.by_annotator.values() for name in own.categories]
+    entries["label"] = respell(entries["label"], [*known.labels.categories, *read, *called])
+    answers = merge(entries, readings, overwrite)
+    placeholders.check_commonest(
+        answers.drop_duplicates("row")["label"], table.n_obs, listed([s.name for s in sources])
+    )
 
-    known.set_labels(labels["row"], labels["label"])
-    known.restore_flags(entries)
-    n_new = np.count_nonzero(old.codes[labels["row"]] < 0)
-    log.info("Placed %s labels of %s types; %s are new.", f"{len(labels):,}", labels["label"].nunique(), f"{n_new:,}")
+    readings.store(answers)
+    known.restore_flags(entries.sort_values("excluded_at", kind="stable") if "excluded_at" in entries else entries)
+    n_types, n_new = answers["label"].nunique(), np.count_nonzero(~was_labelled[answers["row"].unique()])
+    log.info("Placed %s labels of %s types; %s are new.", f"{len(answers):,}", n_types, f"{n_new:,}")
+    if n_disputed := len(readings.disputed()):
+        log.info("The readers differ on %s cells. The viewer lists them under Disagreements.", f"{n_disputed:,}")
     return data if copy else None

@@ -7,6 +7,7 @@ from .._cells.table import Data, copy_if, get_table
 from .._classify.levels import store_levels
 from .._formats import marker_table
 from .._labels.label_set import LabelSet
+from .._labels.readings import Readings
 from .._labels.type_tree import TypeTree
 from .._utils.docs import shared_arguments
 from .._utils.messages import log
@@ -55,7 +56,9 @@ def add_types(
     before = TypeTree() if replace else TypeTree.of(table)
     tree = before.with_definitions(definitions, LabelSet.of(table).labels.categories)
 
+    disputed = Readings(LabelSet.of(table)).disputed()
     tree.store(table)
+    Readings(LabelSet.of(table)).settle(disputed)
     for key in results.model_keys(table):
         store_levels(table, tree, key)
     log.info(f"The tree has {len(tree.nodes)} types in {tree.depth} levels; {len(tree.rules)} of them have markers.")

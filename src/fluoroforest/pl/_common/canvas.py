@@ -156,11 +156,13 @@ def side_legend(owner: Axes | Figure, entries: Sequence[Line2D]) -> None:
     )
 
 
-def foot_legend(ax: Axes, entries: Sequence[Line2D]) -> None:
+def foot_legend(ax: Axes, entries: Sequence[Line2D], columns: int = 3) -> None:
     """A legend of a few entries in a row below the x axis."""
     below = offset_copy(ax.transAxes, figure_of(ax), y=-30, units="points")
     place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
-    ax.legend(handles=entries, ncols=3, fontsize=FONT, frameon=False, handletextpad=0.4, columnspacing=1.2, **place)
+    ax.legend(
+        handles=entries, ncols=columns, fontsize=FONT, frameon=False, handletextpad=0.4, columnspacing=1.2, **place
+    )
 
 
 def colorbar(ax: Axes, scale: ScalarMappable, label: str, **options: Any) -> None:
