@@ -6,6 +6,8 @@ from cell_images import f1, segmented
 from scipy import ndimage
 from skimage.draw import disk
 
+from fluoroforest._imaging.segment.cellpose_stardist import _load_cellpose
+
 pytestmark = pytest.mark.slow
 
 
@@ -61,13 +63,29 @@ def test_cellpose(tmp_path, monkeypatch):
     assert f1(mask, segmented(with_membrane, "cellpose", model=loaded, membrane="M1", diameter=30)) > 0.95
     assert not segmented(raw, "cellpose", model=loaded, options={"cellprob_threshold": 1e6}).any()
     assert models.normalize_default["normalize"]
+    own = _load_cellpose(str(tmp_path / "tiny"))
+    assert own.gpu or next(own.net.parameters()).dtype == torch.float32
     with pytest.raises(ValueError, match=r"no model 'cpsamm'.*cpsam"):
         segmented(raw, "cellpose", model="cpsamm")
 
 
-def test_stardist(tmp_path):
+def test_cellpose_is_given_what_it_would_have_scaled_itself():
+    transforms = pytest.importorskip("cellpose.transforms")
+    raw, seen = (500 + 3000 * discs(200, seed=1)[0][None]).astype(np.uint16), []
+
+    class Recorder:
+        def eval(self, stains, **options):
+            seen.append(stains)
+            return [np.zeros(stains.shape[1:], int)]
+
+    segmented(raw, "cellpose", model=Recorder())
+    np.testing.assert_allclose(seen[0][0], transforms.normalize_img(raw[0, ..., None].astype("f4"))[..., 0], atol=1e-4)
+
+
+def test_stardist(tmp_path, monkeypatch):
     pytest.importorskip("stardist")
     import keras
+    from csbdeep.models import pretrained
     from stardist.models import Config2D, StarDist2D
 
     keras.utils.set_random_seed(0)
@@ -82,3 +100,12 @@ def test_stardist(tmp_path):
     assert f1(doubled[1], segmented(doubled[0], "stardist", model=model, diameter=48)) > 0.95
     with pytest.raises(ValueError, match=r"no model 'fluo'.*2D_versatile_fluo"):
         segmented(raw, "stardist", model="fluo")
+
+    # Only the download is replaced.
+    folders = {"2D_versatile_fluo": tmp_path / "tiny"}
+    monkeypatch.setattr(pretrained, "get_model_folder", lambda *key: folders[pretrained.get_model_details(*key)[0]])
+    assert f1(mask, segmented(raw, "stardist", model="Versatile (fluorescent nuclei)")) > 0.95
+    for weights in (tmp_path / "tiny").glob("*.h5"):
+        weights.unlink()
+    with pytest.raises(ValueError, match="has no weights"):
+        segmented(raw, "stardist", model=tmp_path / "tiny")

@@ -23,7 +23,7 @@ class Network:
     def __init__(self, library: str, model: Any, options: Mapping[str, Any]) -> None:
         for package in (library, "tensorflow") if library == "stardist" else (library,):
             if find_spec(package) is None:
-                wanted = "stardist tensorflow" if library == "stardist" else "'cellpose>=4'"
+                wanted = "stardist tensorflow" if library == "stardist" else "'cellpose>=4.0.6'"
                 raise ImportError(f"method={library!r} needs {package}: pip install {wanted}")
         if isinstance(model, str | os.PathLike):
             path = Path(model).expanduser()
@@ -55,15 +55,15 @@ def _load(library: str, name: str | None, run: str) -> Any:
 
 
 def _load_cellpose(name: str | None) -> Any:
-    from cellpose import models
+    from cellpose import core, models
 
-    if name is None:
-        return models.CellposeModel(gpu=True)  # it takes the CPU where there is no GPU
     # Cellpose would carry on with its default model.
     known = [*models.MODEL_NAMES, *models.get_user_models()]
-    if name not in known and not Path(name).is_file():
+    if name is not None and name not in known and not Path(name).is_file():
         raise ValueError(f"Cellpose has no model {name!r}. Give the path of a model's file, or one of {listed(known)}.")
-    return models.CellposeModel(gpu=True, pretrained_model=name)
+    device, on_gpu = core.assign_device(gpu=True)
+    # Its default of 16-bit floats is for GPUs: most CPUs only emulate them.
+    return models.CellposeModel(device=device, use_bfloat16=on_gpu, **({"pretrained_model": name} if name else {}))
 
 
 def _load_stardist(name: str) -> Any:
@@ -71,9 +71,12 @@ def _load_stardist(name: str) -> Any:
     from stardist.models import StarDist2D
 
     if Path(name).is_dir():
+        # StarDist would only warn, and find cells with random weights.
+        if not any(file.suffix in (".h5", ".hdf5") for file in Path(name).iterdir()):
+            raise ValueError(f"{name} has no weights, such as weights_best.h5. Give the folder of a trained model.")
         return StarDist2D(None, name=Path(name).name, basedir=Path(name).parent)
-    known = get_registered_models(StarDist2D, return_aliases=False)
-    if name not in known:
+    known, aliases = get_registered_models(StarDist2D)
+    if name not in known and not any(name in others for others in aliases.values()):
         raise ValueError(
             f"StarDist has no model {name!r}. Give the path of a model's folder, or one of {listed(known)}."
         )

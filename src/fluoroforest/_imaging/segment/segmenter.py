@@ -64,7 +64,7 @@ class Segmenter:
         if is_one_block(image):  # it would be decoded whole for every tile
             image, channels = np.asarray(image[channels, :, :]), list(range(len(channels)))
         patches = tissue_patches(image, channels, self.n_jobs)
-        scaling = Scaling.fit(patches, len(nuclear))
+        scaling = Scaling.fit(patches, len(nuclear), 99 if self.method == "cellpose" else 99.8)  # as each was trained
 
         find: Callable[[Planes], np.ndarray]
         diameter, n_jobs = self.diameter, self.n_jobs
