@@ -109,7 +109,10 @@ def positions(table: AnnData) -> np.ndarray:
     """The x and y of every cell, in the table's own unit."""
     if keys.SPATIAL not in table.obsm:
         raise ValueError(f"This table has no positions. Put each cell's x and y in obsm[{keys.SPATIAL!r}].")
-    return np.asarray(table.obsm[keys.SPATIAL], dtype=float)[:, :2]
+    xy = np.asarray(table.obsm[keys.SPATIAL], dtype=float)[:, :2]
+    # spatialdata-io copies steinbock's centroid as it is, with the row first.
+    row_first = "centroid-0" in table.obs and np.array_equal(table.obs["centroid-0"], xy[:, 0])
+    return xy[:, ::-1] if row_first else xy
 
 
 def positions_or_nan(table: AnnData) -> np.ndarray:

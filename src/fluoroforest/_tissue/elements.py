@@ -22,6 +22,7 @@ from .._imaging.slide import Slide
 from .._utils import keys
 from .._utils.messages import listed
 from .._utils.names import is_nuclear, pair_by_name
+from .other_tools import channel_names, is_macsima, tissue_images
 
 _CELLS, _NUCLEI = "_cells", "_nuclei"
 
@@ -55,7 +56,7 @@ def to_slide(sdata: SpatialData, image: str, cells: str | None, nuclei: str | No
     scales = _scales(sdata.images[image], image)
     return Slide(
         name=slide_name(sdata, image),
-        channels=[str(channel) for channel in scales[0].coords["c"].to_numpy()],
+        channels=channel_names(sdata, scales[0].coords["c"].to_numpy()),
         levels=[_unwrapped(scale.data) for scale in scales],
         mask=_mask_on(sdata, image, cells),
         nuclei=_mask_on(sdata, image, nuclei),
@@ -71,12 +72,12 @@ def pair_elements(
 
     With `newest`, ours come first.
     """
-    masks = [*sdata.labels, *sdata.shapes]
-    cells = {image: image + _CELLS for image in sdata.images if image + _CELLS in masks}
-    nuclei = {image: image + _NUCLEI for image in sdata.images if image + _NUCLEI in masks}
+    images, masks = tissue_images(sdata), [*sdata.labels, *sdata.shapes]
+    cells = {image: image + _CELLS for image in images if image + _CELLS in masks}
+    nuclei = {image: image + _NUCLEI for image in images if image + _NUCLEI in masks}
     if not newest:
         others = [name for name in regions if name in masks and name not in cells.values()]
-        cells |= _pair(sdata, [image for image in sdata.images if cells.get(image) not in regions], others, must=False)
+        cells |= _pair(sdata, [image for image in images if cells.get(image) not in regions], others, must=False)
     tiers = (
         [name for name in regions if name in masks],
         [name for name in sdata.labels if not is_nuclear(name)],
@@ -86,12 +87,12 @@ def pair_elements(
     )
     for tier in tiers:
         free = [name for name in tier if name not in cells.values()]
-        cells |= _pair(sdata, [image for image in sdata.images if image not in cells], free, must=not cells)
+        cells |= _pair(sdata, [image for image in images if image not in cells], free, must=not cells)
         if cells and tier is not tiers[0]:
             break
     spare = [name for name in masks if is_nuclear(name) and name not in (*cells.values(), *nuclei.values())]
     nuclei |= _pair(sdata, [image for image in cells if image not in nuclei], spare, must=False)
-    return {image: (cells.get(image), nuclei.get(image)) for image in sdata.images}
+    return {image: (cells.get(image), nuclei.get(image)) for image in images}
 
 
 def _pair(sdata: SpatialData, images: list[str], masks: list[str], must: bool) -> dict[str, str]:
@@ -155,7 +156,8 @@ def _pixel_size(sdata: SpatialData, image: str) -> float | None:
     if size := sdata.attrs.get(keys.IMAGES, {}).get(image, {}).get("pixel_size"):
         return float(size)
     for system, transformation in get_transformation(sdata.images[image], get_all=True).items():
-        if system.casefold().endswith(("micron", "microns", "micrometer", "micrometers")):
+        is_scaled = is_macsima(sdata, image) and not np.allclose(_matrix(transformation), np.eye(3))
+        if system.casefold().endswith(("micron", "microns", "micrometer", "micrometers")) or is_scaled:
             return float(np.sqrt(abs(np.linalg.det(_matrix(transformation)))))
     return None
 
