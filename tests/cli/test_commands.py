@@ -114,7 +114,7 @@ def test_images_are_segmented_only_on_request(run):
         ("classify cut.h5ad --labels labels.csv -o o.h5ad", "cut.h5ad"),
         ("classify cells.h5ad -o o.h5ad", "Give --labels"),
         ("classify cells.csv -o o.h5ad", "columns of text are: image, "),
-        ("classify slide.czi --labels labels.csv -o o.h5ad", "Export its channels as OME-TIFF"),
+        ("classify slide.ims --labels labels.csv -o o.h5ad", "Export its channels as OME-TIFF"),
         ("classify cells.h5ad --label-key typo -o o.h5ad", "--label-key 'typo' is not a column"),
         ("classify cells.h5ad --label-key cell_type --markers CD3,CD99 -o o.h5ad", "CD99"),
         ("classify cells.h5ad --labels labels.csv -o o.txt", "must end in .h5ad"),
@@ -141,7 +141,7 @@ def test_images_are_segmented_only_on_request(run):
 def test_bad_input_gets_one_line_and_changes_no_file(run, here, command, message):
     Path("cut.h5ad").write_bytes(Path("cells.h5ad").read_bytes()[:5000])
     Path("o_core1.geojson").write_text("[]")
-    Path("slide.czi").write_bytes(b"ZISRAWFILE")
+    Path("slide.ims").write_bytes(b"ZISRAWFILE")
     os.link("cells.h5ad", "link.h5ad")
     before = contents(here)
     printed = run(command, code=1)

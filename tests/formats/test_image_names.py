@@ -141,9 +141,9 @@ def test_missing_and_unreadable_input(tmp_path):
         ff.io.read_images(tmp_path / "nowhere")
     with pytest.raises(ValueError, match="no images"):
         ff.io.read_images(tmp_path)
-    (tmp_path / "scan.czi").write_bytes(b"ZISRAW")
+    (tmp_path / "scan.ims").write_bytes(b"ZISRAW")
     with pytest.raises(ValueError, match="Convert it"):
-        ff.io.read_images(tmp_path / "scan.czi")
+        ff.io.read_images(tmp_path / "scan.ims")
     (tmp_path / "cells.h5ad").touch()
     with pytest.raises(ValueError, match="is a table"):
         ff.io.read_images(tmp_path / "cells.h5ad")

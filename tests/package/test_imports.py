@@ -111,7 +111,7 @@ def test_every_import_is_declared_and_every_dependency_is_used(imports):
         found = {BROUGHT_BY.get(name, name) for name in names(providers.get(module, [module]))}
         assert found & declared, f"{module} is imported but not declared"
         used |= found
-    assert declared - used == {"tensorflow"}  # StarDist needs it, and does not say so
+    assert declared - used == {"tensorflow", "bioio-lif", "bioio-nd2", "xsdata"}  # loaded by StarDist and bioio
 
 
 def test_every_dependency_has_a_lower_bound():

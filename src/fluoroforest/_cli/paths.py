@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from .._utils.files import OUTPUTS, TIFF, existing, is_zarr
+from .._utils.files import OUTPUTS, existing, is_zarr
+from .._utils.image_kinds import is_image_file
 from . import arguments
 
 Kind = Literal["saved tables", "SpatialData stores", "images", "archives", "cell tables"]
 
-_OTHER_IMAGES = {".czi", ".nd2", ".lif", ".ims", ".vsi", ".im3", ".mcd", ".svs", ".ndpi", ".png", ".jpg", ".jpeg"}
+_OTHER_IMAGES = {".ims", ".vsi", ".im3", ".svs", ".ndpi", ".png", ".jpg", ".jpeg"}
 _OUTPUTS = {"--output": OUTPUTS, "--model": (".npz",), "--report": (".html", ".htm")}
 _READ_FROM_FOLDERS: dict[Kind, set[str]] = {
     "saved tables": {".h5ad"},
@@ -86,7 +87,7 @@ def _kind(path: Path, has_image_options: bool) -> Kind:
         if suffix in _OTHER_IMAGES:
             raise ValueError(f"{path} is in an image format that is not read. Export its channels as OME-TIFF.")
         by_suffix: dict[str, Kind] = {".h5ad": "saved tables", ".npz": "archives"}
-        return "images" if suffix in TIFF else by_suffix.get(suffix, "cell tables")
+        return "images" if is_image_file(path) else by_suffix.get(suffix, "cell tables")
     if is_zarr(path):
         if (path / "obs").is_dir():
             return "saved tables"
@@ -94,9 +95,10 @@ def _kind(path: Path, has_image_options: bool) -> Kind:
     if has_image_options:
         return "images"
     inside = {child.suffix.lower() for child in path.iterdir()}
-    if ".npz" in inside and (inside & {".yaml", ".yml"} or inside <= {".npz", ""}):
+    has_images = any(map(is_image_file, path.iterdir()))
+    if ".npz" in inside and (inside & {".yaml", ".yml"} or (inside <= {".npz", ""} and not has_images)):
         return "archives"
-    if inside & {*TIFF, ".zarr"} or (inside <= {""} and _only_images_below(path)):
+    if has_images or ".zarr" in inside or (inside <= {""} and _only_images_below(path)):
         return "images"
     if inside - {""} == {".h5ad"}:
         raise ValueError(f"{path} is a folder of .h5ad files. Name the files themselves, as in {path / '*.h5ad'}.")
@@ -104,8 +106,10 @@ def _kind(path: Path, has_image_options: bool) -> Kind:
 
 
 def _only_images_below(folder: Path) -> bool:
-    below = {path.suffix.lower() for pattern in ("*/*", "*/*/*") for path in folder.glob(pattern)}
-    return bool(below & {*TIFF}) and not below & {".csv", ".tsv", ".txt", ".parquet"}
+    """As deep as a MACSima keeps its channels: rack, well, region and cycle."""
+    below = [path for depth in range(1, 5) for path in folder.glob("*/" * depth + "*") if path.suffix]
+    tables = (path for path in below if path.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet"))
+    return any(map(is_image_file, below)) and all(map(is_image_file, tables))
 
 
 def _files_of(output: Path) -> Iterator[Path]:

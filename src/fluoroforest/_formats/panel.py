@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from .._utils.messages import listed, log
+from .._utils.messages import listed, log, named
 from .._utils.names import without_dye, words
 from . import text
 from .images.image_file import ImageFile
@@ -46,7 +46,7 @@ def name_channels(images: Mapping[str, ImageFile], channels: ChannelNames | None
     for name, image in images.items():
         # A panel lists one order, so samples with the same channels take the first one's order and spelling.
         if order := _same_channels(first, image):
-            planes = _name_planes(replace(image, channels=first.channels), panel)
+            planes = _name_planes(replace(image, channels=first.channels, tags=first.tags), panel)
             found[name] = {channel: order[plane] for channel, plane in planes.items()}
         else:
             found[name] = _name_planes(image, panel)
@@ -73,7 +73,7 @@ def _same_channels(first: ImageFile, image: ImageFile) -> dict[int, int] | None:
     ours, theirs = (
         sorted((_header(name), plane) for plane, name in enumerate(file.channels or ())) for file in (first, image)
     )
-    if [name for name, _ in ours] != [name for name, _ in theirs]:
+    if [name for name, _ in ours] != [name for name, _ in theirs] or first.tags != image.tags:
         return None
     return {plane: other for (_, plane), (_, other) in zip(ours, theirs, strict=True)}
 
@@ -89,8 +89,8 @@ def _check_named_alike(images: Mapping[str, ImageFile], planes: dict[str, dict[s
                 if before != new:
                     raise ValueError(
                         f"{panel.source} would call one channel {before!r} in {other.path} and {new!r} in "
-                        f"{image.path}, since their channels differ. Rename with channels={{old: new}}, "
-                        "or read them separately."
+                        f"{image.path}, since their channels differ. Read them separately, "
+                        "or rename with ff.io.read_images(..., channels={old: new})."
                     )
 
 
@@ -100,7 +100,7 @@ def read_panel(channels: ChannelNames, by_mass: bool = False) -> Panel:
         return _from_frame(channels, "The panel", by_mass)
     if not isinstance(channels, str | os.PathLike):
         names = ["" if pd.isna(name) else str(name).strip() for name in channels]
-        return Panel("channels=", names, [""] * len(names), [True] * len(names))
+        return Panel(named("channels"), names, [""] * len(names), [True] * len(names))
     rows = text.read_frame(channels, header=False, text=True).fillna("")
     if rows.shape[1] > 1 and (len(rows) > 1 or set(map(_header, rows.iloc[0])) & set(_NAMES)):
         return _from_frame(rows[1:].set_axis(list(rows.iloc[0]), axis=1), f"The panel {channels}", by_mass)
@@ -116,17 +116,36 @@ def _name_planes(image: ImageFile, panel: Panel | Mapping[str, str] | None) -> d
         if image.doubt:
             raise ValueError(
                 f"{image.path} is {image.doubt}. Choose one plane or project it, since cells are typed in 2D. "
-                "If its planes are really channels, name them with channels=."
+                f"If its planes are really channels, name them with {named('channels')}."
             )
         found = _distinct(dict(enumerate(own)))
         if unknown := [name for name in panel or () if name not in found]:
             raise ValueError(f"channels= renames {listed(unknown)}, but {image.path} has {listed(found, 60)}.")
         return _distinct({plane: (panel or {}).get(name, name) for name, plane in found.items()})
-    rows = _rows_by_name(own, panel) or _rows_by_position(image, own, panel)
-    kept = {plane: panel.names[row] or own[plane] for plane, row in enumerate(rows) if panel.keep[row]}
+    rows = _rows_by_metal(image, panel) or dict(
+        enumerate(_rows_by_name(own, panel) or _rows_by_position(image, own, panel))
+    )
+    kept = {plane: panel.names[row] or own[plane] for plane, row in rows.items() if panel.keep[row]}
     if not kept:
         raise ValueError(f"{panel.source} keeps none of the channels of {image.path}. Check its keep or remove column.")
     return _distinct(kept)
+
+
+def _rows_by_metal(image: ImageFile, panel: Panel) -> dict[int, int]:
+    """The row of each plane of raw IMC data that the panel lists. The instrument records more metals than that."""
+    listed_metals = [_metal(tag) for tag in panel.tags]
+    metals = [_metal(tag) for tag in image.tags or ()]
+    if not set(metals) & set(listed_metals):
+        return {}
+    wanted = zip(panel.tags, listed_metals, panel.keep, strict=True)
+    if absent := [tag for tag, metal, keep in wanted if keep and tag and metal not in metals]:
+        raise ValueError(f"{panel.source} keeps {listed(absent)}, which {image.path} lacks. Set its keep column to 0.")
+    return {plane: listed_metals.index(metal) for plane, metal in enumerate(metals) if metal in listed_metals}
+
+
+def _metal(tag: str) -> frozenset[str]:
+    """What ``Sm147``, ``147Sm`` and ``Sm147Di`` share."""
+    return frozenset(re.findall(r"[a-z]+|\d+", tag.casefold())) - {"di"}
 
 
 def _rows_by_name(own: list[str], panel: Panel) -> list[int] | None:
@@ -178,7 +197,7 @@ def _rows_by_position(image: ImageFile, own: list[str], panel: Panel) -> list[in
             raise ValueError(
                 f"{panel.source} would give the name {name!r} to another channel than {image.path} does: to {here!r} "
                 f"and not {rightful!r}. List the channels in the image's order ({listed(own, 60)}), "
-                "or rename with channels={old: new}."
+                "or rename with ff.io.read_images(..., channels={old: new})."
             )
     return rows
 

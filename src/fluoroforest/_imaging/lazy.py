@@ -92,6 +92,19 @@ class ChannelsLast(LazyArray):
         return self.image[ys, xs, :].transpose(2, 0, 1)[channels]
 
 
+class Padded(LazyArray):
+    """An image or a mask on a larger ground of 0, with its first pixel at `corner` (top, left)."""
+
+    def __init__(self, array: Any, corner: Sequence[int], shape: Sequence[int]) -> None:
+        self.array, self.corner, self.dtype = array, corner, array.dtype
+        self.shape, self.chunks = (*array.shape[:-2], *shape), array.chunks
+
+    def read(self, *window: Any) -> np.ndarray:
+        """The pixels of a window."""
+        ys, xs = (slice(part.start - at, part.stop - at) for part, at in zip(window[-2:], self.corner, strict=True))
+        return padded_window(self.array, ys, xs, *window[:-2])
+
+
 class Resampled(LazyArray):
     """A mask on another grid. `matrix` takes x, y on the new grid to x, y on the mask's; pixel 0 spans 0 to 1."""
 
@@ -110,6 +123,18 @@ class Resampled(LazyArray):
             top, left = rows.min(), cols.min()
             ids[inside] = np.asarray(self.mask[top : rows.max() + 1, left : cols.max() + 1])[rows - top, cols - left]
         return ids
+
+
+def padded_window(array: Any, ys: slice, xs: slice, *leading: slice | list[int]) -> np.ndarray:
+    """A window of an array, with 0 where it lies outside."""
+    inside, padding = [], [(0, 0)] * len(leading)
+    for wanted, size in zip((ys, xs), array.shape[-2:], strict=True):
+        start, stop = (min(max(edge, 0), size) for edge in (wanted.start, wanted.stop))
+        before = min(max(-wanted.start, 0), wanted.stop - wanted.start)
+        inside.append(slice(start, stop))
+        padding.append((before, wanted.stop - wanted.start - before - (stop - start)))
+    window = np.asarray(array[(*leading, *inside)])
+    return np.pad(window, padding) if np.any(padding) else window
 
 
 def block_shape(array: Any) -> tuple[int, int]:

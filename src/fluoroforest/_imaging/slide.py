@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.messages import named
+from .lazy import padded_window
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Slide:
 
     def read(self, ys: slice, xs: slice, channels: Sequence[int] | None = None, level: int = 0) -> np.ndarray:
         """Pixels (channel, y, x) of a window, in that level's own pixels. What lies outside the image is 0."""
-        return _padded_window(self.levels[level], ys, xs, slice(None) if channels is None else list(channels))
+        return padded_window(self.levels[level], ys, xs, slice(None) if channels is None else list(channels))
 
     def read_mask(self, ys: slice, xs: slice) -> np.ndarray:
         """Cell ids (y, x) of a window. What lies outside the image is 0."""
@@ -41,15 +42,4 @@ class Slide:
             raise ValueError(
                 f"The image {self.name!r} has no mask. Give {named('masks')}, or run {named('ff.pp.segment')}."
             )
-        return _padded_window(self.mask, ys, xs)
-
-
-def _padded_window(array: Any, ys: slice, xs: slice, *leading: slice | list[int]) -> np.ndarray:
-    inside, padding = [], [(0, 0)] * len(leading)
-    for wanted, size in zip((ys, xs), array.shape[-2:], strict=True):
-        start, stop = (min(max(edge, 0), size) for edge in (wanted.start, wanted.stop))
-        before = min(max(-wanted.start, 0), wanted.stop - wanted.start)
-        inside.append(slice(start, stop))
-        padding.append((before, wanted.stop - wanted.start - before - (stop - start)))
-    window = np.asarray(array[(*leading, *inside)])
-    return np.pad(window, padding) if np.any(padding) else window
+        return padded_window(self.mask, ys, xs)

@@ -5,7 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-_SUFFIX = re.compile(r"(\.(ome|tiff?|qptiff|btf|tf8|zarr|png|npy|geojson|json|gz|zip))+$", re.IGNORECASE)
+_SUFFIX = re.compile(
+    r"(\.(ome|tiff?|qptiff|btf|tf8|zarr|png|npy|npz|mcd|czi|nd2|lif|companion|geojson|json|gz|zip))+$", re.IGNORECASE
+)
 # Words that say what kind of file this is, and not of which sample.
 _ROLES = frozenset(
     "image images img full stack component data mask masks label labels labeled labelled seg segmentation segmented "

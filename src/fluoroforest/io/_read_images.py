@@ -40,11 +40,11 @@ def read_images(
     Parameters
     ----------
     images
-        A TIFF (OME, QPTIFF, ImageJ or plain), an OME-Zarr, a folder with one TIFF per channel, or an array
-        (channel, y, x). Or several: a folder of them, a list, or a mapping from sample name to one of them.
-        Or a SpatialData, or the path of its store.
+        A TIFF (OME, QPTIFF, ImageJ or plain), an OME-Zarr, raw IMC (``.mcd`` or ``.txt``), a CZI, ND2 or LIF, a folder
+        with one TIFF per channel (such as a MACSima's), or an array (channel, y, x). Or several: a folder of them, a
+        list, or a mapping from sample name to one of them. Or a SpatialData, or the path of its store.
     masks
-        Label images (TIFF, PNG, ``.npy``, OME-Zarr or arrays) or QuPath GeoJSON: one, a folder, a list, or a mapping
+        Label images (TIFF, PNG, numpy files, OME-Zarr, arrays) or QuPath GeoJSON: one, a folder, a list, or a mapping
         from sample name. They pair with images by name, and a lone image with a lone mask. By default, the labels
         inside an OME-Zarr. For a SpatialData, a mapping from the names of images to those of labels or shapes.
     channels

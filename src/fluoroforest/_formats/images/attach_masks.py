@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from ..._imaging.lazy import Padded
 from ..._imaging.polygons import PolygonMask
 from ..._imaging.slide import Slide
-from ..._utils.messages import listed, named, warn
+from ..._utils.messages import listed, log, named, warn
 from ..._utils.names import is_nuclear, pair_by_name
 from .. import geojson
 from . import open
 from .image_file import ImageFile
 from .masks import as_mask
+from .numpy_files import from_array
 from .ome_zarr import label_folders
 
 
@@ -39,6 +41,8 @@ def add_masks(
         if name in nuclear:
             slide = replace(slide, nuclei=_with_cells(slide, nuclear[name], images[name], background, None).mask)
         found[name] = slide
+    if cells and (bare := [name for name, slide in found.items() if slide.mask is None]):
+        warn(f"These images have no mask, and so no cells: {listed(bare)}.")
     return found
 
 
@@ -46,9 +50,9 @@ def _pair_both(images: list[str], masks: dict[str, Any]) -> tuple[dict[str, Any]
     """The cell mask of each image and, where one lies beside it, its nuclear mask."""
     nuclear = {name: source for name, source in masks.items() if is_nuclear(name) and name not in images}
     whole = {name: source for name, source in masks.items() if name not in nuclear}
-    if len(whole) < len(images):
+    if len(whole) < len(images) and not _pair(images, whole).keys() & _pair(images, nuclear).keys():
         return _pair_all(images, masks), {}
-    lone = len(whole) == len(nuclear) == 1
+    lone = len(images) == len(whole) == len(nuclear) == 1
     return _pair_all(images, whole), _pair_all(images, nuclear) if lone else _pair(images, nuclear)
 
 
@@ -58,8 +62,8 @@ def _pair(images: list[str], masks: dict[str, Any]) -> dict[str, Any]:
 
 def _pair_all(images: list[str], masks: dict[str, Any]) -> dict[str, Any]:
     pairs = {images[0]: next(iter(masks))} if len(images) == len(masks) == 1 else pair_by_name(images, list(masks))
-    if alone := [image for image in images if image not in pairs]:
-        spare = [name for name in masks if name not in pairs.values()]
+    alone, spare = [name for name in images if name not in pairs], [n for n in masks if n not in pairs.values()]
+    if alone and spare:
         raise ValueError(
             f"It is not clear which mask belongs to which image. Images without a mask: {listed(alone)}. "
             f"Masks without an image: {listed(spare)}. Name them alike, or give masks={{image name: path}}."
@@ -73,6 +77,7 @@ def _carried_masks(images: dict[str, ImageFile]) -> tuple[dict[str, Any], dict[s
     nuclear: dict[str, Path] = {}
     for name, image in images.items():
         folders = label_folders(image.path) if isinstance(image.path, Path) else []
+        folders = [folder for folder in folders if _could_hold_cells(folder, image)]
         nuclei = [folder for folder in folders if is_nuclear(folder.name) and len(folders) > 1]
         cells = [folder for folder in folders if folder not in nuclei]
         if len(cells) == 1:
@@ -86,21 +91,42 @@ def _carried_masks(images: dict[str, ImageFile]) -> tuple[dict[str, Any], dict[s
     return whole, nuclear
 
 
+def _could_hold_cells(folder: Path, image: ImageFile) -> bool:
+    """A store may carry maps of its tissue too, which nobody asked for and which must not keep it from opening."""
+    try:
+        _fitted(open.open_file(folder)[0], image, 0, None)
+    except ValueError as error:
+        log.info("Not taken for the cells: %s", error)
+        return False
+    return True
+
+
+def _fitted(file: ImageFile, image: ImageFile, background: int, page: int | None) -> Any:
+    """The mask on the image's grid. Where its planes differ a little, it may fit any one, or their overlap."""
+    mask = as_mask(file, background, page)
+    if mask.shape == image.shape:
+        return mask
+    if file.shape in image.plane_corners:
+        return Padded(mask, image.plane_corners[file.shape], image.shape)
+    if image.plane_corners:
+        starts = np.array(list(image.plane_corners.values()))
+        if mask.shape == tuple((starts + list(image.plane_corners)).min(axis=0) - starts.max(axis=0)):
+            return Padded(mask, starts.max(axis=0).tolist(), image.shape)
+    turned = " Its axes may be swapped." if mask.shape == image.shape[::-1] else ""
+    raise ValueError(
+        f"{file.path} has shape {mask.shape}, but its image {image.path} has {image.shape}.{turned} "
+        "A mask must be made from the whole image at full resolution."
+    )
+
+
 def _with_cells(slide: Slide, source: Any, image: ImageFile, background: int, page: int | None) -> Slide:
     if isinstance(source, Path) and geojson.is_geojson(source):
         return _with_polygons(slide, source)
     if isinstance(source, Path):
         file = open.open_file(source)[0]
     else:
-        file = open.from_array(source, f"The mask array of {slide.name!r}")
-    mask = as_mask(file, background, page)
-    if mask.shape != slide.shape:
-        turned = " Its axes may be swapped." if mask.shape == slide.shape[::-1] else ""
-        raise ValueError(
-            f"{file.path} has shape {mask.shape}, but its image {image.path} has {slide.shape}.{turned} "
-            "A mask must be made from the whole image at full resolution."
-        )
-    return replace(slide, mask=mask, nuclei=None, object_ids=None)
+        file = from_array(source, f"The mask array of {slide.name!r}")
+    return replace(slide, mask=_fitted(file, image, background, page), nuclei=None, object_ids=None)
 
 
 def _with_polygons(slide: Slide, path: Path) -> Slide:

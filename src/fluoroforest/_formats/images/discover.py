@@ -10,12 +10,14 @@ from typing import Any
 
 from natsort import natsorted
 
-from ..._utils.messages import listed, log
+from ..._utils.files import TIFF, existing, is_zarr
+from ..._utils.image_kinds import is_image_file, is_imc_text, is_lone_npz
+from ..._utils.messages import listed, log, warn
 from ..._utils.names import is_mask, is_nuclear, names_a_sample, stem
 from .. import geojson
-from . import open
+from . import macsima, open
 from .image_file import ImageFile
-from .ome_zarr import is_zarr
+from .numpy_files import from_array
 
 LONE_ARRAY = "image"
 _CHANNEL_FOLDER = re.compile(r"tiff?s?(_?no_?(agg|bg|noise))?", re.IGNORECASE)
@@ -51,10 +53,7 @@ def find_masks(masks: Any, argument: str = "masks") -> dict[str, Any]:
 
 def as_path(path: str | os.PathLike[str]) -> Path:
     """An absolute path that exists."""
-    found = Path(os.path.normpath(Path(path).expanduser().absolute()))
-    if not found.exists():
-        raise FileNotFoundError(f"There is no file or folder {found}.")
-    return found
+    return existing(os.path.normpath(Path(path).expanduser().absolute()), folder_too=True)
 
 
 def _named(given: Any, argument: str) -> list[tuple[str | None, Any]]:
@@ -83,7 +82,7 @@ def _by_name(found: list[tuple[str, Any, Any]], argument: str) -> dict[str, Any]
 
 
 def _array(array: Any, name: str | None) -> ImageFile:
-    return open.from_array(array, f"The array {name!r}" if name else "The array")
+    return from_array(array, f"The array {name!r}" if name else "The array")
 
 
 def _children(folder: Path) -> list[Path]:
@@ -92,13 +91,21 @@ def _children(folder: Path) -> list[Path]:
 
 def _images_at(path: Path, masks: Collection[Path], depth: int = 0) -> list[tuple[str, ImageFile]]:
     if not path.is_dir() or is_zarr(path):
-        scenes = open.open_file(path)
-        return [(stem(path.name) + (f"_{s.scene + 1}" if len(scenes) > 1 else ""), s) for s in scenes]
+        return _images_in_file(path)
+    if not depth and (regions := macsima.find_regions(path, masks)):
+        return [
+            (name, _channel_files(home, files, [macsima.channel_name(f) or f for f in files]))
+            for name, home, files in regions
+        ]
     children = [child for child in _children(path) if child not in masks]
     taken_for_masks = any(mask.parent == path for mask in masks)
-    tiffs = {child: _images_at(child, ()) for child in children if child.suffix.lower() in open.TIFF}
-    planes = [child for child, found in tiffs.items() if len(found) == 1 and found[0][1].n_channels == 1]
-    stacks = [image for child, found in tiffs.items() if child not in planes for image in found]
+    files = {child: _images_in_file(child) for child in _without_copies(children) if is_image_file(child)}
+    planes = [
+        child
+        for child, found in files.items()
+        if child.suffix.lower() in TIFF and len(found) == 1 and found[0][1].n_channels == 1
+    ]
+    stacks = [image for child, found in files.items() if child not in planes for image in found]
     stacks += [image for child in children if is_zarr(child) for image in _images_at(child, ())]
     channels = [child.name for child in planes if not is_mask(child.name)]
     pictures = [image for image in stacks if image[1].is_rgb and image[1].levels[0].dtype.itemsize == 1]
@@ -121,12 +128,30 @@ def _images_at(path: Path, masks: Collection[Path], depth: int = 0) -> list[tupl
         found, used = _images_in_subfolders(children, masks, depth), []
     if not found and not depth:
         raise ValueError(
-            f"There are no images in {path}: no TIFF, OME-Zarr, or folder with a TIFF for each channel."
+            f"There are no images in {path}: no TIFF, OME-Zarr, MCD, CZI, ND2 or LIF, nor a folder of them."
             + (" Its files were taken for masks: put 'mask' in the names of those that are." * taken_for_masks)
         )
-    if skipped := [child.name for child in tiffs if child.name not in used and found]:
+    if skipped := [
+        child.name
+        for child, held in files.items()
+        if found and not {child.name, Path(held[0][1].path).name} & set(used)
+    ]:
         log.info("Not read as images or channels, in %s: %s.", path, listed(skipped, 6))
     return found
+
+
+def _images_in_file(path: Path) -> list[tuple[str, ImageFile]]:
+    scenes = open.open_file(path)
+    if scenes[0].header:
+        path, scenes = scenes[0].header, open.open_file(scenes[0].header)
+    name = stem(path.stem if is_imc_text(path) else path.name)
+    return [(name + (s.suffix or (f"_{i}" if len(scenes) > 1 else "")), s) for i, s in enumerate(scenes, 1)]
+
+
+def _without_copies(files: list[Path]) -> list[Path]:
+    """A Hyperion writes each acquisition of an ``.mcd`` again as text."""
+    originals = tuple(f"{path.stem}_" for path in files if path.suffix.lower() == ".mcd")
+    return [path for path in files if not (path.name.startswith(originals) and is_imc_text(path))]
 
 
 def _channel_folder(folder: Path, names: list[str]) -> tuple[str, ImageFile]:
@@ -137,7 +162,17 @@ def _channel_folder(folder: Path, names: list[str]) -> tuple[str, ImageFile]:
     # With the sample's name in them, no two samples would share a channel.
     own = [re.sub(rf"^{re.escape(sample)}[ _-]+(?=.)", "", stem(name)) for name in names]
     channels = own if not set(own) & set(map(stem, names)) else list(map(stem, names))
-    return sample, replace(open.open_channel_files(folder, names), channels=channels)
+    return sample, _channel_files(folder, names, channels)
+
+
+def _channel_files(folder: Path, files: list[str], channels: list[str]) -> ImageFile:
+    image = replace(open.open_channel_files(folder, files), channels=channels)
+    if len(image.plane_corners) > 1:
+        warn(
+            f"The channels in {folder} differ a little in shape: {listed(image.plane_corners, 4)}. The smaller ones "
+            f"are padded with 0 to {image.shape}, so cells at the edge may seem to lack those markers."
+        )
+    return image
 
 
 def _images_in_subfolders(children: list[Path], masks: Collection[Path], depth: int) -> list[tuple[str, ImageFile]]:
@@ -160,14 +195,18 @@ def _without_repeats(images: list[tuple[str, ImageFile]]) -> list[tuple[str, Ima
 
 def _masks_in(folder: Path) -> list[Path]:
     def inside(parent: Path) -> list[Path]:
-        suffixes = (*open.TIFF, ".png", ".npy")
-        found = [p for p in _children(parent) if p.suffix.lower() in suffixes or is_zarr(p) or geojson.is_geojson(p)]
+        suffixes = (*TIFF, ".png", ".npy")
+        found = [
+            p
+            for p in _children(parent)
+            if p.suffix.lower() in suffixes or is_zarr(p) or is_lone_npz(p) or geojson.is_geojson(p)
+        ]
         # Cellpose leaves a pickle beside each mask, MCMICRO the cytoplasm, and many programs their settings as JSON.
         return [p for p in found if not re.search(r"_seg\.npy$|^cyto(Ring)?(Mask)?\.|\.json$", p.name)] or found
 
     found = inside(folder) or [path for child in _children(folder) if child.is_dir() for path in inside(child)]
     if not found:
-        raise ValueError(f"There are no masks in {folder}: no TIFF, PNG, .npy, OME-Zarr or GeoJSON.")
+        raise ValueError(f"There are no masks in {folder}: no TIFF, PNG, .npy, .npz, OME-Zarr or GeoJSON.")
     # Where some files say that they are masks, the others are the images themselves.
     called = [path for path in found if is_mask(path.name) or geojson.is_geojson(path)]
     return [path for path in found if path in called or is_nuclear(path.name)] if called else found

@@ -1,7 +1,7 @@
 """An image as any of the readers finds it in a file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,12 @@ _MICRONS_IN = {
     **dict.fromkeys(("mm", "millimeter"), 1e3),
     **dict.fromkeys(("cm", "centimeter"), 1e4),
     **dict.fromkeys(("m", "meter"), 1e6),
-    "inch": 25_400.0,
+    **dict.fromkeys(("dm", "decimeter"), 1e5),
+    **dict.fromkeys(("pm", "picometer"), 1e-6),
+    **dict.fromkeys(("å", "angstrom"), 1e-4),
+    **dict.fromkeys(("in", "inch", "inches"), 25_400.0),
+    **dict.fromkeys(("ft", "foot"), 304_800.0),
+    "thou": 25.4,
 }
 
 
@@ -28,6 +33,16 @@ class ImageFile:
     doubt: str | None = None
     """What the file says its planes are, if not channels."""
     scene: int = 0
+    suffix: str | None = None
+    """What follows the file's name in the sample's, if not the number of the scene."""
+    tags: Sequence[str] | None = None
+    """The metal of each channel, such as ``Sm147``."""
+    header: Path | None = None
+    """The file that describes the whole image, of which this one is a part."""
+    corner: tuple[int, int] = (0, 0)
+    """The top and left of a plane among those of other files, in pixels."""
+    plane_corners: Mapping[tuple[int, int], Sequence[int]] = field(default_factory=dict)
+    """Where its planes lie, by their shape. They may be smaller than the image."""
 
     @property
     def n_channels(self) -> int:
@@ -38,6 +53,19 @@ class ImageFile:
     def shape(self) -> tuple[int, int]:
         """Height and width at full resolution."""
         return self.levels[0].shape[1], self.levels[0].shape[2]
+
+
+def damaged(path: Path, kind: str, cause: object) -> ValueError:
+    """The error for a file that its library cannot read."""
+    return ValueError(f"{path} is damaged, truncated or not {kind} ({cause}). Copy or export it again.")
+
+
+def not_flat(path: Path, axes: str) -> ValueError:
+    """The error for a file that has depth or time."""
+    return ValueError(
+        f"{path} is a Z-stack or a time series, with {axes}. "
+        "Choose one plane or project it, since cells are typed in 2D."
+    )
 
 
 def in_microns(length: Any, unit: str | None) -> float | None:

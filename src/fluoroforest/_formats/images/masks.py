@@ -12,15 +12,17 @@ from ..._utils.messages import log, named
 from .image_file import ImageFile
 
 _CHECKED_WINDOWS = 4
+_RGB = "rgb"
+"""In place of a plane: the id is 65,536 R + 256 G + B, as QuPath saves more than 255 labels."""
 
 
 class Mask(LazyArray):
     """One plane of an image, or with no `plane` a (y, x) array, as integer ids with 0 for the `background`."""
 
-    def __init__(self, image: Any, plane: int | None, background: int, source: str) -> None:
+    def __init__(self, image: Any, plane: int | str | None, background: int, source: str) -> None:
         self.image, self.plane, self.background, self.source = image, plane, background, source
         self.shape, self.chunks = image.shape[-2:], block_shape(image)
-        stored = np.dtype(image.dtype)
+        stored = np.dtype(np.uint32 if plane == _RGB else image.dtype)
         whole = stored if stored.kind in "iu" else np.dtype(np.int64 if stored.itemsize == 8 else np.int32)
         self.dtype = whole.newbyteorder("=")
         if plane is not None and (origin := getattr(image, "origin", None)):
@@ -28,7 +30,11 @@ class Mask(LazyArray):
 
     def read(self, ys: slice, xs: slice) -> np.ndarray:
         """The ids of a window."""
-        values = np.asarray(self.image[ys, xs] if self.plane is None else self.image[self.plane, ys, xs])
+        if self.plane == _RGB:
+            red, green, blue = np.asarray(self.image[:3, ys, xs], np.uint32)
+            values = red << 16 | green << 8 | blue
+        else:
+            values = np.asarray(self.image[ys, xs] if self.plane is None else self.image[self.plane, ys, xs])
         if self.background:
             values = np.where(values == self.background, 0, values)
         with np.errstate(invalid="ignore"):
@@ -52,11 +58,11 @@ def as_mask(file: ImageFile, background: int = 0, page: int | None = None) -> Ma
     everywhere = list(windows(mask, 1024))
     step = max(1, len(everywhere) // _CHECKED_WINDOWS)
     sampled = (mask[window] for window in islice(everywhere, step // 2, None, step))
-    _check_one_patch_each(max(sampled, key=np.count_nonzero), file)
+    (_check_packed_ids if mask.plane == _RGB else _check_one_patch_each)(max(sampled, key=np.count_nonzero), file)
     return mask
 
 
-def _plane(file: ImageFile, page: int | None) -> int:
+def _plane(file: ImageFile, page: int | None) -> int | str:
     if page is not None:
         if page not in range(file.n_channels):
             raise ValueError(
@@ -69,14 +75,30 @@ def _plane(file: ImageFile, page: int | None) -> int:
         log.info("Taking the nuclei of %s as its cells.", file.path)
         return list(file.channels).index("Nucleus")
     if file.is_rgb:
-        raise ValueError(
-            f"{file.path} is an RGB picture or probability map, not a mask. "
-            "Give the label image, in which each cell's pixels hold its id."
-        )
+        if file.levels[0].dtype != np.uint8:
+            raise _is_a_picture(file)
+        return _RGB
     raise ValueError(
         f"{file.path} has {file.n_channels} planes, where a mask has one. It may be an image, a probability map or a "
         f"Z-stack. If one of its pages holds the cell ids, choose it with {named('mask_page')}, counting from 0."
     )
+
+
+def _is_a_picture(file: ImageFile) -> ValueError:
+    return ValueError(
+        f"{file.path} is an RGB picture or probability map, not a mask. "
+        "Give the label image, in which each cell's pixels hold its id."
+    )
+
+
+def _check_packed_ids(ids: np.ndarray, file: ImageFile) -> None:
+    """A drawing of a mask reuses its colours, which would join cells. A photograph has hardly two pixels alike."""
+    patches = label(ids)
+    areas = np.bincount(patches.ravel())[1:]
+    cells = np.flatnonzero(areas > 4) + 1
+    colours = pd.unique(ids[np.isin(patches, cells)])
+    if len(cells) <= len(areas) / 2 or len(cells) > 1.1 * len(colours):
+        raise _is_a_picture(file)
 
 
 def _check_one_patch_each(ids: np.ndarray, file: ImageFile) -> None:

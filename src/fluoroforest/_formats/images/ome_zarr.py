@@ -1,5 +1,7 @@
 """OME-Zarr images, of versions 0.1 to 0.5, and bare zarr arrays."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,11 @@ import numpy as np
 import zarr
 
 from ..._imaging.lazy import LazyArray
-from .image_file import ImageFile, in_microns
+from ..._utils.files import is_zarr
+from .image_file import ImageFile, in_microns, not_flat
+from .scenes import tissue_scenes
+
+_COLOUR = re.compile(r"(channel \d|red|green|blue)?", re.IGNORECASE)
 
 
 class ZarrImage(LazyArray):
@@ -29,11 +35,6 @@ class ZarrImage(LazyArray):
         return window if "c" in kept else np.repeat(window[None], len(channels), axis=0)
 
 
-def is_zarr(path: Path) -> bool:
-    """Whether a folder is a zarr group or array."""
-    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
-
-
 def is_spatialdata_store(path: Path) -> bool:
     """Whether SpatialData wrote a folder."""
     return is_zarr(path) and (path / "images").is_dir()
@@ -52,13 +53,14 @@ def open_zarr(path: Path) -> list[ImageFile]:
             return [ImageFile(path, [_level(node, "tzcyx"[-node.ndim :], path)])]
         if "multiscales" in _metadata(node):
             return [_image(node, path)]
-        scenes = [_image(node[name], path) for name in sorted(filter(str.isdigit, node.group_keys()), key=int)]
-        alike = [s for s in scenes if (s.n_channels, s.channels) == (scenes[0].n_channels, scenes[0].channels)]
+        groups = [node[name] for name in sorted(filter(str.isdigit, node.group_keys()), key=int)]
+        scenes = [_image(group, path) for group in groups]
+        titles = [_metadata(group)["multiscales"][0].get("name") or f"scene {group.basename}" for group in groups]
     except (LookupError, TypeError, zarr.errors.BaseZarrError) as error:
         raise ValueError(f"{path} is a damaged or incomplete OME-Zarr ({error!r}). Copy or export it again.") from error
-    if not alike:
+    if not scenes:
         raise ValueError(f"{path} is a zarr store, but not an OME-Zarr image. Give the path of an image inside it.")
-    return [ImageFile(path, s.levels, s.channels, s.pixel_size, scene=i) for i, s in enumerate(alike)]
+    return [replace(scene, scene=i) for i, scene in enumerate(tissue_scenes(scenes, titles))]
 
 
 def _metadata(group: Any) -> dict[str, Any]:
@@ -75,15 +77,17 @@ def _image(group: Any, path: Path) -> ImageFile:
     steps = [step for part in (pyramid["datasets"][0], pyramid) for step in part.get("coordinateTransformations", [])]
     scales = [step["scale"][axes.index("x")] for step in steps if step["type"] == "scale"]
     pixel_size = in_microns(np.prod(scales), described[axes.index("x")].get("unit")) if scales else None
-    return ImageFile(path, levels, names if any(names) and len(names) == levels[0].shape[0] else None, pixel_size)
+    is_rgb = levels[0].shape[0] == 3 and levels[0].dtype == np.uint8 and all(map(_COLOUR.fullmatch, names))
+    known = any(names) and len(names) == levels[0].shape[0]
+    return ImageFile(path, levels, names if known else None, pixel_size, is_rgb)
 
 
 def _level(array: Any, axes: str, path: Path) -> ZarrImage:
     if len(axes) != array.ndim or not {"y", "x"} <= set(axes):
         raise ValueError(f"{path} has shape {array.shape} and axes {axes!r}, which is not an image.")
     if any(size > 1 for axis, size in zip(axes, array.shape, strict=True) if axis not in "cyx"):
-        raise ValueError(
-            f"{path} is a Z-stack or a time series, with axes {axes!r} and shape {array.shape}. "
-            "Choose one plane or project it, since cells are typed in 2D."
-        )
+        raise not_flat(path, f"axes {axes!r} and shape {array.shape}")
+    if array.metadata.zarr_format == 2 and any(part.is_dir() for part in (path / array.path).glob("[0-9]")):
+        # Version 0.2 keeps chunks in folders without saying so, and they would all seem to be missing.
+        array = zarr.Array(zarr.AsyncArray(replace(array.metadata, dimension_separator="/"), array.store_path))
     return ZarrImage(array, axes)

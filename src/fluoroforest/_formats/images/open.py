@@ -2,73 +2,59 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import imagecodecs
 import numpy as np
 import zarr
 
 from ..._imaging.lazy import Channels, LazyArray, Stack
-from ..._utils.messages import listed, named
+from ..._utils.files import TIFF, is_zarr
+from ..._utils.image_kinds import COMPANION, is_imc_text
+from ..._utils.messages import named
 from ..npz import arrays
+from . import imc, numpy_files
+from .channel_files import stack_files
+from .czi import open_czi
 from .image_file import ImageFile
 from .masks import Mask
-from .ome_zarr import is_zarr, open_zarr
+from .microscopes import open_microscope
+from .ome_zarr import open_zarr
 from .tiff_metadata import open_tiff
 
-TIFF = (".tif", ".tiff", ".qptiff", ".btf", ".tf8")
-IN_MEMORY = (".png", ".npy", ".jpg", ".jpeg")
+_READERS: dict[str, Callable[[Path], Sequence[ImageFile]]] = {
+    **dict.fromkeys((*TIFF, COMPANION), open_tiff),
+    **dict.fromkeys((".nd2", ".lif"), open_microscope),
+    ".czi": open_czi,
+    ".mcd": imc.open_mcd,
+    ".txt": imc.open_text,
+    ".npy": numpy_files.open_npy,
+    ".npz": numpy_files.open_npz,
+    ".png": numpy_files.open_png,
+}
 
 
 def open_file(path: Path) -> list[ImageFile]:
-    """The images in a TIFF, an OME-Zarr, a picture or a numpy file."""
-    if is_zarr(path):
-        found: Sequence[ImageFile] = open_zarr(path)
-    elif path.suffix.lower() in IN_MEMORY:
-        found = [_load(path)]
-    elif path.suffix.lower() in TIFF:
-        found = open_tiff(path)
-    elif path.suffix.lower() == ".h5ad":
+    """The images in a file of any format."""
+    suffix = path.suffix.lower()
+    if suffix == ".h5ad" or (suffix == ".txt" and not is_imc_text(path)):
+        raise ValueError(f"{path} is a table. Give it as {named('table')}, or open it by ff.io.read_table.")
+    if suffix in (".jpg", ".jpeg"):
+        raise ValueError(f"{path} is a JPEG picture, which keeps neither ids nor intensities. Give the original TIFF.")
+    if not (read := open_zarr if is_zarr(path) else _READERS.get(suffix)):
         raise ValueError(
-            f"{path} is a table. Give it as {named('table')}, or open it with its images by ff.io.read_table."
+            f"{path} is not in a format that can be read: TIFF, OME-TIFF, QPTIFF, OME-Zarr, MCD, CZI, ND2, LIF, PNG, "
+            ".npy or .npz. Convert it to OME-TIFF, for instance with QuPath or bfconvert."
         )
-    else:
-        raise ValueError(
-            f"{path} is not in a format that can be read: TIFF, OME-TIFF, QPTIFF, OME-Zarr, PNG or .npy. "
-            "Convert it to OME-TIFF, for instance with QuPath or bfconvert."
-        )
-    return [_noting_origin(image, path, None) for image in found]
+    return [_noting_origin(image, path, None) for image in read(path)]
 
 
 def open_channel_files(folder: Path, names: Sequence[str]) -> ImageFile:
-    """The image whose channels are these files of a folder. Its channels have the files' names."""
-    parts = [open_tiff(folder / name)[0] for name in names]
-    if odd := [name for name, part in zip(names, parts, strict=True) if part.shape != parts[0].shape]:
-        raise ValueError(
-            f"The files in {folder} are taken for the channels of one image, but {listed(odd, 4)} differ in shape from "
-            f"{names[0]}, which has {parts[0].shape}. If they are separate images, give a list of their paths."
-        )
-    levels = [
-        Stack(level)
-        for level in zip(*(part.levels for part in parts), strict=False)
-        if len({array.shape for array in level}) == 1
-    ]
-    return _noting_origin(ImageFile(folder, levels, names, parts[0].pixel_size), folder, list(names))
-
-
-def from_array(array: Any, source: Path | str) -> ImageFile:
-    """An array (y, x) or (channel, y, x) as an image. A last axis that is by far the shortest is the channels."""
-    if array.ndim > 3:  # such as Mesmer's (1, y, x, 1)
-        array = array.squeeze()
-    if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
-        raise ValueError(f"{source} has shape {array.shape} and type {array.dtype}. Give numbers as (channel, y, x).")
-    channels_last = array.ndim == 3 and array.shape[2] < min(*array.shape[:2], 129)
-    planes = array[None] if array.ndim == 2 else array.transpose(2, 0, 1) if channels_last else array
-    return ImageFile(source, [planes], is_rgb=channels_last and len(planes) in (3, 4))
+    """The image whose channels are these files of a folder."""
+    return _noting_origin(stack_files(folder, names), folder, list(names))
 
 
 def origin_of(array: Any) -> dict[str, Any] | None:
@@ -89,7 +75,9 @@ def reopen(origin: dict[str, Any]) -> Any:
         array = arrays.reopen(origin)
     else:
         scenes = [open_channel_files(path, origin["files"])] if origin["files"] else open_file(path)
-        array = scenes[origin.get("scene", 0)].levels[origin.get("level", 0)]
+        if not (scene := next((scene for scene in scenes if scene.scene == origin.get("scene", 0)), None)):
+            raise FileNotFoundError(f"The image that was measured is not a sample of {path}. Read the file again.")
+        array = scene.levels[origin.get("level", 0)]
     if "background" in origin:
         return Mask(array, origin["plane"], origin["background"], str(path))
     return Channels(array, origin["channels"]) if "channels" in origin else array
@@ -130,18 +118,6 @@ def _noting_origin(image: ImageFile, path: Path, files: list[str] | None) -> Ima
     levels = [level if isinstance(level, LazyArray) else Stack([level]) for level in image.levels]
     for i, level in enumerate(levels):
         level.origin = origin | {"scene": image.scene, "level": i}
+        if parts := sorted(map(str, set(getattr(level, "files", ())) - {path})):
+            level.origin["parts"] = parts
     return replace(image, levels=levels)
-
-
-def _load(path: Path) -> ImageFile:
-    if path.suffix.lower() == ".npy":
-        try:
-            return from_array(np.load(path, mmap_mode="r", allow_pickle=False).squeeze(), path)
-        except (ValueError, EOFError) as error:
-            raise ValueError(f"{path} is not a plain array of pixels ({error}). Save it as a TIFF.") from error
-    if path.suffix.lower() != ".png":
-        raise ValueError(f"{path} is a JPEG picture, which keeps neither ids nor intensities. Give the original TIFF.")
-    try:
-        return from_array(imagecodecs.png_decode(path.read_bytes()), path)
-    except (RuntimeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged, truncated or not a PNG ({error}). Copy or export it again.") from error

@@ -12,34 +12,51 @@ from xml.etree import ElementTree
 import tifffile
 
 from ..._imaging.lazy import ChannelsLast
-from .image_file import ImageFile, in_microns
+from ..._utils.image_kinds import COMPANION
+from ..._utils.messages import listed
+from .decoded import file_version
+from .image_file import ImageFile, damaged, in_microns
+from .scenes import NOT_TISSUE, join_levels
 from .tiff_pixels import Page, TiffArray
 
-_NOT_TISSUE = re.compile(r"(thumbnail|macro|label|overview)( image)?", re.IGNORECASE)
 _DEPTH = re.compile(r"(?<![a-z])(z|t|slice|plane|frame)[\s:=_-]*\d", re.IGNORECASE)
 _MAX_CHANNELS = 2048
 
 
 def open_tiff(path: Path) -> Sequence[ImageFile]:
     """The images of a TIFF: one, unless it holds several scenes."""
-    if not all(_tiff_array(image.levels[0]).is_current() for image in _open(path)):
+    return join_levels(_current(path))
+
+
+def _current(path: Path) -> Sequence[ImageFile]:
+    if not all(_tiff_array(image.levels[0]).is_current() for image in _open(path, file_version(path))):
         _open.cache_clear()
-    return _open(path)
+    return _open(path, file_version(path))
 
 
 @lru_cache(maxsize=256)
-def _open(path: Path) -> Sequence[ImageFile]:
+def _open(path: Path, version: tuple[int, int]) -> Sequence[ImageFile]:
     try:
-        with tifffile.TiffFile(path) as tiff:
+        with _tiff_file(path) as tiff:
             _check_pages(tiff, path)
             described = _ome_images(tiff, path)
             return [_image(tiff, path, i, group, described) for i, group in enumerate(_scenes(tiff))]
     except (tifffile.TiffFileError, struct.error, ElementTree.ParseError, LookupError, RuntimeError) as error:
-        raise ValueError(f"{path} is damaged, truncated or not a TIFF ({error}). Copy or export it again.") from error
+        raise damaged(path, "a TIFF", error) from error
+
+
+def _tiff_file(path: Path) -> tifffile.TiffFile:
+    if path.suffix.lower() != COMPANION:
+        return tifffile.TiffFile(path)
+    root = ElementTree.fromstring(path.read_bytes())
+    files = [path.parent / uuid.get("FileName", "") for uuid in root.iterfind(".//{*}TiffData/{*}UUID")]
+    if not files or (gone := [file.name for file in files if not file.is_file()]):
+        raise _claims_more(path, "pixels in other files", f"no {listed(gone)} beside it" if files else "no names")
+    return tifffile.TiffFile(files[0], omexml=ElementTree.tostring(root, "unicode"))
 
 
 def _level(path: Path, scene: int, level: int) -> Any:
-    return _tiff_array(open_tiff(path)[scene].levels[level])
+    return _tiff_array(_current(path)[scene].levels[level])
 
 
 def _tiff_array(level: Any) -> TiffArray:
@@ -66,6 +83,7 @@ def _ome_images(tiff: Any, path: Path) -> list[Any]:
         return []
     root = ElementTree.fromstring(tiff.ome_metadata)
     images = root.findall("{*}Image/{*}Pixels")
+    images = [pixels for pixels in images if pixels.find("{*}TiffData") is not None] or images
     files = {uuid.get("FileName") for uuid in root.iterfind(".//{*}TiffData/{*}UUID")}
     planes = sum(
         math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "CZT")
@@ -79,7 +97,7 @@ def _ome_images(tiff: Any, path: Path) -> list[Any]:
 
 def _scenes(tiff: Any) -> list[list[Any]]:
     """Each image as the series that it is made of. Thumbnails and photographs of the slide are left out."""
-    found = [series for series in tiff.series if not _NOT_TISSUE.fullmatch(series.name or "")] or tiff.series
+    found = [series for series in tiff.series if not NOT_TISSUE.fullmatch(series.name or "")] or tiff.series
     main = max(found, key=lambda series: series.size)
     alike = [s for s in found if (s.axes, s.dtype, _depth(s)) == (main.axes, main.dtype, _depth(main))]
     if main.kind == "ome":
@@ -99,15 +117,18 @@ def _image(tiff: Any, path: Path, scene: int, group: list[Any], described: list[
         for i, parts in enumerate(zip(*(part.levels for part in group), strict=False))
     ]
     levels = [level for level in levels if level.shape[0] == levels[0].shape[0]]
+    corner = (0, 0)
     names, pixel_size = None, _resolution(series.keyframe, tiff.imagej_metadata or {})
     if series.kind == "ome":
         pixels = described[tiff.series.index(series)]
         names = [channel.get("Name") or channel.get("Fluor") or "" for channel in pixels.iterfind("{*}Channel")]
         pixel_size = in_microns(pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeXUnit", "µm")) or pixel_size
+        corner = _corner(pixels.find("{*}Plane"))
     elif series.kind == "imagej":
         labels = tiff.imagej_metadata.get("Labels") or []
         names = [label.partition("\n")[0] for label in ([labels] if isinstance(labels, str) else labels)]
-    elif len(levels[0].files) == 1 and levels[0].shape[0] <= _MAX_CHANNELS:
+    unnamed = not any(names or ()) or len(names or ()) != levels[0].shape[0]
+    if unnamed and levels[0].files == {Path(tiff.filehandle.path)} and levels[0].shape[0] <= _MAX_CHANNELS:
         names = [_page_name(page.aspage()) for part in group for page in part.pages]
 
     n_planes, height, width = levels[0].shape
@@ -116,7 +137,23 @@ def _image(tiff: Any, path: Path, scene: int, group: list[Any], described: list[
     names = names if names and any(names) and len(names) == levels[0].shape[0] else None
     is_rgb = series.keyframe.photometric in (2, 6) and series.keyframe.samplesperpixel in (3, 4)
     doubt = _doubt(series, path, names)
-    return ImageFile(path, levels, names, pixel_size, is_rgb=is_rgb, doubt=doubt, scene=scene)
+    return ImageFile(path, levels, names, pixel_size, is_rgb, doubt, scene, header=_header(tiff, path), corner=corner)
+
+
+def _header(tiff: Any, path: Path) -> Path | None:
+    """The file that has this one's OME-XML, if that is another and is there."""
+    if not tiff.is_ome or "BinaryOnly" not in tiff.ome_metadata:
+        return None
+    links = ElementTree.fromstring(tiff.ome_metadata).iterfind("{*}BinaryOnly")
+    files = (path.parent / link.get("MetadataFile", "") for link in links)
+    return next((file for file in files if file.is_file() and file != path), None)
+
+
+def _corner(plane: Any) -> tuple[int, int]:
+    """MACSima notes the drift of each cycle as its plane's position, in pixels. A stage's position has a unit."""
+    if plane is None or plane.get("PositionXUnit", "pixel") not in ("pixel", "reference frame"):
+        return 0, 0
+    return round(float(plane.get("PositionY", 0))), round(float(plane.get("PositionX", 0)))
 
 
 def _check_claims(tiff: Any, path: Path, series: Any, described: list[Any]) -> None:
