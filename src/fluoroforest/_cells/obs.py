@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._utils import keys
+from .._utils import keys, placeholders
 from .._utils.messages import listed, named
 
 
@@ -98,11 +98,10 @@ def samples(table: AnnData, library_key: str | None = None) -> pd.Categorical:
 
 
 def as_labels(values: pd.Series) -> pd.Categorical:
-    """Any column as names of types. Unknown, in any case, is the reserved type."""
+    """Any column as names of types, with placeholders as what they stand for: Unknown, or no label."""
     found = as_names(values)
-    meant = {n: keys.UNKNOWN for n in found.categories if n != keys.UNKNOWN and n.title() == keys.UNKNOWN}
-    meant |= {n: "" for n in ("nan", "<NA>") if n in found.categories}  # what astype(str) makes of a gap in pandas 2
-    return as_names(pd.Series(found).map(lambda n: meant.get(n, n), na_action="ignore")) if meant else found
+    meant = placeholders.meanings(list(found.categories))
+    return as_names(pd.Series(found).map(lambda n: meant.get(n, n) or "", na_action="ignore")) if meant else found
 
 
 def positions(table: AnnData) -> np.ndarray:
