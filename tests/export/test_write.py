@@ -1,4 +1,5 @@
 import csv
+import enum
 import json
 import uuid
 
@@ -9,10 +10,14 @@ import pandas as pd
 import pytest
 import shapely
 import spatialdata
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 import fluoroforest as ff
-from fluoroforest._export import stores
+from fluoroforest._export import geometry, stores
+from fluoroforest._imaging.outlines import Outlines
 
 READERS = {"t.h5ad": anndata.read_h5ad, "t.zarr": anndata.read_zarr}
 
@@ -170,3 +175,72 @@ def test_geojson_outlines_cover_the_mask(tmp_path, sdata):
         assert outline.area == len(x)
         assert shapely.contains_xy(outline, x + 0.5, y + 0.5).all()
     assert len({uuid.UUID(feature["id"]) for feature in features}) == len(features)
+
+
+@pytest.mark.parametrize("name", READERS)
+@pytest.mark.parametrize("kind", ["category", object, int])
+def test_an_index_may_be_named_like_a_column(tmp_path, cells, name, kind):
+    cells.obs["key"] = pd.Series(np.arange(200) if kind is int else cells.obs_names, cells.obs_names).astype(kind)
+    cells.obs_names = pd.Index(cells.obs["key"].astype(str).tolist(), name="key")
+    cells.var["marker"], cells.var_names.name = ["b", "a"], "marker"
+    ff.io.write(cells, tmp_path / name)
+    back = READERS[name](tmp_path / name)
+    assert (list(back.obs_names), list(back.obs["key"])) == (list(cells.obs_names), list(cells.obs["key"]))
+    assert (list(back.var_names), list(back.var["marker"])) == (["CD20", "-CD3"], ["b", "a"])
+
+
+def test_enums_are_saved_as_their_values_and_none_is_left_out(tmp_path, cells):
+    keys = enum.Enum("Keys", {"REGION": "region", "ID": "id"}, type=str)
+    cells.obs[keys.REGION] = pd.Categorical([keys.ID] * 200)
+    cells.obs["plain"] = np.array([keys.ID] * 200, dtype=object)
+    cells.uns.update(log1p={"base": None}, link={keys.ID: keys.REGION, "all": [keys.ID]}, nothing=None)
+    ff.io.write(cells, tmp_path / "t.h5ad")
+    back = anndata.read_h5ad(tmp_path / "t.h5ad")
+    assert set(back.obs["region"]) == set(back.obs["plain"]) == {"id"}
+    assert (back.uns["log1p"], back.uns["link"]["id"], list(back.uns["link"]["all"])) == ({}, "region", ["id"])
+    assert "nothing" not in back.uns
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.geojson"])
+def test_repeated_ids_are_neither_typed_nor_exported(tmp_path, labelled, model, name):
+    labelled.obs_names = [*labelled.obs_names[:750]] * 2
+    for step in (lambda: ff.tl.predict(labelled, model), lambda: ff.io.write(labelled, tmp_path / name)):
+        with pytest.raises(ValueError, match="must be unique"):
+            step()
+
+
+def test_geojson_refuses_two_cells_of_an_image_with_one_uuid(tmp_path, cells):
+    cells.obs["cell_id"] = [str(uuid.UUID(int=i // 2)) for i in range(200)]
+    with pytest.raises(ValueError, match="share the ids"):
+        ff.io.write(cells, tmp_path / "c.geojson")
+
+
+def test_geojson_classes_have_no_empty_part_and_come_back_as_they_were(tmp_path, cells):
+    cells, names = cells[:100].copy(), ["A::B", ":x", "y:", "T: CD4"]
+    ff.pp.add_labels(cells, pd.Series(names * 25, cells.obs_names))
+    ff.io.write(cells, tmp_path / "c.geojson")
+    features = json.loads((tmp_path / "c.geojson").read_text())["features"]
+    written = {feature["properties"]["classification"]["name"] for feature in features}
+    assert len(written) == 4
+    assert "T: CD4" in written
+    assert all(part.strip() for name in written for part in name.split(":"))
+    assert [f["id"] for f in features] == [str(uuid.uuid5(uuid.NAMESPACE_OID, name)) for name in cells.obs_names]
+    ff.pp.add_labels(cells, tmp_path / "c.geojson")
+    assert list(cells.obs["ff_label"]) == names * 25
+
+
+@given(arrays(np.int32, (9, 11), elements=st.sampled_from([0, 1, 1, 2, 3]), fill=st.nothing()), st.integers(0, 99))
+def test_geometry_is_the_same_from_masks_polygons_and_wkt(mask, seed):
+    ids = np.array([3, 7, 1, 2])
+    outlines = Outlines.trace(mask, ids)
+    expected = outlines.polygons(ids)
+    moved = shapely.transform(expected, lambda xy: xy * 1.125 + np.random.default_rng(seed).integers(-20, 2000) / 100)
+    for texts, shapes in (
+        (geometry.of_outlines(outlines, ids), expected),
+        (geometry.of_shapes(moved), moved),
+        (geometry.of_wkt(shapely.to_wkt(moved)), moved),
+    ):
+        found = shapely.from_geojson(texts.to_pylist())
+        assert (
+            shapely.equals_exact(found, shapes, 1e-6) | shapely.is_missing(found) & shapely.is_missing(shapes)
+        ).all()

@@ -8,10 +8,14 @@ from skimage.measure import regionprops
 from skimage.segmentation import find_boundaries
 
 from fluoroforest._imaging.objects import find_objects
-from fluoroforest._imaging.outlines import boundaries, cell_polygons
+from fluoroforest._imaging.outlines import Outlines, boundaries
 from fluoroforest._imaging.polygons import PolygonMask
 
 masks = arrays(np.int32, (9, 11), elements=st.sampled_from([0, 1, 2, 70_000]), fill=st.nothing())
+
+
+def cell_polygons(mask, ids):
+    return Outlines.trace(mask, ids).polygons(ids)
 
 
 @given(masks)
@@ -44,3 +48,10 @@ def test_objects_that_cross_windows_match_regionprops():
     for region in regionprops(mask):
         assert_allclose(found.loc[region.label], [region.area, *region.centroid[::-1], *region.bbox])
     assert_array_equal(shapely.area(cell_polygons(mask, found.index.to_numpy())), found["area"])
+
+
+def test_outlines_far_larger_than_a_tile_are_whole():
+    mask = np.zeros((5, 70_000), np.uint8)
+    mask[1:4, 10:69_000], mask[2, 3000:5000], mask[4, 100:] = 1, 0, 2
+    expected = [shapely.box(10, 1, 69_000, 4) - shapely.box(3000, 2, 5000, 3), shapely.box(100, 4, 70_000, 5)]
+    assert shapely.equals(cell_polygons(mask, np.array([1, 2])), expected).all()

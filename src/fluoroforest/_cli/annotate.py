@@ -1,8 +1,10 @@
 """``fluoroforest annotate``."""
 
+import os
+import re
 import shlex
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import fluoroforest as ff
@@ -39,7 +41,14 @@ def run(args: Namespace) -> None:
     labels = get_table(data, args.table_key).obs.get(keys.LABEL)
     print(f"\n{0 if labels is None else labels.notna().sum():,} cells are labelled, and saved in {viewer.journal}.")
     print("Run the same command to go on labelling. To type every cell:\n")
-    print(f"  {shlex.join(_classify_command(args, viewer.journal, came_labelled))}")
+    print(f"  {_command_line(_classify_command(args, viewer.journal, came_labelled))}")
+
+
+def _command_line(words: Iterable[str], system: str = os.name) -> str:
+    """Quoted for the user's shell. Windows' cmd knows only double quotes, which PowerShell takes too."""
+    if system != "nt":
+        return shlex.join(words)
+    return " ".join(word if re.fullmatch(r"[\w.:/\\=-]+", word) else f'"{word}"' for word in words)
 
 
 def _classify_command(args: Namespace, journal: Path, came_labelled: bool) -> Iterator[str]:

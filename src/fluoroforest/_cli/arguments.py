@@ -160,6 +160,8 @@ def _outputs(parser: ArgumentParser) -> None:
     parser.add_argument("--min-confidence", **_option("P", "call less probable cells Unknown", probability, default=0))
     help = "whether a .zarr output holds the images too (default: up to 1 GiB)"
     parser.add_argument("--copy-images", action=BooleanOptionalAction, help=help)
+    help = "replace outputs even if they hold labels that the new ones lack, or are another program's"
+    parser.add_argument("--overwrite", action="store_true", help=help)
 
 
 def _viewer(parser: ArgumentParser) -> None:

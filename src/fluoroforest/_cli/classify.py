@@ -30,7 +30,7 @@ def run(args: Namespace) -> None:
         )
     if args.annotator and not args.labels:
         raise ValueError("--annotator says whose labels --labels holds. Give both, or neither.")
-    reading.flag_cells(data, args)
+    is_flagged = keys.QC in obs
     if args.labels:
         ff.pp.add_labels(
             data,
@@ -45,7 +45,11 @@ def run(args: Namespace) -> None:
             ignore_missing=args.ignore_missing,
             **shared,
         )
-    reading.normalize(data, args)  # after the labels, since cells that a journal excludes must not set the scale
+    results.check(data, args)
+    # After the labels, since cells that a journal excludes must neither pass nor set the scale.
+    if not is_flagged:
+        ff.pp.qc(data, **reading.given(args, ["layer", "library_key", "table_key"]))
+    reading.normalize(data, args)
 
     say("Training, cross-validating and typing")
     options = "classifier balance min_confidence n_folds groupby markers layer library_key n_jobs".split()

@@ -95,7 +95,7 @@ def _simulate(folder: Path, n_cells: int) -> pd.Series:
 
 
 def _save(sdata: SpatialData, folder: Path) -> None:
-    ff.io.write(sdata, folder / "typed.h5ad")
+    ff.io.write(sdata, folder / "typed.h5ad", overwrite=True)  # its labels are simulated
     ff.get.model(sdata).save(folder / "model.npz")
     results.draw_without_windows()
     for name in _FIGURES:

@@ -7,6 +7,7 @@ from .arguments import flag
 
 _RENAMED = {
     "overwrite=True": "--overwrite-labels",
+    "ff.io.write(overwrite=True)": "--overwrite",
     "ignore_missing=True": "--ignore-missing",
     "images=True": "--copy-images",
     "column=": "--label-column",

@@ -20,6 +20,7 @@ def run(args: Namespace) -> None:
     """Measure new cells as the model's own were measured, type them, and save."""
     model = ff.Model.load(args.model)
     data = reading.read_cells(args, {name: value for name, value in model.measurement.items() if name in _MEASUREMENT})
+    results.check(data, args)
     say("Typing")
     options = ["min_confidence", "layer", "library_key", "batch_key", "n_jobs", "table_key"]
     ff.tl.predict(data, model, **reading.given(args, options))

@@ -1,11 +1,13 @@
 """A table as CSV, with one row for each cell."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from anndata import AnnData
 
@@ -16,16 +18,27 @@ from .._formats.tables.column_names import OWN_INDEX
 from .._utils import keys
 from .._utils.files import replacing
 from .._utils.messages import progress
+from .._utils.parallel import thread_map
+from . import replaceable
 
-_ROWS_AT_ONCE = 100_000
+_ROWS_AT_ONCE = 25_000
 
 
-def write_csv(table: AnnData, path: Path, markers: Sequence[str] | None, layer: str | None) -> None:
-    """Write the cells' names, ``obs``, ``x`` and ``y``, and then the markers."""
+def csv_writer(
+    table: AnnData, path: Path, markers: Sequence[str] | None, layer: str | None, overwrite: bool
+) -> Callable[[], None]:
+    """What writes the cells' names, ``obs``, ``x`` and ``y``, and then the markers."""
+    obs.check_unique_cells(table)
     if markers is None:
         wanted = np.arange(table.n_vars if layer is not None or table.X is not None else 0)
     else:
         wanted = marker_columns(table, [markers] if isinstance(markers, str) else markers)
+    if not overwrite:
+        replaceable.check_csv(path, table, list(table.var_names[wanted]), layer)
+    return partial(_write, table, path, wanted, layer)
+
+
+def _write(table: AnnData, path: Path, wanted: np.ndarray, layer: str | None) -> None:
     matrix = stored_matrix(table, layer) if len(wanted) else None
     xy = obs.positions_or_nan(table)
     last = ["x", "y", *table.var_names[wanted]]
@@ -34,14 +47,19 @@ def write_csv(table: AnnData, path: Path, markers: Sequence[str] | None, layer: 
         for name, values in table.obs.items()
         if name != keys.REGION
     }
-    columns = [_column(pd.Series(table.obs_names)), *described.values(), *map(_floats, xy.T)]
+    columns = [_texts(table.obs_names), *described.values(), *map(_floats, xy.T)]
     names = [numbers.guard(name) for name in (OWN_INDEX, *described, *last)]
-    schema = pa.schema(zip(names, [c.type for c in columns] + [pa.float32()] * len(wanted), strict=True))
-    with replacing(path) as new, pa.csv.CSVWriter(str(new), schema) as writer:
-        for start in progress(range(0, table.n_obs, _ROWS_AT_ONCE), "Writing cells"):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            values = () if matrix is None else dense(matrix[rows])[:, wanted].T
-            writer.write(pa.table([*(column[rows] for column in columns), *map(_floats, values)], schema=schema))
+
+    def lines(start: int) -> pa.Buffer:
+        rows, text = slice(start, start + _ROWS_AT_ONCE), pa.BufferOutputStream()
+        values = () if matrix is None else dense(matrix[rows])[:, wanted].T
+        part = pa.table([*(column[rows] for column in columns), *map(_floats, values)], names=names)
+        pa.csv.write_csv(part, text, pa.csv.WriteOptions(include_header=not start))
+        return text.getvalue()
+
+    starts = range(0, max(table.n_obs, 1), _ROWS_AT_ONCE)
+    with replacing(path) as new, new.open("wb") as file:
+        file.writelines(progress(thread_map(lines, starts), "Writing cells", len(starts)))
 
 
 def _floats(values: np.ndarray) -> pa.Array:
@@ -52,5 +70,13 @@ def _column(values: pd.Series) -> pa.Array:
     if values.dtype.kind in "biuf":
         return pa.array(values, from_pandas=True)
     codes, distinct = pd.factorize(values)
-    texts = pa.array([numbers.guard(str(value)) for value in distinct.tolist()], pa.large_string())
-    return texts.take(pa.array(codes, mask=codes < 0))
+    return _texts(pd.Index([str(value) for value in distinct.tolist()], dtype=object)).take(
+        pa.array(codes, mask=codes < 0)
+    )
+
+
+def _texts(values: pd.Index) -> pa.Array:
+    texts = pa.array(values.to_numpy(object), pa.large_string())
+    odd = pc.invert(pc.match_substring_regex(texts, r"^\w"))  # no formula begins with a letter or a digit
+    guarded = [numbers.guard(text) for text in texts.filter(odd).to_pylist()]
+    return pc.replace_with_mask(texts, odd, pa.array(guarded, pa.large_string()))

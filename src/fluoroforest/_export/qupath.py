@@ -2,59 +2,60 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack
+import uuid
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import shapely
-from anndata import AnnData
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from .._cells import obs
 from .._cells.colors import type_colors
-from .._cells.obs import frames, in_microns
 from .._cells.table import Data, get_table
-from .._formats.tables.column_names import CLASS_CODE, class_code, exported_id
-from .._imaging.slide import Slide
+from .._formats.tables.column_names import CLASS_CODE, class_code
+from .._imaging.outlines import Outlines
+from .._imaging.polygons import PolygonMask
 from .._labels import snapshots
 from .._labels.label_set import LabelSet
 from .._tissue.locate import locate_cells, open_slides
 from .._utils import keys
-from .._utils.files import replacing
+from .._utils.files import replacing_all
 from .._utils.messages import listed, log, named, progress, warn
+from .._utils.parallel import thread_map
+from . import geometry, replaceable
+from .geometry import filled, joined
 
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_UUID = r"(?i)^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+_CELLS_AT_ONCE = 10_000
 
 
-def write_geojson(data: Data, path: Path, key: str, pixel_size: float | None, table_key: str | None) -> None:
-    """Write one file for each image: `path` itself if there is only one."""
-    table = get_table(data, table_key)
-    try:
-        slides = open_slides(data, table_key)
-    except FileNotFoundError as error:
-        warn(f"Cells are written as points, not outlines. {error}")
-        slides = {}
-    located = locate_cells(data, table_key, slides) if slides else None
-    images = frames(table, located)
-    classes = (
-        snapshots.calls(table, key)
-        if keys.cell_type(key) in table.obs or key != keys.DEFAULT
-        else LabelSet.of(table).labels
-    )
-    files = _file_names(path, list(images.categories))
-    with ExitStack() as stack:  # no file is replaced until all are written
-        for code, rows in pd.Series(images.codes).groupby(images.codes).indices.items():
-            image = images.categories[code]
-            shapes = _shapes(table, rows, slides.get(image), located, pixel_size)
-            with stack.enter_context(replacing(files[code])).open("w", encoding="utf-8") as file:
-                file.write('{"type": "FeatureCollection", "features": [')
-                features = _features(table, rows, shapes, classes, key)
-                for i, feature in enumerate(progress(features, "Writing cells", len(rows))):
-                    file.write(f"{',' if i else ''}\n{feature}")
-                file.write("\n]}\n")
+def geojson_writer(
+    data: Data, path: Path, key: str, pixel_size: float | None, table_key: str | None, overwrite: bool
+) -> Callable[[], None]:
+    """What writes one file for each image: `path` itself if there is only one."""
+    cells = _Objects(data, key, pixel_size, table_key)
+    files = dict(zip(_file_names(path, list(cells.rows)), cells.rows, strict=True))
+    for file, image in files.items():
+        cells.check(image)
+        if not overwrite:
+            replaceable.check_geojson(file, path, partial(cells.labelled, image))
+    return partial(_write, cells, path, files)
+
+
+def _write(cells: _Objects, path: Path, files: dict[Path, str]) -> None:
+    with replacing_all(path.parent, [file.name for file in files]) as folder:
+        for file, image in files.items():
+            with (folder / file.name).open("wb") as opened:
+                opened.write(f'{replaceable.GEOJSON_START}"name": {json.dumps(path.name)}, "features": ['.encode())
+                for i, text in enumerate(cells.features(image)):
+                    opened.write(text[1:] if i == 0 else text)  # each begins with a comma
+                opened.write(b"\n]}\n")
     if len(files) > 1:
         log.info("Wrote one file for each image: %s.", listed([file.name for file in files], 3))
 
@@ -70,67 +71,154 @@ def _file_names(path: Path, images: list[str]) -> list[Path]:
     return [path.with_stem(f"{path.stem}_{name}") for name in names]
 
 
-def _shapes(
-    table: AnnData, rows: np.ndarray, slide: Slide | None, located: pd.DataFrame | None, pixel_size: float | None
-) -> np.ndarray:
-    """The outline or else the point of each cell, and the outline of its nucleus or None, in pixels."""
-    shapes = np.full((len(rows), 2), None)
-    if keys.OUTLINE in table.obsm:
-        outlines = table.obsm[keys.OUTLINE].iloc[rows].astype(object)
-        shapes[:] = shapely.from_wkt(outlines.where(outlines.notna(), None).to_numpy())
-    if slide is not None and located is not None and slide.mask is not None and (bare := pd.isna(shapes[:, 0])).any():
-        from .._imaging.outlines import cell_polygons
+class _Objects:
+    """A table's cells as QuPath's objects."""
 
-        shapes[bare, 0] = cell_polygons(slide.mask, located["mask_id"].to_numpy()[rows[bare]])
-    if (bare := pd.isna(shapes[:, 0])).any():
-        pixel_size = pixel_size or (slide.pixel_size if slide else None)
-        shapes[bare, 0] = shapely.points(_pixels(table, rows[bare], pixel_size))
-    return shapes
+    def __init__(self, data: Data, key: str, pixel_size: float | None, table_key: str | None) -> None:
+        self.table = table = get_table(data, table_key)
+        self.key, self.pixel_size = key, pixel_size
+        obs.check_unique_cells(table)
+        try:
+            self.slides = open_slides(data, table_key)
+        except FileNotFoundError as error:
+            warn(f"Cells are written as points, not outlines. {error}")
+            self.slides = {}
+        located = locate_cells(data, table_key, self.slides) if self.slides else None
+        self.mask_ids = np.zeros(table.n_obs, np.int64) if located is None else located["mask_id"].to_numpy()
+        images = obs.frames(table, located)
+        self.rows = {images.categories[c]: r for c, r in pd.Series(images.codes).groupby(images.codes).indices.items()}
+        self.labels = LabelSet.of(table).labels
+        is_typed = keys.cell_type(key) in table.obs or key != keys.DEFAULT
+        self.classes = snapshots.calls(table, key) if is_typed else self.labels
+        self.xy = obs.positions_or_nan(table)
+        self.microns = obs.in_microns(table)
 
-
-def _pixels(table: AnnData, rows: np.ndarray, pixel_size: float | None) -> np.ndarray:
-    xy, microns = obs.positions(table)[rows], in_microns(table)[rows]
-    if microns.any():
-        if not pixel_size:
+    def check(self, image: str) -> None:
+        """Refuse cells that QuPath could not tell apart, or that have neither an outline nor a place."""
+        rows = self.rows[image]
+        if (given := self._given_ids(rows).drop_null().to_pandas()).duplicated().any():
             raise ValueError(
-                f"The positions are in µm, and QuPath needs pixels. Give {named('pixel_size')}, in µm per pixel."
+                f"Cells of {image} share the ids {listed(given[given.duplicated()], 3)}, so QuPath would take them for "
+                "one. Write each cell once, or tell their images apart in obs['image']."
             )
-        xy[microns] /= pixel_size
-    if not (known := np.isfinite(xy).all(axis=1)).all():
-        raise ValueError(
-            f"Some cells have no position: {listed(table.obs_names[rows[~known]], 5)}. Write the table without them."
-        )
-    return xy.round(3)
+        bare = rows[self.mask_ids[rows] == 0]
+        if keys.OUTLINE in self.table.obsm:
+            bare = bare[self.table.obsm[keys.OUTLINE].iloc[bare, 0].isna().to_numpy()]
+        self._pixels(image, bare)
 
+    def labelled(self, image: str) -> tuple[pd.Index, np.ndarray]:
+        """The id of each cell of an image, and whether it has a label."""
+        return pd.Index(self._ids(self.rows[image]).to_pandas()), self.labels.codes[self.rows[image]] >= 0
 
-def _features(table: AnnData, rows: np.ndarray, shapes: np.ndarray, classes: pd.Categorical, key: str) -> Iterator[str]:
-    colors = type_colors(table, classes.categories, key)
-    described = [json.dumps({"name": name, "color": _rgb(colors[name])}) for name in classes.categories]
-    codes = [class_code(name) for name in classes.categories]
-    called = classes.codes[rows]
-    # A class that the person gave may come back as a label; the model's may not.
-    by_person = np.asarray(LabelSet.of(table).labels[rows].astype(object) == classes[rows].astype(object))
-    scores = [name for name in table.obs if name == keys.confidence(key) or str(name).startswith(f"{key}_prob_")]
-    spelled = {keys.probability(name, key): f"{key}_prob_{name}" for name in classes.categories}
-    labels = [json.dumps(spelled.get(name, name)) for name in scores]
-    values = table.obs[scores].iloc[rows].to_numpy(float).round(5)
-    geometries, names = shapely.to_geojson(shapes), table.obs_names[rows].tolist()
-    ids = table.obs[keys.CELL_ID].iloc[rows].tolist() if keys.CELL_ID in table.obs else names
-    for i, (name, given_id, (outline, nucleus)) in enumerate(zip(names, ids, geometries, strict=True)):
-        is_uuid = isinstance(given_id, str) and _UUID.fullmatch(given_id)
-        kind = "detection" if outline.startswith('{"type":"Point"') else "cell"
-        properties = [f'"objectType":"{kind}"'] + ([] if is_uuid else [f'"name":{json.dumps(name)}'])
-        measured = [
-            f"{label}:{value}" for label, value in zip(labels, values[i].tolist(), strict=True) if value == value
+    def features(self, image: str) -> Iterator[pa.Buffer]:
+        """The text of an image's cells, in parts."""
+        rows, mask = self.rows[image], self.slides[image].mask if image in self.slides else None
+        if keys.OUTLINE in self.table.obsm and self.table.obsm[keys.OUTLINE].iloc[rows, 0].notna().all():
+            mask = None
+        if mask is not None and not isinstance(mask, PolygonMask):
+            mask = Outlines.trace(mask, self.mask_ids[rows])
+        names = list(self.classes.categories)
+        colors = type_colors(self.table, names, self.key)
+        described = [
+            f',"classification":{json.dumps({"name": _class_name(name), "color": _rgb(colors[name])})}'
+            for name in names
         ]
-        if called[i] >= 0:
-            properties.append(f'"classification":{described[called[i]]}')
-        measured.append(f'"{CLASS_CODE}":{0 if by_person[i] or called[i] < 0 else codes[called[i]]}')
-        yield (
-            f'{{"type":"Feature","id":"{given_id if is_uuid else exported_id(name)}","geometry":{outline},'
-            + (f'"nucleusGeometry":{nucleus},' if nucleus else "")
-            + f'"properties":{{{",".join(properties)},"measurements":{{{",".join(measured)}}}}}}}'
+        parts = np.split(rows, range(_CELLS_AT_ONCE, len(rows), _CELLS_AT_ONCE))
+        work = partial(self._text, image, mask, pa.array([*described, ""]))
+        yield from progress(thread_map(work, parts), "Writing cells", len(parts))
+
+    def _text(self, image: str, mask: Outlines | PolygonMask | None, classes: pa.Array, rows: np.ndarray) -> pa.Buffer:
+        outline, nucleus = self._shapes(image, mask, rows)
+        names, called = self.table.obs_names[rows].tolist(), self.classes[rows]
+        quoted = pa.array([json.encoder.encode_basestring_ascii(name) for name in names], pa.string())
+        # A class that the person gave may come back as a label; the model's may not.
+        by_person = self.labels[rows].set_categories(called.categories).codes == called.codes
+        codes = np.array([*(class_code(_class_name(name)) for name in called.categories), 0])[called.codes]
+        text = joined(
+            *(',\n{"type":"Feature","id":"', self._ids(rows), '","geometry":', outline),
+            joined(',"nucleusGeometry":', nucleus).fill_null(""),
+            ',"properties":{"objectType":',
+            pc.if_else(pc.starts_with(outline, '{"type":"Point"'), '"detection"', '"cell"'),
+            pc.if_else(self._given_ids(rows).is_valid(), "", joined(',"name":', quoted)),
+            classes.take(called.codes.astype(np.int32) % len(classes)),
+            *(',"measurements":{', *self._scores(rows)),
+            *(f'"{CLASS_CODE}":', pa.array(np.where(by_person, 0, codes)).cast(pa.string()), "}}}"),
         )
+        return text.buffers()[2][: np.frombuffer(text.buffers()[1], np.int32)[len(text)]]
+
+    def _shapes(self, image: str, mask: Outlines | PolygonMask | None, rows: np.ndarray) -> tuple[pa.Array, pa.Array]:
+        """The outline or else the point of each cell, and the outline of its nucleus if it has one, in pixels."""
+        outline = nucleus = pa.nulls(len(rows), pa.string())
+        if keys.OUTLINE in self.table.obsm:
+            given = self.table.obsm[keys.OUTLINE].iloc[rows]
+            outline, nucleus = (geometry.of_wkt(values.to_numpy(object)) for _, values in given.items())
+        if mask is not None and (bare := _missing(outline)).any():
+            ids = self.mask_ids[rows[bare]]
+            if isinstance(mask, PolygonMask):
+                inside = (ids > 0) & (ids <= len(mask.polygons))
+                found = geometry.of_shapes(np.where(inside, mask.polygons.take(ids - 1, mode="clip"), None))
+            else:
+                found = geometry.of_outlines(mask, ids)
+            outline = filled(outline, bare, found)
+        if (bare := _missing(outline)).any():
+            outline = filled(outline, bare, geometry.of_points(self._pixels(image, rows[bare])))
+        return outline, nucleus
+
+    def _pixels(self, image: str, rows: np.ndarray) -> np.ndarray:
+        xy, microns = self.xy[rows], self.microns[rows]
+        if microns.any():
+            pixel_size = self.pixel_size or (self.slides[image].pixel_size if image in self.slides else None)
+            if not pixel_size:
+                raise ValueError(
+                    f"The positions are in µm, and QuPath needs pixels. Give {named('pixel_size')}, in µm per pixel."
+                )
+            xy[microns] /= pixel_size
+        if not (known := np.isfinite(xy).all(axis=1)).all():
+            obs.positions(self.table)  # refuses a table that has none at all
+            unplaced = listed(self.table.obs_names[rows[~known]], 5)
+            raise ValueError(f"Some cells have no position: {unplaced}. Write the table without them.")
+        return xy
+
+    def _scores(self, rows: np.ndarray) -> Iterator[pa.Array]:
+        spelled = {keys.probability(name, self.key): f"{self.key}_prob_{name}" for name in self.classes.categories}
+        for name, column in self.table.obs.items():
+            if name == keys.confidence(self.key) or str(name).startswith(keys.probability("", self.key)):
+                values = pa.array(column.iloc[rows].to_numpy(float).round(5), from_pandas=True).cast(pa.string())
+                yield joined(f"{json.dumps(spelled.get(name, name))}:", values, ",").fill_null("")
+
+    def _given_ids(self, rows: np.ndarray) -> pa.Array:
+        """The UUID of each cell that came with one."""
+        ids = (self.table.obs[keys.CELL_ID].array if keys.CELL_ID in self.table.obs else self.table.obs_names)[rows]
+        if ids.dtype.kind in "iuf":
+            return pa.nulls(len(rows), pa.string())
+        texts = pa.array([str(value) for value in ids.tolist()], pa.string())
+        return pc.if_else(pc.match_substring_regex(texts, _UUID), texts, None)
+
+    def _ids(self, rows: np.ndarray) -> pa.Array:
+        given = self._given_ids(rows)
+        bare = _missing(given)
+        return filled(given, bare, _name_uuids(self.table.obs_names[rows[bare]].tolist()))
+
+
+def _name_uuids(names: list[str]) -> pa.Array:
+    """``uuid5`` of each name, as `exported_id` gives it but five times as fast."""
+    space = uuid.NAMESPACE_OID.bytes
+    digests = b"".join([hashlib.sha1(space + name.encode(), usedforsecurity=False).digest() for name in names])
+    ids = np.frombuffer(digests, np.uint8).reshape(-1, 20)[:, :16].copy()
+    ids[:, 6], ids[:, 8] = ids[:, 6] & 0x0F | 0x50, ids[:, 8] & 0x3F | 0x80  # the version and the variant
+    digits = np.frombuffer(ids.tobytes().hex().encode(), np.uint8).reshape(-1, 32)
+    dashed = np.ascontiguousarray(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1))
+    return pa.array(dashed.view("S36").ravel()).cast(pa.string())
+
+
+def _missing(texts: pa.Array) -> np.ndarray:
+    return texts.is_null().to_numpy(zero_copy_only=False)
+
+
+def _class_name(name: str) -> str:
+    """QuPath splits a name at colons, and rejects the whole file for a line break or an empty part."""
+    name = re.sub(r"[\r\n]+", " ", name)
+    return name if all(part.strip() for part in name.split(":")) else name.replace(":", "\N{FULLWIDTH COLON}")
 
 
 def _rgb(color: str) -> list[int]:

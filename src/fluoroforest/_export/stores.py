@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,11 +17,13 @@ import numpy as np
 import zarr
 from anndata import AnnData
 
-from .._cells.table import detach
+from .._cells.table import Data, detach, get_table
 from .._formats.h5ad import portable
 from .._imaging.lazy import LazyArray
+from .._tissue.locate import standalone_table
 from .._utils.files import replacing
 from .._utils.messages import named
+from . import replaceable
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -29,10 +31,18 @@ if TYPE_CHECKING:
 MAX_UNASKED_BYTES = 1 << 30
 
 
-def write_table(table: AnnData, path: Path, original: AnnData) -> None:
-    """Save `table`, which shares its matrices with the user's `original`."""
+def table_writer(data: Data, path: Path, table_key: str | None, overwrite: bool) -> Callable[[], None]:
+    """What saves the table alone."""
+    original = get_table(data, table_key)
     if path.suffix.lower() == ".zarr" and _store_kind(path) == "spatialdata":
         raise ValueError(f"{path} holds a SpatialData, whose images a table alone would replace. Choose another path.")
+    if not overwrite:
+        replaceable.check_saved_table(path, original)
+    return lambda: _write_table(standalone_table(data, table_key), path, original)
+
+
+def _write_table(table: AnnData, path: Path, original: AnnData) -> None:
+    """Save `table`, which shares its matrices with the user's `original`."""
     saved, stale = portable(table), _matrices_from(original, path)
     with replacing(path) as new, anndata.settings.override(allow_write_nullable_strings=False):
         write = saved.write_zarr if path.suffix.lower() == ".zarr" else saved.write_h5ad
@@ -40,14 +50,13 @@ def write_table(table: AnnData, path: Path, original: AnnData) -> None:
     _read_again(original, stale, path)
 
 
-def write_spatialdata(sdata: SpatialData, path: Path, copy_images: bool) -> None:
-    """Save every element. What the store at `path` holds already is not written again."""
-    from spatialdata import SpatialData, read_zarr
+def spatialdata_writer(sdata: SpatialData, path: Path, copy_images: bool, overwrite: bool) -> Callable[[], None]:
+    """What saves every element. What the store at `path` holds already is not written again."""
+    from spatialdata import read_zarr
 
     exists = _store_kind(path) == "spatialdata"
     elements = {(kind, name): element for kind, name, element in sdata.gen_elements() if kind != "tables"}
     lazy = {key for key, element in elements.items() if exists and _element_reads_from(element, path)}
-    stale = {name: _matrices_from(table, path) for name, table in sdata.tables.items()}
     stored = read_zarr(path, selection=("images", "labels")) if lazy else None
     kept = {key for key in lazy if _is_unchanged(elements[key], stored, key[1], path.joinpath(*key))}
     size = sum(_scales(e)[0].nbytes for key, e in elements.items() if key[0] == "images" and key not in kept)
@@ -56,18 +65,30 @@ def write_spatialdata(sdata: SpatialData, path: Path, copy_images: bool) -> None
             f"A SpatialData store would hold a copy of the images, {size / 1e9:,.1f} GB before compression. "
             f"Write an .h5ad, which only remembers where they are, or ask for the copy with {named('images', True)}."
         )
+    is_own = exists and bool(lazy or (sdata.path is not None and Path(sdata.path).resolve() == path))
+    if exists and not overwrite:
+        replaceable.check_spatialdata(path, sdata, is_own)
     changed = {name: element for (kind, name), element in elements.items() if (kind, name) not in kept}
+    return partial(_write_spatialdata, sdata, path, changed, lazy - kept, is_own)
+
+
+def _write_spatialdata(
+    sdata: SpatialData, path: Path, changed: dict[str, Any], outdated: set[tuple[str, str]], is_own: bool
+) -> None:
+    from spatialdata import SpatialData, read_zarr
+
+    stale = {name: _matrices_from(table, path) for name, table in sdata.tables.items()}
     saved = SpatialData.init_from_elements(changed, attrs=dict(sdata.attrs))
     # Setting a table would warn about each element that it annotates and that is not written again.
     saved.tables.data.update({name: portable(table, strict=True) for name, table in sdata.tables.items()})
     with replacing(path) as new, anndata.settings.override(allow_write_nullable_strings=False):
         saved.write(new, consolidate_metadata=False)
-        if exists and (lazy or (sdata.path is not None and Path(sdata.path).resolve() == path)):
+        if is_own:
             _carry_over(path, new, {*changed, *sdata.tables})
         saved.write_consolidated_metadata()
-    if lazy - kept:
-        stored = read_zarr(path, selection=tuple({kind for kind, _ in lazy - kept}))
-        for kind, name in lazy - kept:
+    if outdated:
+        stored = read_zarr(path, selection=tuple({kind for kind, _ in outdated}))
+        for kind, name in outdated:
             getattr(sdata, kind).data[name] = stored[name]
     for name, table in sdata.tables.items():
         _read_again(table, stale[name], path / "tables" / name)

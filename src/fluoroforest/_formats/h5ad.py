@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +24,14 @@ def portable(table: AnnData, strict: bool = False) -> AnnData:
     renamed: dict[str, str] = {}
 
     def with_valid_keys(items: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-        pairs = [(key, value) for key, value in items if key is not None]
+        pairs = [(_plain(key), value) for key, value in items if key is not None and value is not None]
         keys = _valid_keys([str(key) for key, _ in pairs], strict)
         renamed.update({old: new for (old, _), new in zip(pairs, keys, strict=True) if str(old) != new})
         return {key: _plain(value) for key, (_, value) in zip(keys, pairs, strict=True)}
 
     def frame(given: Any) -> pd.DataFrame:
         given = given.to_memory() if hasattr(given, "to_memory") else given
-        return pd.DataFrame(with_valid_keys(given.items()), index=_plain(given.index), copy=False)
+        return _frame(with_valid_keys(given.items()), given.index)
 
     slots = ("obsm", "varm", "obsp", "varp", "layers", "uns")
     mappings = {slot: with_valid_keys(getattr(table, slot).items()) for slot in slots}
@@ -63,14 +64,27 @@ def _valid_keys(keys: list[str], strict: bool) -> list[str]:
     return valid
 
 
+def _frame(columns: dict[Any, Any], index: pd.Index) -> pd.DataFrame:
+    frame = pd.DataFrame(columns, index=_plain(index), copy=False)
+    if (name := frame.index.name) in frame and not frame.index.to_series().equals(frame[name]):
+        frame.index = frame.index.rename(None)  # a file has one array of that name, for both
+    return frame
+
+
 def _plain(value: Any) -> Any:
-    """`value` without pandas 3's strings, which anndata 0.12 cannot save again, and without anndata's views."""
+    """`value` without views or enums, and without None and pandas 3's strings, which older readers cannot take."""
+    if isinstance(value, Enum):
+        return value.value
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {_plain(key): _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
     if isinstance(value, pd.DataFrame):
-        return pd.DataFrame({key: _plain(item) for key, item in value.items()}, index=_plain(value.index), copy=False)
+        return _frame({_plain(key): _plain(item) for key, item in value.items()}, value.index)
     if isinstance(value, pd.Index):
-        return value.astype(object) if isinstance(value.dtype, pd.StringDtype) else value
+        index = value.astype(object) if isinstance(value.dtype, pd.StringDtype) else value
+        index = index.map(_plain).astype(object) if _has_enums(index) else index
+        return index.rename(index.name.value) if isinstance(index.name, Enum) else index
     if isinstance(value, pd.Series):
         return _plain_column(value)
     return np.asarray(value) if isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value) else value
@@ -81,12 +95,17 @@ def _plain_column(values: pd.Series) -> Any:
         return pd.Categorical.from_codes(values.cat.codes, _plain(values.cat.categories), values.cat.ordered)
     if values.dtype != object and not isinstance(values.dtype, pd.StringDtype):
         return values.array
+    values = values.map(_plain) if _has_enums(values.array) else values
     kind = pd.api.types.infer_dtype(values, skipna=True)
     if kind in ("boolean", "integer", "floating"):  # as concat leaves a column that one table lacked
         return values.convert_dtypes().array if kind != "floating" else values.astype(float).array
     if kind == "string" and not values.hasnans:
         return values.to_numpy(object)
     return _plain_column(values.map(str, na_action="ignore").astype("category"))
+
+
+def _has_enums(values: Any) -> bool:
+    return len(values) > 0 and isinstance(values[0], Enum)
 
 
 def read_lazily(path: Path) -> AnnData:

@@ -2,15 +2,19 @@
 
 import atexit
 import os
+import platform
 import shutil
-import tempfile
+import uuid
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 TIFF = (".tif", ".tiff", ".qptiff", ".btf", ".tf8")
 SAVED_TABLES = (".h5ad", ".zarr")
 OUTPUTS = (*SAVED_TABLES, ".csv", ".geojson")
+
+_STAGE = ".fluoroforest-"
 
 
 def existing(path: str | os.PathLike[str], folder_too: bool = False) -> Path:
@@ -36,24 +40,69 @@ def by_name(paths: Sequence[Path]) -> dict[str, Path]:
     raise ValueError(f"Several inputs have the same name and folder name: {', '.join(names)}. Rename them.")
 
 
+def identity(path: Path) -> list[object]:
+    """What changes whenever a file, or any file in a folder, is changed, replaced or removed."""
+    found: list[object] = []
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if file.is_file():
+            stat = file.stat()
+            found.append([str(file.relative_to(path)), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+    return found
+
+
+#: The tables of text that this process has read, whose values may now be nowhere else.
+tables_read: set[Path] = set()
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a place to write, of the same name, that takes the place of `path` only if the block succeeds."""
     target = Path(path).expanduser().resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    stage = Path(tempfile.mkdtemp(prefix=".fluoroforest-", dir=target.parent))
-    new, old = stage / target.name, stage / f"{target.name}.old"
+    with replacing_all(target.parent, [target.name]) as folder:
+        yield folder / target.name
+
+
+@contextmanager
+def replacing_all(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield a folder in which to write `names`. They take their places in `folder` only if the block succeeds."""
+    from filelock import FileLock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    ours = f"{_STAGE}{zlib.crc32(platform.node().encode()):08x}-"
+    for stage in folder.glob(f"{_STAGE}*"):
+        # A lock may not be seen from another machine, whose write could be under way.
+        if (stage / "new").is_dir() and (stage.name.startswith(ours) or (stage / "new" / names[0]).exists()):
+            with suppress(OSError, NotImplementedError):
+                FileLock(stage / "lock", timeout=0).acquire().lock.release()  # free only if its writer was killed
+                _put_back(stage)
+                shutil.rmtree(stage)
+    stage = folder / f"{ours}{uuid.uuid4().hex[:8]}"
+    stage.mkdir(0o700 if os.name == "posix" else 0o777)  # on Windows, the finished file would keep that restriction
+    lock = FileLock(stage / "lock")
     try:
-        yield new
-        if target.exists():
-            shutil.copymode(target, new)
-        if new.is_dir() and target.is_dir():
-            target.rename(old)  # a folder cannot be renamed over another
-        new.replace(target)
+        with suppress(OSError, NotImplementedError):  # not every file system has locks
+            lock.acquire(timeout=0)
+        for part in ("old", "new"):
+            (stage / part).mkdir()
+        yield stage / "new"
+        for name in names:
+            new, target = stage / "new" / name, folder / name
+            if target.exists():
+                shutil.copymode(target, new)
+            if new.is_dir() and target.is_dir():
+                target.rename(stage / "old" / name)  # a folder cannot be renamed over another
+            new.replace(target)
     except BaseException:
         atexit.register(shutil.rmtree, stage, ignore_errors=True)  # zarr's threads write on after Ctrl-C
         raise
     finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
+        _put_back(stage)
+        lock.release()
         shutil.rmtree(stage, ignore_errors=True)
+
+
+def _put_back(stage: Path) -> None:
+    """Restore a folder that a write had moved aside and not yet replaced."""
+    for old in stage.glob("old/*"):
+        if not (stage.parent / old.name).exists():
+            old.rename(stage.parent / old.name)

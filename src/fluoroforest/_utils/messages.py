@@ -31,12 +31,12 @@ if log.level == logging.NOTSET:
 typed_as: dict[str, str] = {}
 
 
-def named(name: str, value: object = ...) -> str:
+def named(name: str, value: object = ..., of: str = "") -> str:
     """An argument or a function as the user would type it: ``label_key=`` in Python, ``--label-key`` in a command."""
     python = name if name.startswith("ff.") else f"{name}={'' if value is ... else repr(value)}"
-    if python not in typed_as and f"{name}=" in typed_as:
-        return f"{typed_as[f'{name}=']} {value!r}"
-    return typed_as.get(python, python)
+    if not of and python not in typed_as and f"{name}=" in typed_as:
+        return f"{typed_as[f'{name}=']} {','.join(map(str, value)) if isinstance(value, list) else value!r}"
+    return typed_as.get(f"{of}({python})", typed_as.get(python, python))
 
 
 def warn(message: str) -> None:
@@ -48,10 +48,13 @@ def warn(message: str) -> None:
 
 
 def progress(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    """Iterate with a bar on stderr, which appears only if the work turns out to be long."""
+    """Iterate with a bar on stderr, which appears only if the work turns out to be long and someone is watching."""
     from tqdm import tqdm
 
-    return tqdm(steps, description, total, leave=False, delay=2, disable=not log.isEnabledFor(logging.INFO))
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return tqdm(
+        steps, description, total, leave=False, delay=2, disable=not (watched and log.isEnabledFor(logging.INFO))
+    )
 
 
 def listed(names: Collection[object], most: int = 12) -> str:

@@ -13,7 +13,7 @@ from .._formats.tables.concat import assemble
 from .._formats.tables.discover import table_files
 from .._formats.tables.read_file import read_part
 from .._tissue import image_links
-from .._utils.files import SAVED_TABLES, by_name
+from .._utils.files import SAVED_TABLES, by_name, tables_read
 from .._utils.messages import check_choice
 
 
@@ -80,7 +80,9 @@ def read_table(
         statistics=_standard("statistic", statistic, vendors.STATISTICS),
         columns=columns or {},
     )
-    table = assemble([read_part(file, request, shapes) for file, shapes in table_files(path)])
+    files = table_files(path)
+    tables_read.update(file.resolve() for file, _ in files)
+    table = assemble([read_part(file, request, shapes) for file, shapes in files])
     mark_features(table)
     return table
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._cells.table import Data, get_table, is_spatialdata
-from .._tissue import locate
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.files import OUTPUTS
@@ -22,11 +21,14 @@ def write(
     layer: str | None = None,
     pixel_size: float | None = None,
     key: str = keys.DEFAULT,
+    overwrite: bool = False,
+    dry_run: bool = False,
     table_key: str | None = None,
 ) -> None:
     """Save cells and results, in the format that the suffix of `path` names.
 
-    A write that fails leaves the old file whole, and `data` is never changed.
+    A write that fails leaves the old file whole, and `data` is never changed. An older file is replaced,
+    unless it holds something that the new one would lack and that cannot be computed again.
 
     ============  ======================================================================================
     ``.h5ad``     The table, which remembers where its images are and does not copy them.
@@ -53,6 +55,10 @@ def write(
         For ``.geojson``: µm per pixel, where positions are in µm and no image says it.
     key
         For ``.geojson``: the model whose calls are written. Before any has run, the labels are.
+    overwrite
+        Replace the file even if that loses labels, images, values that were read from it, or another program's work.
+    dry_run
+        Write nothing, and only refuse what would be refused.
     table_key
 
     Examples
@@ -69,19 +75,21 @@ def write(
         raise ValueError(f"{path} is a folder, so it was left alone. Choose another path.")
     if pixel_size is not None and not pixel_size > 0:
         raise ValueError(f"{named('pixel_size', pixel_size)} must be a positive number of µm.")
-    if suffix == ".csv":
-        from .._export.csv import write_csv
+    if suffix == ".zarr" and is_spatialdata(data) and images is not False:
+        from .._export.stores import spatialdata_writer
 
-        write_csv(get_table(data, table_key), target, markers, layer)
+        save = spatialdata_writer(data, target, bool(images), overwrite)
+    elif suffix == ".csv":
+        from .._export.csv import csv_writer
+
+        save = csv_writer(get_table(data, table_key), target, markers, layer, overwrite)
     elif suffix == ".geojson":
-        from .._export.qupath import write_geojson
+        from .._export.qupath import geojson_writer
 
-        write_geojson(data, target, key, pixel_size, table_key)
-    elif suffix == ".zarr" and is_spatialdata(data) and images is not False:
-        from .._export.stores import write_spatialdata
-
-        write_spatialdata(data, target, copy_images=bool(images))
+        save = geojson_writer(data, target, key, pixel_size, table_key, overwrite)
     else:
-        from .._export.stores import write_table
+        from .._export.stores import table_writer
 
-        write_table(locate.standalone_table(data, table_key), target, get_table(data, table_key))
+        save = table_writer(data, target, table_key, overwrite)
+    if not dry_run:
+        save()

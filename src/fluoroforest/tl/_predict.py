@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from .._cells import obs
 from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify.features import Features
 from .._classify.predict import call_cells, check_min_confidence, check_model
@@ -65,6 +66,7 @@ def predict(
     check_min_confidence(min_confidence)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
+    obs.check_unique_cells(table)
     space = Features.of_model(CellTable(table, None, layer, library_key, batch_key), model)
     call_cells(space, LabelSet.of(table, label_key), model, min_confidence, key_added, n_jobs)
     return data if copy else None
