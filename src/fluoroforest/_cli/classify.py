@@ -6,7 +6,7 @@ import fluoroforest as ff
 
 from .._cells.table import get_table
 from .._utils import keys
-from . import arguments, paths, reading, results
+from . import arguments, outputs, paths, reading, results
 from .messages import say
 
 
@@ -45,7 +45,7 @@ def run(args: Namespace) -> None:
             ignore_missing=args.ignore_missing,
             **shared,
         )
-    results.check(data, args)
+    outputs.check(data, args)
     # After the labels, since cells that a journal excludes must neither pass nor set the scale.
     if not is_flagged:
         ff.pp.qc(data, **reading.given(args, ["layer", "library_key", "table_key"]))
@@ -63,5 +63,5 @@ def run(args: Namespace) -> None:
     if args.model is not None:
         say(f"Writing {args.model}")
         ff.get.model(table).save(args.model)
-    results.save(data, args)
+    outputs.save(data, args)
     results.print_summary(table)

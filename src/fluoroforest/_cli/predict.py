@@ -5,7 +5,7 @@ from argparse import Namespace
 import fluoroforest as ff
 
 from .._cells.table import get_table
-from . import paths, reading, results
+from . import outputs, paths, reading, results
 from .messages import say
 
 _MEASUREMENT = ("extras", "band_width", "normalize_image")
@@ -20,9 +20,9 @@ def run(args: Namespace) -> None:
     """Measure new cells as the model's own were measured, type them, and save."""
     model = ff.Model.load(args.model)
     data = reading.read_cells(args, {name: value for name, value in model.measurement.items() if name in _MEASUREMENT})
-    results.check(data, args)
+    outputs.check(data, args)
     say("Typing")
     options = ["min_confidence", "layer", "library_key", "batch_key", "n_jobs", "table_key"]
     ff.tl.predict(data, model, **reading.given(args, options))
-    results.save(data, args)
+    outputs.save(data, args)
     results.print_summary(get_table(data, args.table_key))

@@ -1,0 +1,34 @@
+"""Writing the typed cells and the report."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import fluoroforest as ff
+
+from .._cells.table import Data
+from .messages import say
+from .results import draw_without_windows
+
+
+def check(data: Data, args: Namespace) -> None:
+    """Refuse outputs that these cells could not be written to, before the cells are worked on."""
+    for path in args.output:
+        write(data, path, args, dry_run=True)
+
+
+def write(data: Data, path: Path, args: Namespace, dry_run: bool = False) -> None:
+    """Write the cells to one file."""
+    options = {"images": args.copy_images, "overwrite": args.overwrite, "table_key": args.table_key}
+    pixel_size = args.pixel_size if path.suffix.lower() == ".geojson" else None
+    ff.io.write(data, path, pixel_size=pixel_size, dry_run=dry_run, **options)
+
+
+def save(data: Data, args: Namespace) -> None:
+    """Write the cells, and then the report."""
+    for path in args.output:
+        say(f"Writing {path}")
+        write(data, path, args)
+    if args.report is not None:
+        say(f"Writing {args.report}")
+        draw_without_windows()
+        ff.pl.report(data, args.report, library_key=args.library_key, table_key=args.table_key)
