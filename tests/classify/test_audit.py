@@ -72,17 +72,16 @@ def test_estimates_are_shares_inside_intervals_of_some_width(n, seed):
 
 
 @pytest.mark.filterwarnings("ignore:.*no label yet")
-@pytest.mark.parametrize("answer", [None, "Unknown"])
-def test_blank_audit_cells_widen_the_intervals_enough_if_they_are_the_errors(answer):
+def test_open_audit_cells_widen_the_intervals_enough_if_they_are_the_errors():
     cells = draw(typed())
     complete = audited(cells)
-    cells.obs.loc[cells.obs["ff_audit"] & (cells.obs["truth"] != cells.obs["ff_predicted"]), "ff_label"] = answer
+    cells.obs.loc[cells.obs["ff_audit"] & (cells.obs["truth"] != cells.obs["ff_predicted"]), "ff_label"] = None
     frame, truth = audited(cells), cells.obs["truth"].value_counts(normalize=True)
     assert (frame["width"] > complete["width"]).all()
     assert truth[frame.index].between(frame["low"], frame["high"]).all()
     result = cells.uns["ff"]["audit"]
     assert result["accuracy_low"] < (cells.obs["truth"] == cells.obs["ff_predicted"]).mean()
-    assert result["n_unknown" if answer else "n_open"] == 200 - result["n_labelled"] > 0
+    assert result["n_open"] == 200 - result["n_labelled"] > 0
 
 
 def test_earlier_labels_count_as_known():
@@ -196,9 +195,11 @@ def test_an_audit_of_some_samples_does_not_speak_for_those_joined_later():
     later = typed(seed=1)
     later.obs["sample"] = "later"
     cells = ad.concat([draw(typed()), later], join="outer", index_unique="-")
-    with pytest.raises(ValueError, match="do not stand for this table"):
-        ff.tl.audit(cells)
-    ff.tl.audit(cells[cells.obs["sample"] != "later"])
+    assert audited(cells)["estimate"].isna().all()
+    result = cells.uns["ff"]["audit"]
+    assert (result["n_cells"], result["n_uncovered"], list(result["uncovered"])) == (4000, 4000, ["later"])
+    by_sample = ff.get.abundances(cells, groupby="sample")["estimate"].unstack()
+    assert by_sample.notna().all(axis=1).to_dict() == {"a": True, "b": True, "later": False}
 
 
 def test_audit_labels_in_another_spelling_are_not_counted_as_errors():
@@ -219,3 +220,199 @@ def test_an_audit_lasts_as_long_as_the_calls_that_it_measured():
     cells.layers["other"] = cells.X[::-1].copy()
     ff.tl.predict(cells, ff.get.model(cells), layer="other")
     assert "audit" not in cells.uns["ff"]
+
+
+def answer_audit(cells, column="truth"):
+    labels = cells.obs.get("ff_label", pd.Series(index=cells.obs_names)).astype(object)
+    cells.obs["ff_label"] = labels.mask(cells.obs["ff_audit"].isin([True]), cells.obs[column].astype(object))
+
+
+def covers(cells, truth):
+    return cells.uns["ff"]["audit"]["accuracy_low"] <= truth <= cells.uns["ff"]["audit"]["accuracy_high"]
+
+
+def test_figures_are_of_the_cells_that_the_reader_can_call(caplog):
+    cells = typed()
+    wrong = cells.obs["truth"] != cells.obs["ff_predicted"]
+    complete = np.mean([audited(draw(cells, seed=seed))["width"].mean() for seed in range(10)])
+    unsure = np.random.default_rng(1).random(cells.n_obs) < np.where(wrong, 0.4, 0.12)
+    shares = cells.obs["truth"][~unsure].value_counts(normalize=True)
+    cells.obs["truth"] = cells.obs["truth"].astype(object).mask(unsure, "Unknown")
+    frames, hits, can_call = [], [], []
+    for seed in range(60):
+        frame = audited(draw(cells, seed=seed))
+        frames.append(frame.assign(covered=shares[frame.index].between(frame["low"], frame["high"])))
+        hits.append(covers(cells, 1 - wrong[~unsure].mean()))
+        can_call.append(cells.uns["ff"]["audit"]["callable"])
+    found = pd.concat(frames)
+    assert found["covered"].mean() >= 0.92 and np.mean(hits) >= 0.9 and found["width"].mean() < 1.3 * complete
+    assert np.mean(can_call) == pytest.approx(1 - unsure.mean(), abs=0.01)
+    assert caplog.messages[-1].startswith(f"The reader could call {can_call[-1]:.0%} of the cells.")
+
+
+def test_objects_that_are_not_cells_leave_every_denominator():
+    cells = typed()
+    debris = np.arange(cells.n_obs) % 5 == 0
+    for column in ("truth", "ff_predicted", "ff_cell_type"):
+        cells.obs[column] = cells.obs[column].astype(object).mask(debris, "Not a cell")
+    frame, result, real = audited(draw(cells)), cells.uns["ff"]["audit"], cells.obs[~debris]
+    assert frame["called"].to_dict() == pytest.approx(real["ff_cell_type"].value_counts(normalize=True).to_dict())
+    assert frame["estimate"].sum() == pytest.approx(1) and result["callable"] == 1
+    drawn = real[real["ff_audit"]]
+    assert result["accuracy"] == pytest.approx((drawn["truth"] == drawn["ff_predicted"]).mean())
+
+
+def test_a_coarse_label_counts_at_the_levels_that_it_reaches():
+    cells = draw(typed())
+    ff.pp.add_types(cells, {"T cell": {"T": {}, "Treg": {}}})
+    coarse = cells.obs["ff_label"].isin(["T", "Treg"]) & (np.arange(cells.n_obs) % 2 == 0)
+    cells.obs.loc[coarse, "ff_label"] = "T cell"
+    assert "T cell" not in audited(cells).index and cells.uns["ff"]["audit"]["n_unknown"] == coarse.sum()
+    from_leaves = ff.get.abundances(cells, level=1)
+    ff.tl.audit(cells, level=1)
+    top = cells.obs[["truth", "ff_predicted"]].astype(object).replace(["T", "Treg"], "T cell")
+    assert cells.uns["ff"]["audit"]["n_correct"] == (top["truth"] == top["ff_predicted"])[cells.obs["ff_audit"]].sum()
+    pd.testing.assert_frame_equal(ff.get.abundances(cells, level=1), from_leaves)
+    assert from_leaves.loc["T cell", "low"] < (top["truth"] == "T cell").mean() < from_leaves.loc["T cell", "high"]
+
+
+@pytest.mark.parametrize("how", ["included again", "joined"])
+def test_a_further_draw_tops_up_what_the_audit_did_not_cover(how):
+    later = typed(2000, seed=1)
+    later.obs["sample"], later.obs["ff_predicted"], later.obs["ff_cell_type"] = "later", "Tumour", "Tumour"
+    if how == "joined":
+        ff.tl.sample(first := typed(), 40, strategy="audit")
+        cells = ad.concat([first, later], join="outer", index_unique="-")
+    else:
+        cells = ad.concat([typed(), later], index_unique="-")
+        cells.obs["ff_qc"] = np.where(cells.obs["sample"] == "later", "excluded", None)
+        ff.tl.sample(cells, 40, strategy="audit")
+        del cells.obs["ff_qc"]
+    answer_audit(cells)
+    ff.tl.audit(cells)
+    assert list(cells.uns["ff"]["audit"]["uncovered"]) == ["later"] and cells.uns["ff"]["audit"]["n_top_up"] == 20
+    ff.tl.sample(cells, 20, strategy="audit")
+    assert cells.obs["ff_audit"][cells.obs["sample"] == "later"].sum() == 20
+    ff.tl.sample(cells, 240, strategy="audit")
+    answer_audit(cells)
+    assert audited(cells)["estimate"].notna().all() and cells.uns["ff"]["audit"]["n_uncovered"] == 0
+    assert covers(cells, (cells.obs["truth"].astype(str) == cells.obs["ff_predicted"].astype(str)).mean())
+
+
+def test_tables_that_were_audited_apart_are_weighed_by_their_draws():
+    good, bad = typed(1000), typed(4000, seed=1)
+    good.obs["ff_predicted"], bad.obs["ff_predicted"] = good.obs["truth"], "Tumour"
+    truth, found = (1000 + (bad.obs["truth"] == "Tumour").sum()) / 5000, []
+    for seed in range(20):
+        parts = [ff.tl.sample(part, 100, strategy="audit", rng=seed, copy=True) for part in (good, bad)]
+        cells = ad.concat(parts, index_unique="-")
+        answer_audit(cells)
+        ff.tl.audit(cells)
+        found.append((cells.uns["ff"]["audit"]["accuracy"], covers(cells, truth)))
+    accuracy, coverage = np.mean(found, axis=0)
+    assert accuracy == pytest.approx(truth, abs=0.025) and coverage >= 0.85
+
+
+@pytest.fixture(scope="module")
+def _noisy():
+    cells = ff.datasets.cells(3000)
+    cells.X = cells.X * np.random.default_rng(0).lognormal(0, 0.8, cells.shape).astype("f4")
+    ff.tl.sample(cells, 150, strategy="random")
+    ff.tl.sample(cells, 300, strategy="audit")
+    cells.obs["ff_label"] = cells.obs["cell_type"].where(cells.obs["ff_sampled"])
+    ff.tl.classify(cells)
+    ff.tl.audit(cells)
+    return cells
+
+
+@pytest.fixture
+def noisy(_noisy):
+    return _noisy.copy()
+
+
+def true_accuracy(cells):
+    return (cells.obs["ff_predicted"].astype(str) == cells.obs["cell_type"].astype(str)).mean()
+
+
+@pytest.mark.filterwarnings("ignore:.*abels have changed")
+class TestFilters:
+    @pytest.mark.parametrize("typed_again", [False, True])
+    def test_dropping_the_unsure_cells_leaves_a_true_audit(self, noisy, typed_again):
+        ff.tl.predict(noisy, ff.get.model(noisy), min_confidence=0.8)
+        sure = noisy[noisy.obs["ff_cell_type"] != "Unknown"].copy()
+        n_sure = (sure.obs["ff_audit"] & (sure.obs["ff_confidence"] >= 0.8)).sum()
+        if typed_again:
+            ff.tl.classify(sure)
+        ff.tl.audit(sure)
+        assert (
+            covers(sure, true_accuracy(sure)) and abs(sure.uns["ff"]["audit"]["n_drawn"] - n_sure) <= 2 < 300 - n_sure
+        )
+
+    @pytest.mark.parametrize(("n_types", "typed_again"), [(1, False), (3, False), (3, True)])
+    def test_keeping_some_types_needs_a_new_draw(self, noisy, n_types, typed_again):
+        some = noisy[noisy.obs["ff_cell_type"].isin(noisy.obs["ff_cell_type"].value_counts().index[:n_types])].copy()
+        if typed_again:
+            ff.tl.classify(some)
+        with pytest.raises(ValueError, match="filtered by cell type"):
+            ff.tl.audit(some)
+        ff.tl.sample(some, 150, strategy="audit")
+        answer_audit(some, "cell_type")
+        ff.tl.audit(some)
+        assert some.uns["ff"]["audit"]["n_drawn"] == 150 and covers(some, true_accuracy(some))
+
+    def test_subsets_that_ignore_the_labels_keep_their_audit(self, noisy):
+        obs = noisy.obs
+        commonest = obs["ff_predicted"] == obs["ff_predicted"].mode()[0]
+        for kept in (obs["sample"] == obs["sample"].iloc[0], np.arange(3000) % 2 == 0, obs["ff_confidence"] > 0.8):
+            ff.tl.audit(part := noisy[kept].copy())
+            assert part.uns["ff"]["audit"]["n_drawn"] == obs["ff_audit"][kept].sum()
+        ff.tl.audit(part := noisy[commonest].copy())
+        assert covers(part, true_accuracy(part))
+
+
+@pytest.mark.filterwarnings("ignore:.*abels have changed")
+@pytest.mark.parametrize(
+    "columns", [["ff_cell_type"], ["ff_cell_type", "ff_predicted"], ["ff_cell_type", "ff_label"], ["ff_label"]]
+)
+def test_types_that_were_merged_by_name_are_audited_as_one(noisy, columns):
+    first, second = noisy.obs["cell_type"].value_counts().index[:2]
+    for column in (*columns, "cell_type"):
+        noisy.obs[column] = noisy.obs[column].astype(object).replace(first, second)
+    truth, before = (noisy.obs["cell_type"] == second).mean(), ff.get.abundances(noisy).loc[second]
+    assert not abs(before["estimate"] - before["called"]) > 0.06
+    if columns == ["ff_label"]:
+        with pytest.raises(ValueError, match=f"{first} is now {second}"):
+            ff.tl.audit(noisy)
+        return
+    frame = audited(noisy)
+    assert first not in frame.index and frame.loc[second, "low"] < truth < frame.loc[second, "high"]
+    noisy.obs["ff_predicted"] = noisy.obs["ff_predicted"].astype(object).replace(first, second)
+    assert covers(noisy, true_accuracy(noisy))
+
+
+def test_the_interval_of_a_group_includes_the_variation_between_its_samples():
+    cells, rng = typed(8000), np.random.default_rng(0)
+    leaning = np.where(cells.obs["truth"] == "Tumour", 0, 4) + rng.integers(0, 8, cells.n_obs)
+    cells.obs["sample"] = pd.Categorical(leaning.astype(str))
+    ff.tl.audit(draw(cells))
+    apart = 0
+    for _ in range(20):
+        clinical = pd.DataFrame({"sample": rng.permutation(12), "arm": list("AB") * 6, "site": "x"})
+        frame = ff.get.abundances(cells, groupby=["site", "arm"], clinical=clinical)
+        a, b = frame.loc[("x", "A")], frame.loc[("x", "B")]
+        apart += ((a["low"] > b["high"]) | (b["low"] > a["high"])).any()
+    assert apart <= 1 and frame.index.names == ["site", "arm", "cell_type"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "h5ad"])
+def test_our_own_table_read_back_as_labels_keeps_its_audit(noisy, tmp_path, suffix):
+    last = (noisy.obs["sample"] == noisy.obs["sample"].iloc[-1]) & ~noisy.obs["ff_audit"]
+    noisy.obs.loc[noisy.obs["sample"] == noisy.obs["sample"].iloc[-1], "ff_audit_chance"] = 0
+    ff.io.write(noisy, tmp_path / f"typed.{suffix}")
+    fresh = ad.AnnData(noisy.X, noisy.obs[["sample"]], noisy.var)
+    ff.pp.add_labels(fresh, tmp_path / f"typed.{suffix}")
+    for column in ("ff_audit", "ff_round"):
+        assert list(fresh.obs[column]) == list(noisy.obs[column])
+    ff.tl.classify(fresh)
+    ff.tl.audit(fresh)
+    assert ff.get.model(fresh).n_labels == 150 and fresh.uns["ff"]["audit"]["n_uncovered"] >= last.sum()

@@ -11,7 +11,7 @@ from .._cells import obs, results
 from .._cells.colors import store_categories, type_colors
 from .._cells.matrix import map_blocks, marker_columns, stored_matrix
 from .._cells.table import detach
-from .._labels import snapshots
+from .._labels import audit_design, snapshots
 from .._labels.label_set import LabelSet
 from .._learning.model import Model, from_stored, to_stored
 from .._utils import keys
@@ -76,6 +76,7 @@ def call_cells(
     if keys.AUDIT_RESULT in results.record(table, key) and not _same_calls(table, key, predicted, names):
         outdated.append(keys.AUDIT_RESULT)
 
+    audit_design.settle(known)
     detach(table)
     for name in [name for name in table.obs if str(name).startswith(keys.probability("", key))]:
         del table.obs[name]

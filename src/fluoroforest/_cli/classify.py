@@ -6,6 +6,7 @@ import fluoroforest as ff
 
 from .._cells.table import get_table
 from .._utils import keys
+from .._utils.messages import warn
 from . import arguments, outputs, paths, reading, results
 from .messages import say
 
@@ -58,7 +59,10 @@ def run(args: Namespace) -> None:
     if keys.AUDIT in table.obs:
         answers = table.obs.loc[table.obs[keys.AUDIT].isin([True]), args.label_key].dropna()
         if (answers != keys.UNKNOWN).any():
-            ff.tl.audit(data, **shared)
+            try:
+                ff.tl.audit(data, **shared)
+            except ValueError as error:  # the typed cells are still worth having
+                warn(f"There is no audited accuracy. {error}")
 
     if args.model is not None:
         say(f"Writing {args.model}")

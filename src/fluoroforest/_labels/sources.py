@@ -24,7 +24,7 @@ from .._formats.tables.column_names import CLASS_CODE, ROLES, find
 from .._utils import keys as _keys
 from .._utils import placeholders
 from .._utils.messages import listed, log, named
-from . import journal, own_calls
+from . import audit_design, journal, own_calls
 from .label_set import LabelSet
 from .readings import Readings, clean_annotator
 
@@ -43,6 +43,7 @@ _LABEL_COLUMNS = (
     r"(?:cell |manual |my )?(?:labels?|types?|class|classification|annotations?|phenotypes?)|cell(?:type|label)",
 )
 _ANNOTATOR_COLUMNS = (r"(?:annotator|reader|rater|observer)s?(?: id| name)?|(?:annotated|label+ed|read) by",)
+_TRUE = ("true", "1", "1.0", "wahr", "vrai", "verdadero", "vero", "waar")  # as spreadsheets save it
 _PIXEL_CENTRE = 0.5  # where QuPath has the middle of pixel 0
 _POINTS_HEADER = re.compile("x y(?: c)?(?: z)?(?: t)? class(?: name)?(?: color)?")  # QuPath's, in pixels
 
@@ -58,6 +59,8 @@ class Source:
     by_row_number: bool = False
     our_ids: bool = False
     """Whether the ids are those that we gave the cells on export."""
+    audit_record: Sequence[Mapping[str, Any]] = ()
+    """How its audit cells were drawn."""
 
 
 def read_source(source: Any, table: AnnData, column: str | None) -> Source:
@@ -127,6 +130,7 @@ def _columns_of_use(names: Sequence[str], column: str | None) -> list[int]:
         *_LABEL_COLUMNS,
         *_ANNOTATOR_COLUMNS,
         "ff label|ff reading .+|ff settled by|ff accepted|ff class code|name|obs name|spatial unit",
+        "ff audit(?: chance| size)?|ff round|ff qc",
     ]
     return sorted({0, *find(names, [*patterns, re.escape(column_names.words(column or ""))])})
 
@@ -161,8 +165,16 @@ def _from_table(table: AnnData, column: str | None) -> Source:
         found[["x", "y"]] = obs.positions(table)
         if _keys.SPATIAL_UNIT in table.obs:
             found["unit"] = np.where(obs.in_microns(table), _keys.MICRONS, _keys.PIXELS)
-    found["audit"] = LabelSet.of(table).audit
-    return Source(_by_reader(found, LabelSet.of(table, column or _keys.LABEL)))
+    return _saved(found, LabelSet.of(table, column or _keys.LABEL))
+
+
+def _saved(cells: pd.DataFrame, labels: LabelSet) -> Source:
+    """The labels of a table that we saved. Without their flags, its audit cells would be trained on."""
+    if not labels.audit.any():
+        return Source(_by_reader(cells, labels))
+    spoiled = labels.audit & (audit_design.read(labels).chance == 0)
+    flagged = cells.assign(audit=labels.audit, round=labels.rounds, spoiled=spoiled)
+    return Source(_by_reader(flagged, labels), audit_record=audit_design.by_sample(labels))
 
 
 def _by_reader(cells: pd.DataFrame, labels: LabelSet) -> pd.DataFrame:
@@ -232,10 +244,14 @@ def _from_columns(
             found["unit"] = read(unit[0])
     if label is None:
         return Source(found, "positions", by_row_number=by_row_number)
-    if names[label] == _keys.LABEL and (kept := find(names, ["ff reading .+|ff settled by|ff accepted"])):
-        saved = pd.DataFrame({names[i]: read(i).array for i in (label, *kept)}, index=found.index.astype(str))
-        found = _by_reader(found, LabelSet.of(AnnData(obs=saved, uns=dict(table.uns))))
-        return Source(found, by_row_number=by_row_number)
+    if kept := find(names, ["ff audit" + "|ff reading .+|ff settled by|ff accepted" * (names[label] == _keys.LABEL)]):
+        numeric = find(names, ["ff audit (?:chance|size)|ff round"])
+        columns = {names[i]: read(i) for i in (*kept, *find(names, ["ff qc|sample"]))} | {_keys.LABEL: read(label)}
+        columns |= {names[i]: numbers(read(i)) for i in numeric}
+        saved = pd.DataFrame({name: values.array for name, values in columns.items()}, index=found.index.astype(str))
+        if _keys.AUDIT in saved:
+            saved[_keys.AUDIT] = saved[_keys.AUDIT].astype("string").str.lower().isin(_TRUE)
+        return replace(_saved(found, LabelSet.of(AnnData(obs=saved, uns=dict(table.uns)))), by_row_number=by_row_number)
     if code := find(names, ["ff class code"]):
         found["code"] = numbers(read(code[0]))
     if not (code or re.fullmatch("(?:cell )?class(?:ification)?", column_names.words(names[label]))):

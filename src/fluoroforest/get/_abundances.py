@@ -1,26 +1,34 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._cells import obs, results
+from .._cells import obs
+from .._cells.grouping import combinations
 from .._cells.table import Data, get_table
-from .._classify.audit import AuditTable, called_counts
+from .._classify import abundances as _abundances
+from .._classify.audit import AuditTable
+from .._classify.counts import count_answers
+from .._formats.clinical import Clinical, columns_for
 from .._labels import snapshots
-from .._labels.label_set import LabelSet
-from .._learning import audit_intervals
+from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import warn
 
 
 @shared_arguments
 def abundances(
-    data: Data, *, groupby: str | None = None, key: str = keys.DEFAULT, table_key: str | None = None
+    data: Data,
+    *,
+    groupby: str | Sequence[str] | None = None,
+    level: int | None = None,
+    clinical: Clinical | None = None,
+    patient_key: str | None = None,
+    key: str = keys.DEFAULT,
+    table_key: str | None = None,
 ) -> pd.DataFrame:
     """The share of each type: as called and, after :func:`fluoroforest.tl.audit`, corrected for the model's errors.
 
@@ -28,17 +36,22 @@ def abundances(
     ----------
     data
     groupby
-        An ``obs`` column, such as ``"sample"``, for shares within each of its groups. A group's own audit cells
-        are few, so these figures also assume that it errs roughly as the others do, in proportion to the model's
-        doubts. They do not hold for a sample on which the model is confidently wrong.
+        One or several columns, such as ``"sample"``, for shares within each of their groups. Where a group holds
+        several samples, its interval includes the variation between them. A group's own audit cells are few, so its
+        figures assume that it errs roughly as the others do, in proportion to the model's doubts.
+    level
+    clinical
+    patient_key
     key
     table_key
 
     Returns
     -------
-    A frame indexed by type, or by group and type, of shares of the cells that are not excluded. ``called`` is the
-    share in ``ff_cell_type``, ``estimate`` the corrected share, and ``low`` to ``high`` its 95% interval. The last
-    three are missing without an audit, which ``attrs["audited"]`` tells, and for Unknown, which is no type of cell.
+    A frame indexed by type, or by group and type. ``called`` is the share in ``ff_cell_type``, without excluded cells
+    and those that are "Not a cell". ``estimate`` is the share among the cells that the reader can call, and ``low``
+    to ``high`` its 95% interval. These three are missing without an audit, which ``attrs["audited"]`` tells, for
+    cells that it does not cover, and for Unknown. Where a stain failed, the types that need it leave that sample
+    out, and a column ``reason`` says so.
 
     Examples
     --------
@@ -49,40 +62,51 @@ def abundances(
     >>> by_sample = ff.get.abundances(cells, groupby="sample")["called"].unstack()
     """
     table = get_table(data, table_key)
-    calls = snapshots.calls(table, key)
-    groups = None if groupby is None else obs.groups(table, groupby, "groupby")
-    counts = called_counts(table, calls, groups)
-    group_names = pd.Index([""] if groups is None else groups.categories, name=groupby)
-    sizes = np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    columns = {"called": pd.DataFrame(counts / sizes, group_names, calls.categories)}
-    types = [name for name in calls.categories if name != keys.UNKNOWN]
+    answers = TypeTree.of(table).recoded(snapshots.calls(table, key), level)
+    names = [] if groupby is None else [groupby] if isinstance(groupby, str) else list(groupby)
+    samples = obs.samples(table)
+    columns = columns_for(names, table.obs, samples, clinical, "groupby")
+    groups, found = combinations({name: _with_gaps_named(values) for name, values in columns.items()}, table.n_obs)
+    if patient_key is not None:
+        samples = _with_gaps_named(columns_for([patient_key], table.obs, samples, clinical, "patient_key")[patient_key])
+    audit, cells = _abundances.current_audit(table, key, level, anew=bool(names)) or (None, None)
 
-    if audit := _audit_of(table, key, by_group=groups is not None):
-        audited, shares = list(map(str, audit["cell_types"])), audit["abundances"]
-        if groups is not None:
-            cells = AuditTable(LabelSet.of(table, audit["label_key"]), key)
-            found = audit_intervals.abundances(cells.census(groups))
-            audited, shares = cells.types, {name: count / sizes for name, count in found._asdict().items()}
-        types = list(dict.fromkeys(types + audited))
-        columns |= {name: pd.DataFrame(np.atleast_2d(share), group_names, audited) for name, share in shares.items()}
-    if keys.UNKNOWN in calls.categories and columns["called"][keys.UNKNOWN].any():
-        types.append(keys.UNKNOWN)
+    shares = _shares(table, answers, cells if names else None, key, groups, len(found), samples)
+    if audit is not None and not names:
+        audited = list(map(str, audit["cell_types"]))
+        shares |= {name: pd.DataFrame([share], columns=audited) for name, share in audit["abundances"].items()}
+    occupied = shares["called"].notna().any(axis=1)
+    types = list(dict.fromkeys(name for wide in shares.values() for name in wide if name != keys.UNKNOWN))
+    types += [keys.UNKNOWN] * (keys.UNKNOWN in shares["called"] and shares["called"][keys.UNKNOWN].any())
+    shares["called"] = shares["called"].reindex(columns=types, fill_value=0.0)
 
-    index = pd.MultiIndex.from_product([group_names[counts.any(axis=1)], types], names=[groupby, "cell_type"])
-    frame = pd.DataFrame({name: wide.stack().reindex(index) for name, wide in columns.items()})
-    frame = frame.reindex(columns=["called", "estimate", "low", "high"]).fillna({"called": 0})
-    frame = frame.droplevel(0) if groups is None else frame
-    frame.attrs["audited"] = bool(audit)
+    rows = found[occupied].astype(object).merge(pd.DataFrame({"": types}), how="cross")
+    index = pd.MultiIndex.from_frame(rows, names=[*found, "cell_type"]) if names else pd.Index(types, name="cell_type")
+    shares = {**dict.fromkeys(("called", "estimate", "low", "high"), found[[]]), **shares}
+    long = {name: wide.reindex(columns=types)[occupied].to_numpy().ravel() for name, wide in shares.items()}
+    frame = pd.DataFrame(long, index if len(rows) else index[:0])
+    frame.attrs["audited"] = audit is not None
     return frame
 
 
-def _audit_of(table: AnnData, key: str, by_group: bool) -> Mapping[str, Any] | None:
-    if keys.AUDIT_RESULT not in results.record(table, key):
-        return None
-    audited, present = results.record(table, key)[keys.AUDIT_RESULT]["n_cells"], (~obs.excluded(table)).sum()
-    if audited != present:
-        warn(f"The audit was of {audited:,} cells, but there are now {present:,}. Run ff.tl.audit again for estimates.")
-        return None
-    audit = snapshots.load(table, keys.AUDIT_RESULT, key)
-    # Figures by group are read off the labels, which must still be those that were audited.
-    return None if by_group and snapshots.is_stale(table, keys.AUDIT_RESULT, key) else audit
+def _shares(
+    table: AnnData,
+    answers: pd.Categorical,
+    audit: AuditTable | None,
+    key: str,
+    groups: np.ndarray,
+    n_groups: int,
+    units: pd.Categorical | None,
+) -> dict[str, pd.DataFrame]:
+    """Each column of the result as groups × types."""
+    counts = count_answers(table, answers, groups, n_groups)
+    shares = {"called": counts.div(counts.sum(axis=1), axis=0)}
+    if audit is not None:
+        shares |= _abundances.corrected(audit, key, groups, n_groups)
+        if units is not None:
+            _abundances.add_sample_variation(shares, table, answers, groups, units)
+    return shares
+
+
+def _with_gaps_named(values: pd.Categorical) -> pd.Categorical:
+    return values.set_categories(values.categories.union(["NA"], sort=False)).fillna("NA")

@@ -5,8 +5,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 
 from .. import get
-from .._cells import results
 from .._cells.table import Data, get_table
+from .._classify.abundances import current_audit
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from ._common import canvas, columns, wording
@@ -17,6 +17,7 @@ def abundances(
     data: Data,
     groupby: str | None = None,
     *,
+    level: int | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -28,6 +29,7 @@ def abundances(
     data
     groupby
         An ``obs`` column, such as ``"sample"``, for one stacked bar per group. These show the calls, uncorrected.
+    level
     key
     table_key
     ax
@@ -48,16 +50,16 @@ def abundances(
     table = get_table(data, table_key)
     if groupby is not None:
         columns.categories(table, groupby, key, "groupby")  # refuses a column with too many groups
-    shares = get.abundances(table, groupby=groupby, key=key)
+    shares = get.abundances(table, groupby=groupby, level=level, key=key)
     palette = columns.palette(table, shares.index.get_level_values(-1).unique(), key)
     if groupby is not None:
         groups = columns.in_order(shares.index.get_level_values(0).unique())
-        return _stacked(ax, shares["called"].unstack().loc[groups, list(palette)], palette, groupby)
+        return _stacked(ax, shares["called"].unstack().loc[groups, list(palette)].fillna(0), palette, groupby)
     shares = shares.sort_values("called", ascending=False, kind="stable")
     ax = _bars(ax, shares, [palette[name] for name in shares.index])
-    if shares["estimate"].notna().any():
+    if shares["estimate"].notna().any() and (audit := current_audit(table, key, level)):
         _intervals(ax, shares)
-        title = wording.audited(results.record(table, key)[keys.AUDIT_RESULT])
+        title = wording.audited(audit[0])
     else:
         title = "As called; not corrected by an audit"
     ax.set_xlim(0, min(1, 1.05 * shares[["called", "high"]].max(axis=None)))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from .._cells import obs
 from .._cells.table import Data, copy_if, get_table
+from .._labels import audit_design
 from .._labels.label_set import LabelSet
 from .._labels.matching import CellMatcher
 from .._labels.merging import find_rows, lend_positions, merge, respell, sign
@@ -129,7 +130,8 @@ def add_labels(
     )
 
     readings.store(answers)
-    known.restore_flags(entries.sort_values("excluded_at", kind="stable") if "excluded_at" in entries else entries)
+    entries = entries.sort_values("excluded_at", kind="stable") if "excluded_at" in entries else entries
+    audit_design.restore(known, entries, [sample for one in sources for sample in one.audit_record])
     n_types, n_new = answers["label"].nunique(), np.count_nonzero(~was_labelled[answers["row"].unique()])
     log.info("Placed %s labels of %s types; %s are new.", f"{len(answers):,}", n_types, f"{n_new:,}")
     if n_disputed := len(readings.disputed()):

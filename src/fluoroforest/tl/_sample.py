@@ -9,6 +9,7 @@ from .._cells import obs, results
 from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify import sampling
 from .._classify.prior import Prior
+from .._labels import audit_design
 from .._labels.label_set import LabelSet
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -51,7 +52,8 @@ def sample(
         - ``"uncertain"``: the closest calls, whatever their type.
         - ``"marker"``: cells that are `high` and `low` in the named markers, to hunt a rare type.
         - ``"random"``: equally many random cells from each sample.
-        - ``"audit"``: a blind, uniform draw for :func:`audit`. These cells are never trained on.
+        - ``"audit"``: a blind, uniform draw for :func:`audit`. These cells are never trained on. A further draw
+          first tops up the tissue that earlier ones did not cover.
     groupby
         For ``"cluster"``, the ``obs`` column of clusters; by default those of :func:`cluster`.
     high
@@ -72,7 +74,7 @@ def sample(
     Returns
     -------
     Sets ``obs["ff_sampled"]``, ``obs["ff_round"]`` (from 1; 0 for cells never chosen) and, for an audit,
-    ``obs["ff_audit"]``.
+    ``obs["ff_audit"]``, with the draw's design in ``obs["ff_audit_chance"]`` and ``obs["ff_audit_size"]``.
 
     Examples
     --------
@@ -99,13 +101,15 @@ def sample(
 
     # Mixed with the round, so that one seed does not draw the same candidates, or the same audit, again and again.
     generator = np.random.default_rng([int(np.random.default_rng(rng).integers(2**63)), int(labels.sampled.sum())])
-    cells = CellTable(table, markers, layer, library_key)
-    chosen = sampling.choose(
-        sampling.Round(cells, labels, open_rows, n, generator, prior, groupby, high, low), strategy
-    )
-    sampling.check_n(n, len(chosen))
+    if strategy == "audit":
+        audit_design.draw(labels, open_rows, n, generator)
+    else:
+        cells = CellTable(table, markers, layer, library_key)
+        this = sampling.Round(cells, labels, open_rows, n, generator, prior, groupby, high, low)
+        chosen = sampling.choose(this, strategy)
+        sampling.check_n(n, len(chosen))
+        labels.set_chosen(chosen, labels.rounds.max() + 1)
 
-    labels.set_chosen(chosen, labels.rounds.max() + 1, audit=strategy == "audit")
     earlier = results.load_params(table).get("sample", {}).get("cells", {})
     results.store_params(table, "sample", {"cells": {**earlier, strategy: earlier.get(strategy, 0) + n}})
     return data if copy else None

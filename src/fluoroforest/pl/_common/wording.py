@@ -19,7 +19,10 @@ def expected(accuracy: float) -> str:
 def audited(audit: Mapping[str, Any]) -> str:
     """What a blind random sample measured."""
     interval = f"{audit['level']:.0%} interval {audit['accuracy_low']:.1%} to {audit['accuracy_high']:.1%}"
-    return f"Audited accuracy {audit['accuracy']:.1%} ({interval})"
+    text = f"Audited accuracy {audit['accuracy']:.1%} ({interval})"
+    return (
+        f"The reader could call {audit['callable']:.0%} of the cells. On those:\n{text}" if audit["n_unknown"] else text
+    )
 
 
 def scored(table: AnnData, key: str, scores: Literal["cv", "evaluation"], level: int | None = None) -> str:

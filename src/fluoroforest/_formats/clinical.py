@@ -1,0 +1,83 @@
+"""Clinical data: a table with a row for each sample, or each patient."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from .._cells import obs
+from .._utils.messages import listed, named
+from .._utils.names import spelling_key, stem
+from .text import read_frame
+
+Clinical: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+
+def columns_for(
+    wanted: Sequence[str], own: pd.DataFrame, samples: pd.Categorical, clinical: Clinical | None, argument: str
+) -> dict[str, pd.Categorical]:
+    """The `wanted` columns for each row of `own`: from `clinical`, joined by sample, else from `own` itself."""
+    frame, where = _read(clinical)
+    found = {}
+    for name in wanted:
+        given = [column for column in frame.columns if spelling_key(column) == spelling_key(str(name))]
+        if len(given) > 1:
+            raise ValueError(f"{where} has {len(given)} columns called {name!r}. Keep one.")
+        if given:
+            found[name] = _joined(frame, given[0], _keys(frame, given[0], own, samples), where)
+        elif name in own:
+            found[name] = obs.as_names(own[name])
+        else:
+            more = f"Join a table of samples with {named('clinical')}." if clinical is None else ""
+            columns = listed(list(dict.fromkeys([*frame.columns, *own.columns])), 20)
+            raise ValueError(f"{named(argument, name)} is not a column. The columns are {columns}. {more}".strip())
+    return found
+
+
+def _read(clinical: Clinical | None) -> tuple[pd.DataFrame, str]:
+    if clinical is None:
+        return pd.DataFrame(), ""
+    if not isinstance(clinical, pd.DataFrame):
+        return read_frame(clinical, text=True), str(clinical)
+    indexed = not isinstance(clinical.index, pd.RangeIndex)
+    return clinical.reset_index(drop=not indexed, allow_duplicates=True).rename(columns=str), "The clinical data"
+
+
+def _keys(frame: pd.DataFrame, column: str, own: pd.DataFrame, samples: pd.Categorical) -> Mapping[int, pd.Categorical]:
+    """The columns of `frame` by which it might be joined, each with the value of every row of `own`."""
+    by_name = {spelling_key(str(name)): name for name in own.columns}
+    names = {i: spelling_key(name) for i, name in enumerate(frame.columns)}
+    others = [i for i in names if frame.columns[i] != column]
+    if sample := [i for i in others if names[i].replace("_", "") in ("sample", "sampleid", "samplename")]:
+        return dict.fromkeys(sample, samples)
+    # A table of patients joins by the column that the cells have too.
+    shared = {i: obs.as_names(own[by_name[names[i]]]) for i in names if names[i] in by_name and i == 0}
+    return dict.fromkeys(others, samples) | shared
+
+
+def _joined(frame: pd.DataFrame, column: str, keys: Mapping[int, pd.Categorical], where: str) -> pd.Categorical:
+    ids = {i: pd.Series(obs.as_names(frame.iloc[:, i])).map(_spelled, na_action="ignore") for i in keys}
+    matches = {i: keys[i].categories.map(_spelled).isin(ids[i]).mean() for i in keys}
+    best = [i for i in matches if 0 < matches[i] == max(matches.values())]
+    if not best:
+        names = listed(next(iter(keys.values())).categories, 5) if keys else "in the table"
+        raise ValueError(f"{where} has no column that names the samples ({names}). Add one, called sample.")
+    if any(not ids[i].astype(object).equals(ids[best[0]].astype(object)) for i in best):
+        raise ValueError(f"In {where}, any of {listed(frame.columns[best])} could name the samples. Call one sample.")
+    cells, values = keys[best[0]], obs.as_names(frame[column])
+    rows = pd.DataFrame({"id": ids[best[0]].astype(object), "code": values.codes}).dropna().query("code >= 0")
+    own = cells.categories.map(_spelled)
+    rows = rows[rows["id"].isin(own)].drop_duplicates()
+    if len(twice := cells.categories[own.isin(rows["id"][rows["id"].duplicated()])]):
+        raise ValueError(f"{where} gives {listed(twice, 5)} more than one {column}. Keep one row for each.")
+    if own.has_duplicates:
+        raise ValueError(f"{listed(cells.categories[own.duplicated(False)], 6)} are spelled too alike to join {where}.")
+    codes = rows.set_index("id")["code"].reindex(own, fill_value=-1).to_numpy()
+    return obs.as_names(pd.Series(pd.Categorical.from_codes(np.append(codes, -1)[cells.codes], dtype=values.dtype)))
+
+
+def _spelled(name: str) -> str:
+    """As a spreadsheet may have it: in another case, with a file's suffix, or without its leading zeros."""
+    return spelling_key(stem(name)).lstrip("0")

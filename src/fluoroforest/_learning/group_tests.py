@@ -1,0 +1,101 @@
+"""Differences between groups, with patients and not cells as what is independent."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import betaincinv, logit
+
+from .audit_intervals import LEVEL
+
+
+class Contrast(NamedTuple):
+    """A group against a reference, both as positions among the groups."""
+
+    reference: int
+    group: int
+    n_reference: int
+    n_group: int
+    share_reference: float
+    share_group: float
+    difference: float
+    low: float
+    high: float
+    p: float
+    paired: bool
+
+
+def contrast(counts: np.ndarray, totals: np.ndarray) -> Contrast | None:
+    """The pair of groups that differs most surely in one share, allowing for the choice among pairs (Bonferroni).
+
+    The arrays are patients × groups; `totals` is 0 where a patient has no cells. None if no two groups can be tested.
+    """
+    if not totals.any():
+        return None
+    shares = counts / np.where(totals > 0, totals, np.nan)
+    # Half a cell keeps the logit of none finite. It is the same share for all, or small samples would seem richer.
+    half = 0.5 / np.median(totals[totals > 0])
+    scores = logit((shares + half) / (1 + 2 * half))
+    pairs = [
+        (pair, units) for pair in combinations(range(shares.shape[1]), 2) if (units := _units(totals[:, pair] > 0))
+    ]
+    found = []
+    for (a, b), (in_a, in_b, paired) in pairs:
+        x, y, level = shares[in_a, a], shares[in_b, b], 1 - (1 - LEVEL) / len(pairs)
+        p = min(1, len(pairs) * _p(scores[in_a, a], scores[in_b, b], paired))
+        difference, margin = y.mean() - x.mean(), _margin(x, y, paired, level)
+        limits = max(difference - margin, -1), min(difference + margin, 1)
+        found.append(Contrast(a, b, len(x), len(y), x.mean(), y.mean(), difference, *limits, p, paired))
+    return min(found, key=lambda one: (one.p, -abs(one.difference)), default=None)
+
+
+def false_discovery_rates(p: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's q of each p that is not missing."""
+    q, tested = np.full(len(p), np.nan), np.isfinite(p)
+    q[tested] = stats.false_discovery_control(p[tested])
+    return q
+
+
+def between_samples(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The margins below and above each pooled share, from how it varies over samples × types (Korn and Graubard)."""
+    n, cells, tail = len(totals), totals.sum(), (1 - LEVEL) / 2
+    share = counts.sum(axis=0) / cells
+    variance = n / (n - 1) * ((counts - share * totals[:, None]) ** 2).sum(axis=0) / cells**2
+    # The number of independent cells that would be as uncertain.
+    worth = share * (1 - share) / np.where(variance > 0, variance, np.nan)
+    worth = np.fmin(worth * (stats.norm.ppf(tail) / stats.t.ppf(tail, n - 1)) ** 2, cells)
+    seen, unseen = share * worth, (1 - share) * worth
+    low = np.where(seen > 0, betaincinv(seen, unseen + 1, tail), 0)
+    return share - low, np.where(unseen > 0, betaincinv(seen + 1, unseen, 1 - tail), 1) - share
+
+
+def _units(present: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool] | None:
+    """Which patients count in each of two groups, and whether as pairs: so they do if at least half are in both."""
+    both = present.all(axis=1)
+    if both.sum() >= max(2, present.any(axis=1).sum() / 2):
+        return both, both, True
+    present = present.copy()
+    for patient in np.flatnonzero(both):  # nobody may count twice
+        present[patient, present.sum(axis=0).argmax()] = False
+    return (present[:, 0], present[:, 1], False) if present.sum(axis=0).min() >= 2 else None
+
+
+def _p(x: np.ndarray, y: np.ndarray, paired: bool) -> float:
+    """Student's test, not Welch's: that finds false differences whenever a small group happens to lack a rare type."""
+    if np.ptp(y - x) < 1e-12 if paired else max(np.ptp(x), np.ptp(y)) < 1e-12:
+        return 1.0 if np.isclose(x[0], y[0]) else 0.0
+    if paired:
+        return float(stats.ttest_rel(y, x).pvalue)
+    return float(stats.ttest_ind_from_stats(y.mean(), y.std(ddof=1), len(y), x.mean(), x.std(ddof=1), len(x)).pvalue)
+
+
+def _margin(x: np.ndarray, y: np.ndarray, paired: bool, level: float) -> float:
+    """Of a difference of means. Unpaired, it is the wider of Student's and Welch's, as either can be far too narrow."""
+    quantile = (1 + level) / 2
+    if paired:
+        return float(stats.t.ppf(quantile, len(x) - 1) * np.sqrt((y - x).var(ddof=1) / len(x)))
+    n, spread = np.array([len(x), len(y)]), np.array([x.var(ddof=1), y.var(ddof=1)]) + 1e-30
+    student = stats.t.ppf(quantile, n.sum() - 2) * np.sqrt((n - 1) @ spread / (n.sum() - 2) * (1 / n).sum())
+    freedom = (spread / n).sum() ** 2 / ((spread / n) ** 2 / (n - 1)).sum()
+    return float(max(student, stats.t.ppf(quantile, freedom) * np.sqrt((spread / n).sum())))
