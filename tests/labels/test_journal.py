@@ -93,7 +93,7 @@ def test_two_processes_on_one_journal_lose_nothing(tmp_path):
         writer.stdin.flush()
     for writer in writers:
         writer.communicate()
-    assert sorted(Journal(tmp_path / "j").contents.added_types) == sorted(
+    assert sorted(new for _, new in Journal(tmp_path / "j").contents.type_changes) == sorted(
         w * 3000 + str(i) for w in "ab" for i in range(60)
     )
 

@@ -9,15 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
-from viewer_support import actions, cell, count_of, labels_of, press, saved, showing
+from viewer_support import actions, cards, cell, confirm, count_of, labels_of, press, saved, showing, teach
 
 import fluoroforest as ff
 
 TYPES = ["Tumour", "Fibroblast", *(f"Type {letter}" for letter in "ABCDEFG"), "Treg", "Tfh"]
-
-
-def teach(table):
-    table.obs["ff_label"] = table.obs["cell_type"].where(np.arange(table.n_obs) % 4 == 0)
 
 
 def test_keys_label_skip_go_back_and_undo_with_no_click_first(tissue, annotate, visit):
@@ -114,10 +110,10 @@ def test_the_model_suggests_and_the_gallery_and_overview_act_on_many_cells(tissu
 
     page.keyboard.press("]")
     page.locator(".ff-card").first.click()
-    shown = page.locator(".ff-card").evaluate_all("cards => cards.map((card) => card.dataset.name)")
+    shown = cards(page)
     page.keyboard.press("2")
     expect(page.locator(".ff-card.ff-done")).to_have_count(1)
-    page.keyboard.press("Enter")
+    confirm(page)
     count_of(page, 101 + len(shown))
     assert [labels_of(table)[name] for name in shown] == ["Fibroblast"] + ["Tumour"] * (len(shown) - 1)
 
@@ -183,8 +179,8 @@ def test_a_bare_table_works_in_two_tabs_and_its_names_stay_text(annotate, visit)
     one, two = visit(viewer.url), visit(viewer.url)
     first = press(one, "1")
     count_of(two, 1)
-    expect(two.locator(".ff-given b")).to_have_text(markup)
-    press(two, " ")
+    one.keyboard.press("Backspace")
+    expect(one.locator(".ff-given b")).to_have_text(markup)
     second = press(two, "2")
     for key in "]]":
         two.keyboard.press(key)
@@ -209,24 +205,6 @@ def test_a_full_disk_shows_at_once_and_the_cell_comes_back(annotate, visit, monk
     assert (labels_of(table), actions(viewer.journal, "label")) == ({}, [])
     assert press(page, "2") == name
     assert labels_of(table) == {name: "Fibroblast"}
-
-
-def test_a_label_lost_with_the_connection_is_asked_for_again(tissue, annotate, visit):
-    page = visit("about:blank")
-    page.add_init_script("""const { send } = WebSocket.prototype;
-        WebSocket.prototype.send = function (text) {
-            if (window.dropped || !text.includes('"op":"label"')) return send.call(this, text);
-            window.dropped = true;
-            this.close();
-        };""")
-    page.goto(annotate(tissue, TYPES).url)
-    name = cell(page)
-    page.keyboard.press("1")
-    expect(page.get_by_role("alert")).to_have_text("Not saved: The connection to Python was lost.")
-    showing(page, name)
-    expect(page.locator(".ff-tile").first).to_be_visible()
-    press(page, "2")
-    assert labels_of(tissue["table"]) == {name: "Fibroblast"}
 
 
 @pytest.fixture

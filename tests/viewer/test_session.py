@@ -1,15 +1,12 @@
 """The viewer through its WebSocket, without a browser."""
 
-import json
-import struct
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import image_files
 import numpy as np
 import pytest
-import websocket
-from viewer_support import actions, labels_of
+from viewer_support import Client, actions, labels_of
 
 import fluoroforest as ff
 from fluoroforest._imaging.pyramid import read_shrunk
@@ -17,42 +14,6 @@ from fluoroforest._imaging.slide import Slide
 from fluoroforest._labels.cell_identity import describe
 from fluoroforest._labels.journal import Journal
 from fluoroforest._viewer.display_defaults import _composite
-
-
-class Client:
-    def __init__(self, viewer):
-        self.socket = websocket.create_connection(viewer.url.replace("http", "ws").replace("/?", "/socket?"), 90)
-        self.state = self("hello")["state"]
-
-    def receive(self):
-        data = self.socket.recv()
-        end = 4 + struct.unpack("<I", data[:4])[0]
-        message = json.loads(data[4:end])
-        self.buffers = np.split(np.frombuffer(data[end:], "u1"), np.cumsum(message["sizes"])[:-1].astype(int))
-        self.state = message.get("state", getattr(self, "state", None))
-        return message
-
-    def __call__(self, op, **args):
-        self.socket.send(json.dumps({"id": "1", "op": op, "args": args}))
-        while "id" not in (message := self.receive()):
-            pass
-        if "error" in message:
-            raise RuntimeError(message["error"])
-        return message["result"]
-
-    def label(self, rows, name, was=None):
-        n = len(rows)
-        self("label", rows=rows, types=[name] * n, was=[was] * n, suggested=[None] * n, via="key")
-
-    def until(self, condition):
-        while not condition(self.state):
-            assert self.state["model"]["problem"] is None
-            self.receive()
-        return self.state
-
-    @property
-    def types(self):
-        return [entry["name"] for entry in self.state["types"]]
 
 
 @pytest.fixture
@@ -73,9 +34,9 @@ def test_audit_cells_are_blind_everywhere_and_stay_audit_cells_after_a_restart(t
     client = Client(annotate(taught))
     client.label(audit[:10], client.types[0])
     state = client.until(lambda state: state["model"]["source"] == "model")
-    cards = [*state["queue"], *(client("cell", row=row) for row in audit)]
+    cards = [*state["queue"], *(client("cells", rows=[row])[0] for row in audit)]
     assert all(card["audit"] and card["likely"] == [] and "profiles" not in card for card in cards)
-    assert client("cell", row=next(row for row in range(1, 400, 3) if row not in audit))["likely"]
+    assert client("cells", rows=[next(row for row in range(1, 400, 3) if row not in audit)])[0]["likely"]
     assert state["model"]["labels"] == 134
     assert not {spot["row"] for spots in state["examples"].values() for spot in spots} & set(audit)
     in_galleries = {
@@ -113,7 +74,7 @@ def test_a_prior_suggests_before_there_is_a_model_and_labels_nothing(table, anno
     client.until(lambda state: state["model"]["source"] == "prior")
     tumour = np.flatnonzero(table.obs["cell_type"] == "Tumour")[:20].tolist()
     assert client.types == ["Tumour", "Immune"]
-    assert [client("cell", row=row)["likely"][0][0] for row in tumour].count("Tumour") >= 16
+    assert [client("cells", rows=[row])[0]["likely"][0][0] for row in tumour].count("Tumour") >= 16
     assert labels_of(table) == {}
 
 

@@ -1,43 +1,81 @@
-"""The list of cell types on offer: their names, order and colours."""
+"""The list of cell types on offer: their names, keys and colours."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from anndata import AnnData
 
-from .._cells.colors import type_colors
+from .._cells.colors import stored_colors, type_colors
 from .._utils import keys
 from .._utils.names import spelling_key
-from .journal import Contents
+from .journal import Journal
 
 MOST_TYPES = 2_000
 _LONGEST_NAME = 200
+_KEYS = range(1, 10)
 
 
 class CellTypes:
-    """The given types first, so that their keys never move; then those added, and any other that a cell has."""
+    """Those given, those added, and any other that a cell has.
 
-    def __init__(self, given: Iterable[str]) -> None:
-        self.given = list(given)
-        self.colors: dict[str, str] = {}
+    A type keeps its key and colour. One that was merged away keeps them too, so that its key never means another type.
+    """
+
+    def __init__(self, given: Iterable[str], table: AnnData, label_key: str, journal: Journal) -> None:
+        self.given, self._journal, contents = list(given), journal, journal.contents
         self.names: list[str] = []
+        self.unsaved: dict[str, dict[str, Any]] = {}
+        """The styles that the journal does not have yet."""
         self._found: list[str] = []
+        own = stored_colors(table, label_key)
+        for name, style in contents.type_styles.items():
+            # The user's new list of types deals the keys anew, and colours set in the table come first.
+            kept = (style if self.given == contents.given_types else {}) | {"color": own.get(name, style["color"])}
+            if kept != style:
+                self.unsaved[name] = kept
 
-    def update(self, table: AnnData, contents: Contents, in_use: Iterable[str]) -> None:
+    @property
+    def styles(self) -> dict[str, dict[str, Any]]:
+        """The ``key`` and ``color`` of each type."""
+        return self._journal.contents.type_styles | self.unsaved
+
+    @property
+    def colors(self) -> dict[str, str]:
+        """The colour of each type."""
+        return {name: style["color"] for name, style in self.styles.items()}
+
+    def update(self, table: AnnData, in_use: Iterable[str]) -> None:
         """Follow the journal, and the labels that are `in_use`."""
         in_use = [name for name in in_use if name != keys.UNKNOWN]
         spelt = {spelling_key(name): name for name in in_use}
-        listed = [name if name in in_use else spelt.get(spelling_key(name), name) for name in self.given]
-        listed += self._found + contents.added_types
-        renamed = contents.renamed
-        # A merged type gives up its place; a renamed one keeps it.
-        names = dict.fromkeys(renamed.get(name, name) for name in listed if renamed.get(name) not in listed)
-        unlisted = [name for name in in_use if name not in names]
-        self._found += [name for name in unlisted if name not in self._found]
-        self.names = [*names, *unlisted]
-        for old, new in renamed.items():
-            if old in self.colors:
-                self.colors.setdefault(new, self.colors[old])
-        self._choose_colors(table)
+        names = [name if name in in_use else spelt.get(spelling_key(name), name) for name in self.given]
+        names = _after(self._journal.contents.type_changes, names)
+        # A type that was found in the table stays on offer when its last label is removed.
+        found = [name for name in self._found if name not in self._journal.contents.renamed]
+        self._found = [name for name in dict.fromkeys([*found, *in_use]) if name not in names]
+        names += self._found
+        self.give_styles(table, [*names, keys.UNKNOWN])
+        styles = self.styles
+        self.names = sorted(names, key=lambda name: styles[name]["key"] or _KEYS.stop)
+
+    def give_styles(self, table: AnnData, names: Iterable[str]) -> None:
+        """Choose a key and a colour for those of `names` that lack them."""
+        styles = self.styles
+        new = [name for name in names if "key" not in styles.get(name, {})]
+        if not new:
+            return
+        free = (key for key in _KEYS if all(style.get("key") != key for style in styles.values()))
+        # The table knows only the colours of types that have labels, so it may offer one that is taken here.
+        wanted, taken = type_colors(table, new), set(self.colors.values())
+        spare = type_colors(table, (f"\0{i:05}" for i in range(len(taken) + 2 * len(new)))).values()
+        for name, color in wanted.items():
+            if name in styles:
+                color = styles[name]["color"]
+            elif color in taken:
+                color = next(c for c in spare if c not in taken and c not in wanted.values())
+            taken.add(color)
+            key = 0 if name == keys.UNKNOWN else next(free, None)
+            self.unsaved[name] = {"key": key, "color": color}
 
     def find(self, name: str) -> str | None:
         """The type that `name` spells, if there is one."""
@@ -45,17 +83,15 @@ class CellTypes:
             return name
         return {spelling_key(known): known for known in (*self.names, keys.UNKNOWN)}.get(spelling_key(name))
 
-    def _choose_colors(self, table: AnnData) -> None:
-        new = [name for name in (*self.names, keys.UNKNOWN) if name not in self.colors]
-        if not new:
-            return
-        # The table knows only the colours of types that have labels, so it may offer one that is taken here.
-        wanted = type_colors(table, new)
-        spare = type_colors(table, (f"\0{i:05}" for i in range(len(self.colors) + 2 * len(new)))).values()
-        for name, color in wanted.items():
-            if color in self.colors.values():
-                color = next(c for c in spare if c not in self.colors.values() and c not in wanted.values())
-            self.colors[name] = color
+
+def _after(changes: Iterable[tuple[str | None, str | None]], names: list[str]) -> list[str]:
+    """A list of types after each was added, removed, or renamed from old to new. A renamed one keeps its place."""
+    for old, new in changes:
+        if new is None or new in names:
+            names = [name for name in names if name != old]
+        else:
+            names = [*names, new] if old is None else [new if name == old else name for name in names]
+    return names
 
 
 def clean_name(name: object) -> str:

@@ -1,15 +1,17 @@
 """The record of labels on disk: JSON lines that are only ever appended. docs/labelling.md describes the format."""
 
+import errno
 import getpass
 import json
 import os
 import re
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
 from anndata import AnnData
-from filelock import FileLock
+from filelock import FileLock, SoftFileLock
 
 from .._utils.messages import named
 from .journal_contents import Action, Contents, match_cells
@@ -50,7 +52,7 @@ class Journal:
         stamp |= {name: text for name, text in (("annotator", self.annotator), ("state", self.state)) if text}
         lines = b"".join(json.dumps(stamp | action, allow_nan=False).encode() + b"\n" for action in actions)
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{self.path}.lock", timeout=_LOCK_SECONDS), self.path.open("a+b", buffering=0) as file:
+        with _locked(self.path), self.path.open("a+b", buffering=0) as file:
             file.seek(0)
             found, before = file.read(), self._seen
             if old := _FIRST_VERSION.match(found):
@@ -120,6 +122,16 @@ def read_cells(path: str | os.PathLike[str], table: AnnData, state: str | None =
     if not Path(path).expanduser().exists():
         raise FileNotFoundError(f"There is no journal at {path}.")
     return match_cells(Journal(path, state=state).contents, table)
+
+
+def _locked(path: Path) -> AbstractContextManager[object]:
+    """Hold the lock of a journal. Some network disks have no `flock`, and there a file's presence is the lock."""
+    try:
+        return FileLock(f"{path}.lock", timeout=_LOCK_SECONDS).acquire()
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        return SoftFileLock(f"{path}.busy", timeout=_LOCK_SECONDS).acquire()
 
 
 def _check_header(line: bytes, path: Path) -> None:

@@ -44,6 +44,8 @@ class Entry:
     excluded_at: str = ""
     audit: bool = False
     round: int = 0
+    reviewed: bool = False
+    """Whether its label has had a second look."""
     changed: int = 0
     """The number of the last action that spoke of it."""
 
@@ -63,10 +65,16 @@ class Contents:
     entries: dict[tuple[object, ...], Entry] = field(default_factory=dict)
     markers: list[str] = field(default_factory=list)
     given_types: list[str] = field(default_factory=list)
-    added_types: list[str] = field(default_factory=list)
+    type_changes: list[tuple[str | None, str | None]] = field(default_factory=list)
+    """In order, an old and a new name. An added type has no old one, and a removed type no new one."""
+    type_styles: dict[str, dict[str, Any]] = field(default_factory=dict)
     renamed: dict[str, str] = field(default_factory=dict)
     display: dict[str, Any] = field(default_factory=dict)
+    display_options: dict[str, bool] = field(default_factory=dict)
+    skipped: set[str] = field(default_factory=set)
     signed_off: dict[str, bool] = field(default_factory=dict)
+    library_key: str | None = None
+    """The column that names the samples of `signed_off`, if it is not the default."""
     seconds: dict[str | None, list[float]] = field(default_factory=dict)
     """For each annotator, the time spent on each cell that was answered singly."""
 
@@ -91,21 +99,34 @@ class Contents:
                 for cell in action["cells"]:
                     entry = self._entry(cell)
                     entry.audit, entry.round = True, int(cell.get("round", 0))
+            case "cancel_audit":
+                for cell in action["cells"]:
+                    entry = self._entry(cell)
+                    entry.audit, entry.round = False, 0
+            case "keep":
+                for cell in action["cells"]:
+                    self._entry(cell).reviewed = bool(action["kept"])
             case "open":
                 self.given_types = [_text(name) for name in action["types"]]
             case "add_type":
-                self.added_types.append(_text(action["name"]))
+                self.type_changes.append((None, _text(action["name"])))
                 self.renamed.pop(action["name"], None)
             case "remove_type":
-                self.added_types = [name for name in self.added_types if name != action["name"]]
+                self.type_changes.append((_text(action["name"]), None))
+            case "style_types":
+                self.type_styles = {
+                    name: style for name, style in (self.type_styles | action["types"]).items() if style
+                }
             case "rename_type":
                 self._rename(_text(action["old"]), _text(action["new"]), time)
             case "display":
-                self.display |= action["channels"]
+                self.display |= {name: self.display.get(name, {}) | new for name, new in action["channels"].items()}
+                self.display_options |= action.get("options", {})
             case "sign_off":
                 self.signed_off[_text(action["sample"])] = bool(action["signed_off"])
+                self.library_key = _text_or_none(action.get("library_key"))
             case "skip":
-                pass
+                self.skipped.add(action.get("name", ""))
             case other:
                 raise ValueError(f"the action {other!r} is not known")
 
@@ -120,7 +141,8 @@ class Contents:
             answer.label, answer.time = label, time
             if action.get("via") != "rename":
                 answer.accepted = accepted if cell.get("accepted") else None
-            entry.round = entry.round or int(cell.get("round", 0))
+                entry.reviewed = cell.get("was") is not None and action.get("via") != "undo"
+            entry.round = 0 if cell.get("round") == 0 else entry.round or int(cell.get("round", 0))
         if action.get("seconds") is not None and len(action["cells"]) == 1:
             self.seconds.setdefault(annotator, []).append(float(action["seconds"]))
 
@@ -135,6 +157,7 @@ class Contents:
     def _rename(self, old: str, new: str, time: str) -> None:
         self.renamed = {was: new if now == old else now for was, now in self.renamed.items() if was != new}
         self.renamed[old] = new
+        self.type_changes.append((old, new))
         for entry in self.entries.values():
             for answer in entry.answers.values():
                 if answer.label == old:
@@ -161,7 +184,16 @@ def match_cells(contents: Contents, table: AnnData, since: int = 0) -> pd.DataFr
         for voice, answer in (entry.answers or {Voice(): Answer()}).items()
     ]
     texts = ["name", "image", "sample", "unit", "annotator", *vars(Answer()), "excluded", "excluded_at"]
-    kinds = {"row": int, "moved": bool, "x": float, "y": float, "settles": bool, "audit": bool, "round": int}
+    kinds = {
+        "row": int,
+        "moved": bool,
+        "x": float,
+        "y": float,
+        "settles": bool,
+        "audit": bool,
+        "round": int,
+        "reviewed": bool,
+    }
     return pd.DataFrame(records, columns=[*texts, *kinds], dtype=object).astype(kinds)
 
 

@@ -16,7 +16,7 @@ from .._utils import keys
 from .._utils.messages import named
 from .type_tree import TypeTree
 
-_COLUMNS = ("labels", "read", "sampled", "rounds", "audit", "excluded", "failed_qc", "tree", "outside")
+_COLUMNS = ("labels", "read", "sampled", "rounds", "audit", "excluded", "failed_qc", "signed_off", "tree", "outside")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Question:
     sampled: str = keys.SAMPLED
     round: str = keys.ROUND
     audit: str = keys.AUDIT
+    signed_off: str = keys.SIGNED_OFF
     within: tuple[str, ...] = ()
     """The types whose cells it is asked of; all if there are none."""
 
@@ -104,6 +105,11 @@ class LabelSet:
         if self.question.round not in self.table.obs:
             return np.zeros(self.table.n_obs, dtype=np.int32)
         return pd.to_numeric(self.table.obs[self.question.round]).fillna(0).to_numpy(dtype=np.int32, copy=True)
+
+    @cached_property
+    def signed_off(self) -> np.ndarray:
+        """Which cells are in a sample that a person has looked over."""
+        return self._flag(self.question.signed_off)
 
     @cached_property
     def excluded(self) -> np.ndarray:
@@ -195,6 +201,31 @@ class LabelSet:
         self.table.obs[self.question.sampled], self.table.obs[self.question.round] = sampled, rounds
         if audit or self.question.audit in self.table.obs:
             self.table.obs[self.question.audit] = in_audit
+        self._reread()
+
+    def unchoose(self, rows: np.ndarray) -> None:
+        """Take back the choice of cells, for the audit too."""
+        if not len(rows):
+            return
+        self._reread()
+        detach(self.table)
+        question = self.question
+        for name, values in (
+            (question.sampled, self.sampled),
+            (question.round, self.rounds),
+            (question.audit, self.audit),
+        ):
+            if name in self.table.obs:
+                values[rows] = 0
+                self.table.obs[name] = values
+        self._reread()
+
+    def set_signed_off(self, rows: np.ndarray, signed_off: bool) -> None:
+        """Flag the cells of a sample as looked over, or not."""
+        flags = self._flag(self.question.signed_off)
+        flags[rows] = signed_off
+        detach(self.table)
+        self.table.obs[self.question.signed_off] = flags
         self._reread()
 
     def set_qc(self, rows: np.ndarray, reasons: Sequence[str | None]) -> None:

@@ -1,10 +1,9 @@
-"""The order in which cells are offered."""
-
-from collections.abc import Iterable
+"""The order in which cells are offered, and to which page."""
 
 import numpy as np
 
 from .._labels.label_set import LabelSet
+from .page import Page
 
 MODES = ("useful", "suspects", "audit")
 
@@ -13,13 +12,8 @@ class Queue:
     """Cells stay in it once labelled and are passed over, so that undoing a label brings the cell back."""
 
     def __init__(self, rng: np.random.Generator) -> None:
-        self.mode = "useful"
-        self.similar: list[int] = []
-        """Cells asked for with "more like this", which come first."""
-        self.skipped: set[int] = set()
-        self.reviewed: set[int] = set()
-        """Cells whose label has had a second look."""
         self.rows = np.empty(0, dtype=np.intp)
+        self._holders: dict[str, dict[int, Page]] = {mode: {} for mode in MODES}
         self._rng = rng
 
     def add(self, rows: np.ndarray) -> None:
@@ -31,25 +25,37 @@ class Queue:
         new = self._rng.permutation(rows[~np.isin(rows, self.rows)])
         self.rows = np.concatenate([new[np.argsort(rounds[new], kind="stable")], self.rows])
 
-    def waiting(self, now: LabelSet) -> np.ndarray:
-        """The cells still to be labelled."""
+    def forget(self, rows: np.ndarray) -> None:
+        """Take cells out."""
+        self.rows = self.rows[~np.isin(self.rows, rows)]
+
+    def waiting(self, now: LabelSet, mode: str | None = None) -> np.ndarray:
+        """The cells still to be labelled: those of the audit, the useful ones, or all."""
         rows = self.rows[(now.labels.codes[self.rows] < 0) & ~now.excluded[self.rows]]
-        return rows[~np.isin(rows, list(self.skipped))]
+        return rows if mode is None else rows[now.audit[rows] == (mode == "audit")]
 
-    def doubted(self, now: LabelSet, suspects: Iterable[int]) -> np.ndarray:
-        """The `suspects` that still want a second look."""
-        trainable, passed = now.trainable, self.skipped | self.reviewed
-        return np.array([row for row in suspects if trainable[row] and row not in passed], int)
+    def n_spare(self, now: LabelSet) -> int:
+        """How many useful cells no page has been given."""
+        return int((~np.isin(self.waiting(now, "useful"), self.held("useful"))).sum())
 
-    def upcoming(self, now: LabelSet, doubted: np.ndarray, n: int) -> list[tuple[int, str]]:
-        """The next `n` cells, each with the reason that it is offered."""
-        if self.mode == "suspects":
-            rows, reason = doubted, "suspect"
-        else:
-            rows, reason = self.waiting(now), "useful"
-            rows = rows[now.audit[rows]] if self.mode == "audit" else rows
-        is_open = now.open
-        cells = {row: "similar" for row in self.similar if is_open[row] and row not in self.skipped}
-        for row in rows[:n].tolist():
-            cells.setdefault(row, reason)
-        return list(cells.items())[:n]
+    def held(self, mode: str, but: Page | None = None) -> list[int]:
+        """The cells that belong to some page, other than `but`."""
+        holders = self._holders[mode]
+        others = {page for page in set(holders.values()) if page is not but and page.present}
+        return [row for row, page in holders.items() if page in others] if others else []
+
+    def deal(self, page: Page, rows: np.ndarray, n: int) -> tuple[list[int], int]:
+        """The first `n` of `rows` that no other page has, which become this one's; and how many the others have."""
+        rows = rows[~np.isin(rows, list(page.skipped))]
+        elsewhere = np.isin(rows, self.held(page.mode, but=page))
+        hand = rows[~elsewhere][:n].tolist()
+        self._holders[page.mode].update(dict.fromkeys(hand, page))
+        return hand, int(elsewhere.sum())
+
+    def release(self, page: Page) -> None:
+        """Let others have the cells of a page."""
+        self._holders[page.mode] = {row: other for row, other in self._holders[page.mode].items() if other is not page}
+
+    def take_over(self, page: Page) -> None:
+        """Give a page the cells of all the others."""
+        self._holders[page.mode] = dict.fromkeys(self._holders[page.mode], page)

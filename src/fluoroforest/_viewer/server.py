@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from aiohttp import WSMsgType, web
+from aiohttp import WSCloseCode, WSMsgType, web
 
 from .._utils.messages import named
 from . import assets
@@ -106,15 +106,16 @@ class Server:
                 while True:
                     await ws.send_bytes(await outbox.get())
 
-        delivery, listeners = asyncio.create_task(deliver()), self._protocol.session.listeners
-        listeners.append(send)
+        delivery = asyncio.create_task(deliver())
         self._sockets.add(ws)
         try:
             async for received in ws:
                 if received.type is WSMsgType.TEXT:
                     await asyncio.to_thread(self._protocol.receive, received.json(), send)
+            # After a link that dropped, the page will be back for its cells.
+            if ws.close_code in (WSCloseCode.OK, WSCloseCode.GOING_AWAY):
+                await asyncio.to_thread(self._protocol.hang_up, send)
         finally:
-            listeners.remove(send)
             self._sockets.discard(ws)
             delivery.cancel()
         return ws

@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .._utils.messages import named
+from .._utils.messages import named, typed_as, warn
+from .notebook import in_notebook, watch_variables
 from .protocol import Protocol
 from .session import Session
 
@@ -24,10 +25,13 @@ class Viewer:
     """The file that holds the labels."""
     url: str | None
     """The address of the page, token included; None for a widget."""
+    finished: bool
+    """Whether :meth:`wait` ended because the person pressed Finish."""
 
-    def __init__(self, session: Session, sock: socket.socket | None) -> None:
+    def __init__(self, session: Session, sock: socket.socket | None, data: object) -> None:
         self._session, self._protocol = session, Protocol(session)
         self.journal, self.url = session.book.journal.path, None
+        self.finished = False
         self._server: Any = None
         self._widget: Any = None
         self._shown_in: int | None = None
@@ -40,6 +44,7 @@ class Viewer:
 
             self._server = Server(self._protocol, sock)
             self.url = self._server.url
+        self._stop_watching = watch_variables(data, self._data_replaced) if in_notebook() else lambda: None
         session.loop.start()
         _open[self.journal] = self
 
@@ -55,6 +60,7 @@ class Viewer:
             with suppress(KeyboardInterrupt):
                 while not self._session.finished.wait(0.2):  # on Windows, only a wait that ends sees Ctrl+C
                     pass
+                self.finished = _open.get(self.journal) is self
         finally:
             if before is not None:
                 signal.signal(signal.SIGTERM, before)
@@ -62,17 +68,31 @@ class Viewer:
 
     def close(self) -> None:
         """Stop the page and the retraining."""
+        self._close(
+            "The typed table and the report are being written: see the terminal."
+            if typed_as and self.finished
+            else None
+        )
+
+    def _close(self, why: str | None) -> None:
         if _open.get(self.journal) is not self:
             return
         del _open[self.journal]
-        self._protocol.close()
+        self._stop_watching()
+        self._protocol.close(why)
         self._session.finished.set()
-        for listener in list(self._session.listeners):
-            listener({"closed": True})
         if self._server is not None:
             self._server.close()
-        self._session.listeners.clear()
         self._session.loop.stop()
+
+    def _data_replaced(self, variable: str) -> None:
+        """Further labels would go to a table that the user can no longer reach."""
+        why = (
+            f"`{variable}` now holds other data than the viewer was opened on. Run ff.tl.annotate on it to get your "
+            f"labels back and go on, or ff.pp.add_labels({variable}, {str(self.journal)!r})."
+        )
+        self._close(why)
+        warn(f"The viewer has closed. {why}")
 
     def __enter__(self) -> "Viewer":
         return self
@@ -103,9 +123,3 @@ def close_viewer_of(journal: Path) -> None:
     """Close this process's viewer on a journal, as when a notebook cell is run again."""
     if journal in _open:
         _open[journal].close()
-
-
-def in_notebook() -> bool:
-    """Whether this is a Jupyter kernel."""
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")

@@ -1,5 +1,7 @@
 """The page inside a notebook, over the kernel's own connection."""
 
+import sys
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,9 +19,20 @@ class Widget(anywidget.AnyWidget):
 
     def __init__(self, protocol: Protocol) -> None:
         super().__init__()
-        protocol.session.listeners.append(self.deliver)
-        self.on_msg(lambda _, message, buffers: protocol.receive(message, self.deliver))
+        self._protocol = protocol
+        # Colab loses what other threads send (colabtools issue 3373), so there it waits for the page's next request.
+        self._held: deque[tuple[dict[str, Any], list[bytes]]] | None = (
+            deque() if "google.colab" in sys.modules else None
+        )
+        self.on_msg(lambda _, message, buffers: self._receive(message))
 
-    def deliver(self, message: dict[str, Any], buffers: Sequence[bytes] = ()) -> None:
-        """Send a message to every view."""
-        self.send(message, list(buffers))
+    def _receive(self, message: dict[str, Any]) -> None:
+        self._protocol.receive(message, self._deliver, in_thread=self._held is None)
+        while self._held:
+            self.send(*self._held.popleft())
+
+    def _deliver(self, message: dict[str, Any], buffers: Sequence[bytes] = ()) -> None:
+        if self._held is None:
+            self.send(message, list(buffers))
+        else:
+            self._held.append((message, list(buffers)))

@@ -20,10 +20,11 @@ from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import warn
 from .._viewer.background import Learner
+from .._viewer.notebook import in_notebook
 from .._viewer.samples import Tissue
 from .._viewer.server import listen
 from .._viewer.session import Session
-from .._viewer.viewer import Viewer, close_viewer_of, in_notebook
+from .._viewer.viewer import Viewer, close_viewer_of
 
 
 @shared_arguments
@@ -76,8 +77,9 @@ def annotate(
     Returns
     -------
     The viewer, with ``journal``, ``url``, ``wait()`` and ``close()``. As you work it sets ``obs["ff_label"]``,
-    ``obs["ff_sampled"]`` and ``obs["ff_round"]``; ``obs["ff_qc"]`` for cells that you exclude; and
-    ``obs["ff_audit"]`` for an audit that you draw. The live model is not stored: run :func:`classify` afterwards.
+    ``obs["ff_sampled"]`` and ``obs["ff_round"]``; ``obs["ff_qc"]`` for cells that you exclude;
+    ``obs["ff_signed_off"]``; and ``obs["ff_audit"]`` for an audit that you draw.
+    The live model is not stored: run :func:`classify` afterwards.
 
     Examples
     --------
@@ -115,7 +117,7 @@ def annotate(
         # Before the retraining starts, whose libraries switch warnings off for all threads now and then.
         for notice in book.notices:
             warn(notice)
-        viewer = Viewer(Session(book, tissue, learner, generator), sock)
+        viewer = Viewer(Session(book, tissue, learner, generator), sock, data)
         unless_opened.pop_all()
 
     print(f"Labels are saved in {viewer.journal}", flush=True)

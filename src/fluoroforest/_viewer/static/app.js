@@ -1,5 +1,7 @@
 // The frame around the three views: it holds what Python last said, and sends what the person does.
 
+const ONE_CLICK = ".ff-choose, .ff-suggestion, .ff-primary, .ff-keep";
+
 class App {
   /** @type {Info} */
   info = null;
@@ -7,9 +9,10 @@ class App {
   state = null;
   view = null;
   unsaved = 0;
-  failure = null;
+  failures = []; // each stays until the same thing is saved, or it is dismissed
   notices = [];
   dialog = null;
+  inSight = true;
 
   constructor(parent, connect) {
     this.alerts = h(".alerts", { role: "alert" });
@@ -17,30 +20,28 @@ class App {
     this.root = h(".app", { tabindex: 0, role: "application", "aria-label": "Cell labelling", "data-lm-suppress-shortcuts": "true" });
     fill(this.root, this.alerts, h(".splash", {}, "Opening the tissue…"));
     this.root.onkeydown = (event) => handleKey(this, event);
+    // The second half of a double click would land on the next cell, or on what a dialog covered.
+    this.root.addEventListener("click", (event) => event.detail > 1 && event.target.closest(ONE_CLICK) && event.stopPropagation(), true);
     // After a click or a choice, the keys go back to labelling.
-    const refocusOn = (type, isDone) => this.root.addEventListener(type, (event) => !this.dialog && isDone(event) && this.focus());
+    const refocusOn = (type, isDone) => this.root.addEventListener(type, (event) => !this.dialog && isDone(event) && this.focus(), true);
     refocusOn("click", ({ detail, target }) => detail && !target.closest("input, select, .ff-header .ff-button"));
-    refocusOn("change", ({ target }) => target.matches("select, [type=range], [type=checkbox], [type=color]"));
+    refocusOn("change", ({ target }) => target.matches("select, [type=checkbox], [type=color]"));
     parent.append(this.root);
     this.link = new Link(connect, {
       onPush: ({ state, error }) => (error ? this.complain(new Error(error)) : this.update(state)),
-      onStatus: (status, before) => this.connectionChanged(status, before),
+      onStatus: (status) => this.connectionChanged(status),
     });
     this.link.ping();
-    this.greet();
+    this.greet().catch((error) => this.complain(error));
   }
 
   async greet() {
-    try {
-      const info = await this.link.request("hello");
-      if (!this.info) this.build(info);
-      this.update(info.state.serial > this.state.serial ? info.state : this.state);
-      // After a dropped connection, what is on screen may lack its pictures or its label.
-      if (this.view) this.view.undone(null);
-      else this.start();
-    } catch (error) {
-      this.complain(error);
-    }
+    const info = await this.link.request("hello");
+    this.build(info);
+    this.update(info.state.serial > this.state.serial ? info.state : this.state);
+    this.open("label");
+    // A widget waits for a click: what is typed in the notebook must not turn into labels.
+    if (this.link.transport.isPage) this.focus();
   }
 
   build(info) {
@@ -53,16 +54,10 @@ class App {
     const views = Object.values(this.views).map((view) => view.element);
     const body = h(".body", {}, this.types.element, views, this.channels.element);
     const hint = !this.link.transport.isPage && h(".unfocused", {}, "Click here to use the keys");
-    fill(this.root, this.header.element, this.alerts, body, this.toastBox, hint);
+    const middle = h(".middle");
+    new IntersectionObserver((entries) => (this.inSight = entries.at(-1).isIntersecting)).observe(middle);
+    fill(this.root, this.header.element, this.alerts, body, this.toastBox, hint, middle);
     this.showAlerts();
-  }
-
-  start() {
-    this.open("label");
-    // Code being typed in the notebook must not turn into labels, nor may a key reach a viewer that is out of sight.
-    if (document.activeElement?.matches("[contenteditable]") && document.activeElement.textContent) return;
-    this.root.scrollIntoView({ block: "nearest" });
-    this.focus();
   }
 
   focus() {
@@ -74,6 +69,7 @@ class App {
     const before = this.state;
     this.state = state;
     if (!this.info) return; // it overtook the greeting
+    this.root.toggleAttribute("data-choosing", state.choosing && !state.queue.length);
     this.header.render();
     this.types.render();
     this.view?.update(before);
@@ -97,21 +93,31 @@ class App {
     return (this.state.types.find((type) => type.name === name) ?? this.state.unknown).color;
   }
 
+  // A long name, less the beginning that it shares with another, for where there is room for only a few words.
+  shortName(name) {
+    const words = name.split(/(?<=[\s_,])/);
+    const isShared = (n) => this.state.types.some((type) => type.name !== name && type.name.startsWith(words.slice(0, n).join("")));
+    let shared = 0;
+    while (shared < words.length - 1 && isShared(shared + 1)) shared++;
+    return name.length > 14 && words.slice(0, shared).join("").length > 7 ? `…${words.slice(shared).join("")}` : name;
+  }
+
   get canSave() {
     return this.link.status === "up";
   }
 
-  // Resolves to { result } once the action is on disk, or to null after saying why it is not.
-  async act(op, args = {}) {
-    const earlier = this.failure;
+  // Resolves to { result } once the action is on disk, or to null after saying why it is not. `what` names it for that.
+  async act(op, args = {}, what = null) {
+    const about = args.rows ?? [args.row ?? op];
     this.unsaved++;
     this.header.showSaving();
     try {
       const result = await this.link.request(op, args, PATIENCE_FOR_SAVING_MS);
-      if (this.failure === earlier) this.failure = null;
+      this.forgive(about);
       return { result };
     } catch (error) {
-      if (error.disk || error.lost || op === "label") this.failure = error;
+      this.forgive(about);
+      if (error.disk || error.closed || op === "label") this.failures.push(Object.assign(error, { about, what }));
       else this.toast(error.message);
       return null;
     } finally {
@@ -120,13 +126,18 @@ class App {
     }
   }
 
+  forgive(about) {
+    this.failures = this.failures.filter((failure) => !failure.about.some((part) => about.includes(part)));
+  }
+
   async undo() {
-    const done = await this.act("undo");
+    const done = this.canSave && (await this.act("undo"));
     if (done) this.toast(done.result ? `Undid ${done.result.text}` : "Nothing to undo");
-    if (done?.result) this.view.undone(done.result.row);
+    if (done?.result) this.view.undone(done.result.rows);
   }
 
   async finish() {
+    await this.channels.save();
     await this.link.request("finish").catch((error) => this.complain(error));
   }
 
@@ -142,42 +153,46 @@ class App {
   }
 
   complain(error) {
-    if (!error.lost && !this.notices.includes(error.message)) this.notices = [...this.notices.slice(-2), error.message];
+    if (!error.closed && !this.notices.includes(error.message)) this.notices = [...this.notices.slice(-2), error.message];
     this.showAlerts();
   }
 
-  connectionChanged(status, before) {
+  connectionChanged(status) {
     this.root.dataset.link = status;
-    // The notebook gets its shortcuts back, to run the cell again.
-    if (status === "down" || status === "closed") this.root.removeAttribute("data-lm-suppress-shortcuts");
-    if (status === "up" && before === "down") this.greet();
+    // Whatever Python said meanwhile may have been lost.
+    if (status === "up" && this.info) this.link.request("state").then((state) => this.update(state), (error) => this.complain(error));
     if (status === "closed" && this.info) {
-      const saved = this.failure ? "Your last action was not saved. The others are in" : "Your labels are saved in";
+      const saved = this.unsaved || this.failures.length ? "Your last action was not saved. The others are in" : "Your labels are saved in";
+      const next = this.link.farewell ?? "Open the same journal again to go on.";
       this.dialog?.close();
-      fill(this.root, h(".splash", {}, h("h2", {}, "This viewer has closed"), h("p", {}, saved), h("code", {}, this.info.journal), h("p", {}, "Open the same journal again to go on.")));
+      fill(this.root, h(".splash", {}, h("h2", {}, "This viewer has closed"), h("p", {}, saved), h("code", {}, this.info.journal), h("p", {}, next)));
       delete this.root.dataset.cell;
+      delete this.root.dataset.choosing;
     }
     this.showAlerts();
   }
 
   showAlerts() {
     const isPage = this.link.transport.isPage;
+    const waiting = this.unsaved && isPage ? `${plural(this.unsaved, "action")} will be saved when it is back, if this page stays open. ` : "";
     const trouble = {
       silent: isPage ? "Python is not answering. Labelling waits until it does." : "The kernel is busy, or has stopped. Labelling waits until it answers; after a restart, run the cell again.",
-      down: `Connection lost. Labels shown as saved are safe in the journal. ${isPage ? "Check your SSH tunnel, or start the viewer again and open its new address." : "Run the cell again."}`,
+      down: `Connection lost. Labels shown as saved are safe in the journal. ${waiting}${isPage ? "Check your SSH tunnel, or start the viewer again and open its new address." : "Run the cell again."}`,
       closed: "This viewer has closed.",
     }[this.link.status];
-    const { failure } = this;
-    const advice = failure?.disk ? ` Make sure that ${this.info.journal} can be written, then try again.` : "";
-    const dismiss = (notice) => () => {
-      this.notices = this.notices.filter((other) => other !== notice);
-      this.showAlerts();
-    };
+    const dismiss = (item) =>
+      button("Dismiss", () => {
+        this.notices = this.notices.filter((other) => other !== item);
+        this.failures = this.failures.filter((other) => other !== item);
+        this.showAlerts();
+      });
+    const explain = ({ what, message, disk }) =>
+      `Not saved: ${what ? `${what}. ` : ""}${message.replace(/\.?$/, ".")}${disk ? ` Make sure that ${this.info.journal} can be written, then try again.` : ""}`;
     fill(
       this.alerts,
       trouble && h(".alert.bad", {}, trouble),
-      failure && h(".alert.bad", {}, `Not saved: ${failure.message.replace(/\.?$/, ".")}${advice}`),
-      this.notices.map((notice) => h(".alert", {}, h("span", {}, notice), button("Dismiss", dismiss(notice)))),
+      this.failures.slice(-3).map((failure) => h(".alert.bad", {}, h("span", {}, explain(failure)), dismiss(failure))),
+      this.notices.map((notice) => h(".alert", {}, h("span", {}, notice), dismiss(notice))),
     );
     this.header?.showSaving();
   }

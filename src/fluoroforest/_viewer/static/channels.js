@@ -4,7 +4,7 @@ const HEADROOM = 4;
 
 class ChannelPanel {
   selected = null;
-  changed = new Set();
+  unsaved = null; // only what this page changed, since another may have changed the rest
   list = h(".channel-list");
 
   /** @param {App} app */
@@ -22,8 +22,9 @@ class ChannelPanel {
       const onchange = ({ target }) => {
         app.images[name] = target.checked;
         app.displayChanged();
+        this.remember({ options: { [name]: target.checked } });
       };
-      return h("label.check", {}, h("input", { type: "checkbox", checked: true, onchange }), text);
+      return h("label.check", {}, h("input", { type: "checkbox", checked: app.images[name], onchange }), text);
     };
     this.element = h(
       "aside.channels",
@@ -86,6 +87,11 @@ class ChannelPanel {
       // On a square-root scale, since most adjusting happens near the background.
       const range = h("input", { type: "range", min: 0, max: 1, step: 0.002, "aria-label": `${text} of ${channel.name}`, oninput: () => set(least + span * range.value ** 2) });
       const number = h("input.input", { type: "number", step: "any", "aria-label": `${text} value of ${channel.name}`, onchange: () => set(number.valueAsNumber) });
+      number.onkeydown = (event) => {
+        if (event.key !== "Enter") return;
+        event.stopPropagation();
+        this.app.focus();
+      };
       const sync = () => {
         range.value = Math.sqrt(Math.max(0, channel[limit] - least) / span);
         number.value = Number(channel[limit].toPrecision(3));
@@ -102,17 +108,25 @@ class ChannelPanel {
     if (settings.on) {
       const taken = app.images.composite.map((other) => app.images.channels[other].color);
       const free = [channel.color, ...app.info.colors.toReversed()].find((color) => color && !taken.includes(color));
-      channel.color = free ?? channel.color ?? "#ffffff";
+      settings.color = free ?? channel.color ?? "#ffffff";
     }
     Object.assign(channel, settings);
     app.displayChanged();
     if (rebuild) this.render();
-    this.changed.add(channel);
+    // The limits go together, or black from one page could lie above white from another.
+    const limits = "low" in settings || "high" in settings ? { low: channel.low, high: channel.high } : {};
+    this.remember({ channels: { [channel.name]: { ...this.unsaved?.channels[channel.name], ...settings, ...limits } } });
+  }
+
+  remember({ channels = {}, options = {} }) {
+    this.unsaved = { channels: { ...this.unsaved?.channels, ...channels }, options: { ...this.unsaved?.options, ...options } };
     clearTimeout(this.saving);
-    this.saving = setTimeout(() => {
-      const channels = Object.fromEntries([...this.changed].map(({ name, low, high, on, color }) => [name, { low, high, on, color }]));
-      this.changed.clear();
-      app.act("set_display", { channels });
-    }, 300);
+    this.saving = setTimeout(() => this.save(), 300);
+  }
+
+  async save() {
+    const changes = this.unsaved;
+    this.unsaved = null;
+    if (changes) await this.app.act("set_display", changes, "the channels' settings");
   }
 }

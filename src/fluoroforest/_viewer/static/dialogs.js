@@ -7,9 +7,9 @@ function openDialog(app, title, ...content) {
   const shade = h(".shade", { onclick: (event) => event.target === shade && app.dialog.close() }, box);
   app.dialog = {
     close() {
+      if (shade.matches(":focus-within") || document.activeElement === document.body) app.focus();
       shade.remove();
       app.dialog = null;
-      app.focus();
     },
   };
   app.root.append(shade);
@@ -42,7 +42,7 @@ function askForNewType(app) {
 function askToRename(app, old) {
   const [input, note] = [nameInput(old), h("p")];
   const yes = ask(app, `Rename or merge ${old}`, [input, note], "Rename", async () => {
-    if (await app.act("rename_type", { old, new: input.value })) app.view.undone(null);
+    if (await app.act("rename_type", { old, new: input.value })) app.view.undone([]);
   });
   input.oninput = () => {
     const other = app.state.types.find(({ name }) => name !== old && sameSpelling(name, input.value));
@@ -56,13 +56,23 @@ function askToRename(app, old) {
 /** @param {App} app */
 function askForAudit(app, onDrawn) {
   const input = h("input.input", { type: "number", value: 200, min: 1, required: true, "aria-label": "Number of cells" });
-  const text = "Cells are drawn at random and shown with no suggestion. They are never trained on, so ff.tl.audit can measure accuracy from them. Draw as many as you will label: those left open widen its intervals.";
+  const text = "Cells are drawn at random and shown with no suggestion. They are never trained on, so they measure how often the model agrees with you. You can make the audit smaller later.";
   ask(app, "Draw a blind audit", [h("p", {}, text), input], "Draw", async () => (await app.act("draw_audit", { n: Number(input.value) })) && onDrawn());
 }
 
 /** @param {App} app */
+function askToShrinkAudit(app, onDone) {
+  const { drawn, fewest } = app.state.audit;
+  const input = h("input.input", { type: "number", value: fewest, min: fewest, max: drawn, required: true, "aria-label": "Number of cells" });
+  const text = fewest ? `You have seen ${count(fewest)} of its ${count(drawn)} cells, and those stay. A smaller audit has a wider interval.` : `Keep how many of its ${count(drawn)} cells? 0 cancels it.`;
+  ask(app, "Make the audit smaller", [h("p", {}, text), input], "Keep this many", async () => (await app.act("shrink_audit", { n: Number(input.value) })) && onDone());
+  input.select();
+}
+
+/** @param {App} app */
 function askToFinish(app) {
-  ask(app, "Finish labelling?", h("p", {}, `This closes the viewer with ${plural(app.state.labelled, "label")}. You can resume from the journal at any time.`), "Finish", () => app.finish());
+  const then = app.info.command ? ", then types every cell and writes the table and the report" : "";
+  ask(app, "Finish labelling?", h("p", {}, `This closes the viewer with ${plural(app.state.labelled, "label")}${then}. You can resume from the journal at any time.`), "Finish", () => app.finish());
 }
 
 // Choosing a type by typing part of its name.

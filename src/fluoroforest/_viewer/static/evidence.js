@@ -128,7 +128,7 @@ class Profile {
     const { app, width, rowHeight } = this;
     const types = (cell.profiles ?? []).map((usual, i) => ({ usual, name: cell.likely[i][0], color: app.colorOf(cell.likely[i][0]) }));
     const entry = (kind, background, text) => h("span", {}, h(`i.${kind}`, { css: { background } }), text);
-    fill(this.key, entry("own", "#fff", "This cell"), entry("all", TISSUE_COLOR, "Tissue"), types.map(({ name, color }) => entry("usual", color, name)));
+    fill(this.key, entry("own", "#fff", "This cell"), entry("all", TISSUE_COLOR, "Tissue"), types.map(({ name, color }) => entry("usual", color, app.shortName(name))));
     const context = this.canvas.getContext("2d");
     const box = (color, ...place) => Object.assign(context, { fillStyle: color }).fillRect(...place);
     const along = (level) => ((width - 3) * level) / 100;
@@ -161,7 +161,7 @@ class Examples {
     const groups = cell.likely.slice(0, 2).map(([name]) => {
       const own = Object.hasOwn(app.state.examples, name) ? app.state.examples[name].filter(({ row }) => row !== cell.row) : [];
       const row = own.length ? own.map((example) => this.picture(example, app.images.mix(cell))) : h("span.hint", {}, "None labelled yet");
-      return h(".group", {}, h(".name", {}, swatch(app.colorOf(name)), name), h(".row", {}, row));
+      return h(".group", {}, h(".name", {}, swatch(app.colorOf(name)), app.shortName(name)), h(".row", {}, row));
     });
     const none = cell.audit ? "Hidden for audit cells, since they would hint at a type." : "Your own labels of the likely types will appear here.";
     fill(this.element, h(".heading", {}, "Labelled examples"), groups.length ? groups : h("p.hint", {}, none));

@@ -2,16 +2,22 @@
 
 const GALLERY_ORDERS = [["random", "At random"], ["unsure", "Least sure first"], ["sure", "Surest first"], ["labelled", "Already labelled"]];
 const TILE_SIZE = 128;
+const GLANCE_MS = 800;
+
+const isWithdrawn = (cell) => cell.audit || cell.excluded;
 
 class GalleryView {
   cells = [];
   selected = new Set();
-  keyMarkers = [];
+  page = null;
+  finished = []; // pages that were labelled whole, which undoing brings back
   names = null;
   start = 0;
-  total = 0;
   alone = null;
   ready = false;
+  saving = false;
+  shownAt = null;
+  refresh = latestOnly(() => this.refreshNow());
 
   /** @param {App} app */
   constructor(app) {
@@ -48,16 +54,34 @@ class GalleryView {
     );
   }
 
+  // Coming back, the page and its selection are as they were left.
   enter() {
-    this.load();
+    const [columns, rows] = this.fit();
+    const fits = this.cells.length && this.page.columns <= columns && this.page.rows <= rows;
+    if (fits && this.cells.some(({ label }) => !label || this.page.order === "labelled")) this.follow();
+    else this.load();
+  }
+
+  follow() {
+    if (this.names.every((name) => this.known.includes(name))) this.refresh();
+    else this.load();
   }
 
   update(before) {
-    if (!this.cells.length && before.model.version !== this.app.state.model.version) this.load();
+    const { revision, model } = this.app.state;
+    if (before.revision !== revision && this.cells.length) this.follow();
+    else if (!this.cells.length && before.model.version !== model.version) this.load();
   }
 
-  undone() {
-    this.load();
+  undone(rows) {
+    const earlier = this.finished.findLast((page) => page.cells.some(({ row }) => row === rows[0]));
+    if (!earlier || this.cells.some(({ row }) => row === rows[0])) return;
+    this.show(earlier);
+    this.refresh();
+  }
+
+  get known() {
+    return this.app.state.types.map(({ name }) => name);
   }
 
   typeMarks() {
@@ -65,50 +89,74 @@ class GalleryView {
   }
 
   get open() {
-    return (this.selected.size ? [...this.selected] : this.cells).filter((cell) => !cell.label && cell.likely.length);
+    return this.cells.filter((cell) => !cell.label && cell.likely.length && !isWithdrawn(cell));
+  }
+
+  // Only as many as fit, so that nothing is confirmed unseen.
+  fit() {
+    const { grid } = this;
+    const [columns, rows] = [grid.clientWidth / (TILE_SIZE + 8), grid.clientHeight / (TILE_SIZE + 32)].map((n) => clamp(Math.floor(n), 1, 12));
+    return [columns, rows];
   }
 
   async load() {
-    const { app, grid } = this;
-    const known = app.state.types.map(({ name }) => name);
+    const { app, known } = this;
     if (!this.names?.length || !this.names.every((name) => known.includes(name))) this.names = known.slice(0, 1);
-    // Only as many as fit, so that nothing is confirmed unseen.
-    const [columns, rows] = [grid.clientWidth / (TILE_SIZE + 8), grid.clientHeight / (TILE_SIZE + 32)].map((n) => clamp(Math.floor(n), 1, 12));
-    setCss(grid, { "--columns": columns, "--rows": rows });
-    this.pageSize = columns * rows;
+    const [[columns, rows], { names, start }, order] = [this.fit(), this, this.order.value];
     this.ready = false;
-    const request = (this.request = app.link.request("gallery", { types: this.names, order: this.order.value, start: this.start, n: this.pageSize }));
-    try {
-      const { cells, total, pairs, key_markers: keyMarkers } = await request;
-      if (request !== this.request) return;
-      if (!cells.length && this.start) return this.turn(-Infinity);
-      Object.assign(this, { cells, total, keyMarkers, selected: new Set() });
-      const subjects = new Map([...known.map((name) => [name]), ...pairs, this.names].map((names) => [JSON.stringify(names), names.join("  or  ")]));
-      setOptions(this.subject, [...subjects], JSON.stringify(this.names));
-      await this.repaint();
-    } catch (error) {
-      app.complain(error);
+    const request = (this.loading = app.link.request("gallery", { types: names, order, start, n: columns * rows }));
+    const found = await request.catch((error) => app.complain(error));
+    if (request !== this.loading) return;
+    this.loading = null;
+    if (!found) return;
+    if (!found.cells.length && start) return this.turn(-Infinity);
+    this.show({ ...found, names, start, order, columns, rows });
+    await this.repaint();
+  }
+
+  show(page) {
+    Object.assign(this, { page, cells: page.cells, names: page.names, start: page.start, selected: new Set(), ready: false, shownAt: null, loading: null });
+    this.order.value = page.order;
+    setCss(this.grid, { "--columns": page.columns, "--rows": page.rows });
+    const subjects = new Map([...this.known.map((name) => [name]), ...page.pairs, page.names].map((names) => [JSON.stringify(names), names.join("  or  ")]));
+    setOptions(this.subject, [...subjects], JSON.stringify(page.names));
+  }
+
+  // The same cells with what has since been decided of them, here or elsewhere. No suggestion changes under the eye.
+  async refreshNow() {
+    const { app, cells } = this;
+    if (this.loading || !cells.length) return;
+    const fresh = await app.link.request("cells", { rows: cells.map(({ row }) => row) }).catch((error) => app.complain(error));
+    if (!fresh || cells !== this.cells || this.loading) return;
+    for (const [i, cell] of cells.entries()) {
+      const { label, audit, excluded, likely } = fresh[i];
+      Object.assign(cell, { label, audit, excluded, likely: this.known.includes(cell.likely[0]?.[0]) && !audit ? cell.likely : likely });
+      if (isWithdrawn(cell)) this.selected.delete(cell);
     }
+    await this.repaint();
   }
 
   async repaint() {
     const { app, cells, alone } = this;
     const { images } = app;
+    if (!this.page) return;
     setOptions(this.channel, [["", "Composite"], ...app.views.label.strip.usual.map((i) => [i, images.channels[i].name])], alone ?? "");
-    const mix = alone === null ? images.withGuests(this.keyMarkers) : images.mix(null, alone);
+    const mix = alone === null ? images.withGuests(this.page.key_markers) : images.mix(null, alone);
     this.legend.render(mix);
     const painting = (this.painting = Promise.all(cells.map((cell) => images.patch(cell, channelsOf(mix)).catch((error) => app.complain(error)))));
     const patches = await painting;
-    if (painting !== this.painting || cells !== this.cells) return;
+    if (painting !== this.painting || cells !== this.cells || this.loading) return;
     const none = app.state.model.source || this.order.value === "labelled" ? "There are no such cells." : "The gallery fills once there is a model. Label ten cells or so, of two types or more.";
     this.tiles = cells.map((cell, i) => this.tile(cell, patches[i], mix));
     fill(this.grid, cells.length ? this.tiles : h("p.empty", {}, none));
     this.ready = true;
+    this.shownAt ??= performance.now();
     this.select([...this.selected]);
   }
 
   tile(cell, patch, mix) {
     const { app } = this;
+    if (isWithdrawn(cell)) return h(".card.withdrawn", { "data-name": cell.name }, cell.excluded ? "Excluded" : "Drawn for the audit");
     const [suggested, share] = cell.likely[0] ?? [];
     const name = cell.label ?? suggested ?? "";
     const bright = (i) => h(".mini", { css: { "--level": `${cell.levels[i]}%` } }, app.info.markers[i]);
@@ -119,7 +167,7 @@ class GalleryView {
       onclick: () => this.select(this.selected.has(cell) ? [...this.selected].filter((other) => other !== cell) : [...this.selected, cell]),
       ondblclick: () => app.openCell(cell.row),
     };
-    const caption = h("span.caption", {}, swatch(app.colorOf(name)), h("span.name", {}, name), h("span.tally", {}, cell.label ? "✓" : cell.source === "model" && percent(share)));
+    const caption = h("span.caption", {}, swatch(app.colorOf(name)), h("span.name", { title: name }, app.shortName(name)), h("span.tally", {}, cell.label ? "✓" : cell.source === "model" && percent(share)));
     const tile = h("button.card", props, patch ? new Thumbnail().show(patch, cell.row, mix) : h(".minis", {}, cell.lead.slice(0, 6).map(bright)), caption);
     tile.classList.toggle("ff-done", Boolean(cell.label));
     return tile;
@@ -127,11 +175,13 @@ class GalleryView {
 
   select(cells) {
     if (!this.ready) return;
-    this.selected = new Set(cells);
+    this.selected = new Set(cells.filter((cell) => !isWithdrawn(cell)));
     for (const [i, cell] of this.cells.entries()) this.tiles[i].setAttribute("aria-pressed", this.selected.has(cell));
-    const range = this.total ? `${count(this.start + 1)}–${count(this.start + this.cells.length)} of ${count(this.total)}` : "";
-    this.status.textContent = cells.length ? `${count(cells.length)} selected: press a type's key` : range;
-    fill(this.confirmButton, `Confirm ${this.open.length}`, kbd("Enter")).disabled = !this.open.length;
+    const { total, in_all: inAll } = this.page;
+    const drawn = inAll > total ? `, drawn from about ${count(Number(inAll.toPrecision(2)))}` : "";
+    const range = total ? `${count(this.start + 1)}–${count(this.start + this.cells.length)} of ${count(total)}${drawn}` : "";
+    this.status.textContent = this.selected.size ? `${count(this.selected.size)} selected: press a type's key` : range;
+    fill(this.confirmButton, `Confirm ${this.open.length}`, kbd("Enter")).disabled = !this.open.length || this.selected.size > 0;
   }
 
   showAlone(channel) {
@@ -147,7 +197,7 @@ class GalleryView {
   turn(pages) {
     // Cells that were just labelled have left the list, and the rest have moved up.
     const gone = pages > 0 && this.order.value !== "labelled" ? this.cells.filter((cell) => cell.label).length : 0;
-    this.start = Math.max(0, this.start + pages * this.pageSize - gone);
+    this.start = Math.max(0, this.start + pages * (this.page ? this.page.columns * this.page.rows : 1) - gone);
     this.load();
   }
 
@@ -157,21 +207,30 @@ class GalleryView {
   }
 
   confirm() {
+    // People select the wrong cells, as told, or else the right ones. Either guess would store wrong labels.
+    if (this.selected.size) return this.app.toast("Press the selected cells' type first, or Esc");
+    // A second Enter was meant for the page before.
+    if (!this.ready || performance.now() - this.shownAt < GLANCE_MS) return;
     this.save(this.open, (cell) => cell.likely[0][0], "gallery");
   }
 
   async save(cells, typeOf, via) {
-    const { app } = this;
-    if (!cells.length || !this.ready || !app.canSave) return;
-    this.ready = false;
-    const suggested = cells.map((cell) => (cell.label ? null : (cell.likely[0]?.[0] ?? null)));
-    const saved = await app.act("label", { rows: cells.map(({ row }) => row), types: cells.map(typeOf), was: cells.map(({ label }) => label), suggested, via });
-    this.ready = true;
-    if (!saved) return app.failure?.disk || app.failure?.lost || this.load();
-    for (const cell of cells) cell.label = typeOf(cell);
-    this.selected.clear();
+    const { app, page } = this;
+    if (!cells.length || !this.ready || this.saving || !app.canSave) return;
+    this.saving = true;
+    const [types, suggested] = [cells.map(typeOf), cells.map((cell) => (cell.label ? null : (cell.likely[0]?.[0] ?? null)))];
+    const args = { rows: cells.map(({ row }) => row), types, was: cells.map(({ label }) => label), suggested, via };
+    const saved = await app.act("label", args, plural(cells.length, "label"));
+    this.saving = false;
+    if (!saved) return this.refresh();
+    for (const [i, cell] of cells.entries()) {
+      cell.label = types[i];
+      this.selected.delete(cell);
+    }
     app.toast(`Labelled ${plural(cells.length, "cell")}`);
-    if (this.order.value !== "labelled" && this.cells.every((cell) => cell.label)) this.load();
-    else this.repaint();
+    if (page !== this.page) return;
+    if (page.order === "labelled" || !this.cells.every((cell) => cell.label || isWithdrawn(cell))) return this.repaint();
+    this.finished.push(page);
+    this.load();
   }
 }

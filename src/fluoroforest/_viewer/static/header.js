@@ -34,22 +34,35 @@ class Header {
     const { labelled, model, audit } = this.app.state;
     for (const tab of this.tabs) tab.setAttribute("aria-selected", tab.dataset.view === this.app.root.dataset.view);
     const figure = (name, value, text, title) => h(".figure", { title, "data-figure": name }, h("b", {}, value), " ", text);
-    const caveat = "The model's own estimate over all cells. It cannot see a type that nobody has labelled; only an audit measures accuracy.";
     fill(
       this.figures,
       figure("labelled", count(labelled), "labelled"),
-      model.accuracy === null
-        ? figure("accuracy", "–", "expected accuracy", "Shown once the model has learned from some 30 labels of two types or more.")
-        : figure("accuracy", percent(model.accuracy), "expected accuracy", `${caveat} From ${plural(model.labels, "label")}.`),
-      audit.drawn > 0 && figure("audit", `${count(audit.labelled)}/${count(audit.drawn)}`, "audit"),
+      audit.result ? figure("audited", ...auditedAccuracy(audit.result)) : figure("accuracy", ...expectedAccuracy(model)),
+      audit.labelled < audit.drawn && figure("audit", `${count(audit.labelled)}/${count(audit.drawn)}`, "audit"),
       model.problem && h(".figure.problem", { title: model.problem }, `Retraining failed: ${model.problem}`),
     );
   }
 
   showSaving() {
-    const { unsaved, failure, link } = this.app;
-    const [status, text] = failure ? ["failed", "Not saved"] : unsaved ? ["saving", "Saving…"] : link.status === "up" ? ["saved", "Saved"] : ["failed", "Offline"];
+    const { unsaved, failures, link } = this.app;
+    const failed = failures.length || (unsaved && link.status === "down");
+    const [status, text] = failed ? ["failed", "Not saved"] : unsaved ? ["saving", "Saving…"] : link.status === "up" ? ["saved", "Saved"] : ["failed", "Offline"];
     this.app.root.dataset.saved = status;
     this.saved.textContent = text;
   }
+}
+
+/** @returns {[string, string, string]} a figure, its name, and what it means */
+function expectedAccuracy({ accuracy, labels }) {
+  if (accuracy === null) return ["–", "expected accuracy", "Shown once the model has learned from some 30 labels of two types or more."];
+  const caveat = "The model's own estimate over all cells. It cannot see a type that nobody has labelled; only an audit measures accuracy.";
+  return [percent(accuracy), "expected accuracy", `${caveat} From ${plural(labels, "label")}.`];
+}
+
+/** @returns {[string, string, string]} */
+function auditedAccuracy({ accuracy, low, high, called, unknown }) {
+  const [value, from, to] = [accuracy, low, high].map((share) => Math.round(100 * share));
+  const uncalled = unknown ? ` You could not tell ${count(unknown)} more, which are left out.` : "";
+  const meaning = `The model agrees with you on ${value}% of cells (95% interval ${from} to ${to}%), judging by the ${plural(called, "audit cell")} that you called.${uncalled}`;
+  return [`${value}%`, `audited (${from}–${to}%, ${plural(called, "cell")})`, meaning];
 }

@@ -9,13 +9,13 @@ class Images {
   cache = new Map();
   bytes = 0;
   version = 0;
-  smooth = true;
-  guests = true;
 
   /** @param {App} app */
   constructor(app) {
     this.app = app;
     this.channels = app.info.channels;
+    this.smooth = app.info.options.smooth ?? true;
+    this.guests = app.info.options.guests ?? true;
     this.channelOf = app.info.markers.map((name) => this.channels.findIndex((channel) => channel.name === name));
   }
 

@@ -5,9 +5,9 @@ const KEY_HELP = [
   ["Labelling", [
     [["1", "…", "9"], "Give the cell that type, and go on"],
     [["a", "…", "z"], "Choose any type by its name, or add one"],
-    [["Enter"], "Accept the suggestion; in the gallery, all of them"],
+    [["Enter"], "Accept the suggestion; in the gallery, all of them, if none is selected"],
     [["0"], "Unknown: you looked, and could not tell"],
-    [["Space", "→"], "Skip for now; in the gallery, the next page"],
+    [["Space", "→"], "Skip for now, or keep a doubted label; in the gallery, the next page"],
     [["Backspace", "←"], "Back to the last cell"],
     [["Delete"], "Remove the cell's label"],
     [["Ctrl", "Z"], "Undo"],
@@ -34,14 +34,17 @@ function showKeys(app) {
 
 /** @param {App} app */
 function handleKey(app, event) {
+  event.stopPropagation(); // a notebook has its own uses for most keys, also once the viewer is dead
   if (!app.view || ["down", "closed"].includes(app.link.status)) return;
-  event.stopPropagation(); // a notebook has its own uses for most keys
-  const command = app.dialog || event.target.matches("input, select") ? escapeCommand(app, event) : commandFor(app, event);
+  const command = app.dialog || belongsToControl(event) ? escapeCommand(app, event) : commandFor(app, event);
   if (!command) return;
   event.preventDefault();
+  if (!app.inSight && !app.dialog) return app.toast("Scroll the cell into view to use the keys");
   // A key that is held down must not label a run of cells unseen.
   if (!event.repeat || ["+", "-", "ArrowUp", "ArrowDown"].includes(event.key)) command();
 }
+
+const belongsToControl = ({ key, target }) => target.matches("input, select") && (target.type !== "range" || /^(Arrow|Page|Home|End)/.test(key));
 
 /** @param {App} app */
 function escapeCommand(app, { key, target }) {
@@ -53,12 +56,12 @@ function escapeCommand(app, { key, target }) {
 function commandFor(app, event) {
   const { key, code, shiftKey, target } = event;
   const { view, state } = app;
-  if ((event.ctrlKey || event.metaKey) && !event.altKey) return key === "z" ? () => app.undo() : null;
+  if ((event.ctrlKey || event.metaKey) && !event.altKey) return key.toLowerCase() === "z" && !shiftKey ? () => app.undo() : null;
   // A button that was reached with Tab keeps its keys; Shift+Enter is a habit from running notebook cells.
   if ((key === "Enter" || key === " ") && (shiftKey || target.matches("button"))) return null;
   const digit = /^\d$/.test(key) ? key : !shiftKey && !event.altKey && /^Digit\d$/.test(code) ? code.at(-1) : null; // AZERTY
   if (digit !== null && !event.altKey) {
-    const type = digit === "0" ? state.unknown : state.types[digit - 1];
+    const type = [...state.types, state.unknown].find((type) => type.key === Number(digit));
     return type && (() => view.choose(type.name, "key"));
   }
   if (/^\p{L}$/u.test(key) && !event.altKey) return () => typeAhead(app, key);

@@ -5,6 +5,7 @@ const LARGEST_PIXEL = 7.5; // on screen; beyond it, coarse images are all blur a
 const PREFETCHED = 3;
 const REACTION_MS = 400;
 const queueNames = ({ suspects }) => [["useful", "Most useful cells"], ["suspects", `Doubted labels (${count(suspects)})`], ["audit", "Blind audit"]];
+const EXCLUDED_HINT = "This cell is excluded. Include it in the Overview to label it";
 const REASONS = { similar: "More like this", suspect: "Second look" };
 
 class LabelView {
@@ -42,6 +43,7 @@ class LabelView {
     this.element.classList.toggle("ff-no-images", !app.info.channels.length);
     this.element.classList.toggle("ff-no-positions", !app.info.places.some((place) => place.box));
     this.mode = h("select.input", { "aria-label": "Which cells to offer", onchange: () => this.setMode(this.mode.value) });
+    this.shrink = tool("Make the audit smaller", null, () => askToShrinkAudit(app, () => this.advance()));
     this.keys = {
       Enter: () => this.accept(),
       ArrowRight: () => this.skip(),
@@ -67,6 +69,7 @@ class LabelView {
       tool("Undo", "Ctrl Z", () => app.undo()),
       tool("More like this", "*", this.keys["*"]),
       h("label.field", {}, h(".heading", {}, "Queue"), this.mode),
+      this.shrink,
     );
   }
 
@@ -76,13 +79,12 @@ class LabelView {
     if (this.cell) this.app.state.queue.some(({ row }) => row === this.cell.row) ? this.repaint() : this.advance();
   }
 
-  update(before) {
-    const { queue, mode } = this.app.state;
+  update() {
+    const { mode, audit } = this.app.state;
+    this.shrink.hidden = mode !== "audit" || audit.fewest >= audit.drawn;
     setOptions(this.mode, queueNames(this.app.state), mode);
     if (!this.wanted) return this.advance();
-    const isIn = (cells) => cells.some(({ row }) => row === this.cell.row);
     if (this.cell && this.latest(this.cell) !== this.cell) this.show(this.latest(this.cell), true);
-    else if (this.cell && before && isIn(before.queue) && !isIn(queue)) this.noticeLabel(this.cell);
     this.prefetch();
   }
 
@@ -90,12 +92,6 @@ class LabelView {
   latest(cell) {
     const fresh = this.app.state.queue.find(({ row }) => row === cell.row);
     return fresh && (fresh.audit !== cell.audit || (fresh.likely.length && !cell.likely.length)) ? fresh : cell;
-  }
-
-  // The cell on screen may have been labelled in another tab. It stays, since a key may be on its way.
-  async noticeLabel(cell) {
-    const fresh = await this.app.link.request("cell", { row: cell.row }).catch(() => cell);
-    if (this.cell === cell && fresh.label !== cell.label) this.show(fresh, true);
   }
 
   typeMarks() {
@@ -112,15 +108,17 @@ class LabelView {
     if (next) return this.show(next);
     this.setCell(null);
     this.wanted = null;
-    const { choosing, mode, skipped, model } = this.app.state;
+    const { choosing, mode, skipped, elsewhere, model, audit } = this.app.state;
+    const audited = audit.result ? auditedAccuracy(audit.result)[2] : "The audit is labelled. Its result appears once there is a model, and a cell that you could call.";
     const done = {
       useful: model.problem ? `No more cells could be chosen: ${model.problem}` : "No cell is left to offer.",
       suspects: model.source === "model" ? "None of the most doubted labels is left to look at." : "There is no model yet to check the labels against.",
-      audit: skipped ? "The only audit cells left are those that you skipped." : "The audit is labelled. ff.tl.classify and then ff.tl.audit give the result.",
+      audit: skipped ? "The only audit cells left are those that you skipped." : audited,
     }[mode];
     fill(
       this.empty,
-      h("p", {}, choosing || this.leaving.size ? "Choosing the next cells…" : done),
+      h("p", {}, choosing || this.leaving.size ? "Choosing the next cells…" : elsewhere ? `The last ${plural(elsewhere, "cell")} went to another tab.` : done),
+      !choosing && elsewhere > 0 && button("Label them here", () => this.app.act("take_over")),
       !choosing && skipped > 0 && button(`Offer the ${count(skipped)} skipped again`, () => this.setMode(mode)),
       mode === "audit" && button("Draw more audit cells", () => askForAudit(this.app, () => this.advance())),
       mode !== "useful" && button("Go on labelling", () => this.setMode("useful")),
@@ -204,12 +202,13 @@ class LabelView {
     fill(this.title, h("b", { title: cell.name }, cell.name), place && !cell.name.startsWith(place) && h("span", {}, place), reason && h("span.badge", {}, reason));
     const [name, share] = cell.likely[0] ?? [];
     const basis = { prior: "from your prior", doubt: "says cross-validation" }[cell.source] ?? percent(share);
-    const none = cell.audit ? "No suggestions for audit cells" : app.state.types.length ? "Press a number to label this cell" : "Type a name to add the first cell type";
+    const none = cell.excluded ? EXCLUDED_HINT : cell.audit ? "No suggestions for audit cells" : app.state.types.length ? "Press a number to label this cell" : "Type a name to add the first cell type";
     fill(
       this.verdict,
-      cell.label && h("span.given", {}, "Labelled", swatch(app.colorOf(cell.label)), h("b", {}, cell.label)),
+      cell.label && h("span.given", {}, "Labelled", swatch(app.colorOf(cell.label)), h("b", { title: cell.label }, app.shortName(cell.label))),
+      this.isDoubted(cell) && h("button.button.keep", { onclick: this.keys.ArrowRight }, "Keep", kbd("Space")),
       name && name !== cell.label
-        ? h("button.suggestion", { onclick: this.keys.Enter, css: { "--color": app.colorOf(name) } }, swatch(app.colorOf(name)), h("b", {}, name), h("span", {}, basis), kbd("Enter"))
+        ? h("button.suggestion", { onclick: this.keys.Enter, css: { "--color": app.colorOf(name) } }, swatch(app.colorOf(name)), h("b", { title: name }, app.shortName(name)), h("span", {}, basis), kbd("Enter"))
         : !cell.label && h("span.hint", {}, none),
     );
   }
@@ -240,12 +239,12 @@ class LabelView {
   }
 
   // Go on at once; if Python then cannot save the action, come back to the cell.
-  async leave(op, args) {
+  async leave(op, args, what = null) {
     const { cell, scene } = this;
     if (scene.scale !== this.startScale) this.scale = scene.scale;
     this.history.push(cell.row);
     this.leaving.add(cell.row);
-    const saving = op && this.app.act(op, args);
+    const saving = op && this.app.act(op, args, what);
     this.advance();
     const saved = !op || (await saving);
     this.leaving.delete(cell.row);
@@ -255,7 +254,7 @@ class LabelView {
       this.setCell(null);
       this.wanted = cell;
       await new Promise((resolve) => setTimeout(resolve, REACTION_MS));
-      if (this.wanted === cell) await (this.app.canSave ? this.visit(cell.row) : this.show(cell));
+      if (this.wanted === cell) await this.visit(cell.row);
     } else if (!this.wanted) this.advance();
     return saved;
   }
@@ -263,7 +262,9 @@ class LabelView {
   async choose(type, via) {
     const { cell, app } = this;
     if (!cell || !app.canSave) return;
-    const saved = await this.leave("label", { rows: [cell.row], types: [type], was: [cell.label], suggested: [cell.likely[0]?.[0] ?? null], via });
+    if (cell.excluded && type) return app.toast(EXCLUDED_HINT);
+    const args = { rows: [cell.row], types: [type], was: [cell.label], suggested: [cell.likely[0]?.[0] ?? null], via };
+    const saved = await this.leave("label", args, `${type ?? "no label"} for ${cell.name}`);
     if (saved) app.toast(h("span.hint", {}, "Previous cell"), type && swatch(app.colorOf(type)), h("b", {}, type ?? "label removed"));
   }
 
@@ -275,23 +276,35 @@ class LabelView {
 
   skip() {
     const { cell, app } = this;
-    if (cell && app.canSave) this.leave(app.state.queue.some(({ row }) => row === cell.row) && "skip", { row: cell.row });
+    if (!cell || !app.canSave) return;
+    app.forgive([cell.row]);
+    app.showAlerts();
+    if (this.isDoubted(cell)) this.leave("keep", { row: cell.row });
+    else this.leave(app.state.queue.some(({ row }) => row === cell.row) && "skip", { row: cell.row });
+  }
+
+  isDoubted(cell) {
+    return Boolean(cell.label) && (cell.reason === "suspect" || cell.source === "doubt");
   }
 
   back() {
     if (this.history.length) this.visit(this.history.pop());
   }
 
-  undone(row) {
-    if (row !== null) this.history = this.history.filter((other) => other !== row);
-    if (row !== null || this.cell) this.visit(row ?? this.cell.row, row === null);
+  // `rows` are the cells whose labels were taken back.
+  undone(rows) {
+    if (rows.length === 1) {
+      this.history = this.history.filter((row) => row !== rows[0]);
+      this.visit(rows[0]);
+    } else if (this.cell && this.cell.audit !== (this.app.state.mode === "audit")) this.advance();
+    else if (this.cell) this.visit(this.cell.row, true);
   }
 
   async visit(row, inPlace = false) {
     const [before, wanted] = [this.cell, (this.wanted = { row })];
     this.setCell(null);
     try {
-      const cell = await this.app.link.request("cell", { row });
+      const [cell] = await this.app.link.request("cells", { rows: [row] });
       if (this.wanted === wanted) await this.show(cell, inPlace);
     } catch (error) {
       this.app.complain(error);

@@ -9,7 +9,7 @@ export default {
 
 export function startPage() {
   const app = new App(document.body, socketTransport);
-  addEventListener("beforeunload", (event) => app.unsaved && event.preventDefault());
+  addEventListener("beforeunload", (event) => (app.unsaved || app.channels?.unsaved) && event.preventDefault());
   // The page has nothing else that could want the keys.
   addEventListener("keydown", (event) => event.target === document.body && handleKey(app, event));
 }

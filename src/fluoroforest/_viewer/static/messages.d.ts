@@ -14,20 +14,24 @@ interface Cell extends Spot {
   source?: "model" | "prior" | "doubt";
 }
 
-interface CellType { name: string; color: string; count: number }
+interface CellType { name: string; color: string; key: number | null; count: number }
+
+interface Audited { accuracy: number; low: number; high: number; called: number; unknown: number }
 
 interface State {
   serial: number;
+  revision: number;
   types: CellType[];
   unknown: CellType;
   labelled: number;
   excluded: number;
-  audit: { drawn: number; labelled: number };
+  audit: { drawn: number; labelled: number; fewest: number; result: Audited | null };
   model: { version: number; source: "model" | "prior" | null; labels: number; accuracy: number | null; problem: string | null };
   mode: "useful" | "suspects" | "audit";
   queue: Cell[];
   suspects: number;
   skipped: number;
+  elsewhere: number;
   choosing: boolean;
   examples: Record<string, Spot[]>;
   signed_off: string[];
@@ -43,6 +47,8 @@ interface Info {
   markers: string[];
   histograms: number[][];
   places: { name: string; cells: number; box: number[] | null; image: number[] | null; microns: number | null }[];
+  options: { smooth?: boolean; guests?: boolean };
+  command: boolean;
   journal: string;
   notices: string[];
   state: State;

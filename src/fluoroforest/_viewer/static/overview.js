@@ -67,6 +67,7 @@ class Overview {
     const isSigned = ({ name }) => state.signed_off.includes(name);
     setOptions(this.sample, info.places.map((place, i) => [i, `${isSigned(place) ? "✓ " : ""}${place.name}`]), this.scene.place);
     this.signOff.textContent = isSigned(this.scene.info) ? "✓ Signed off" : "Sign off";
+    if (![...state.types, state.unknown].some(({ name }) => name === this.only)) this.only = null;
     this.scene.loadPoints();
   }
 
@@ -86,7 +87,8 @@ class Overview {
   }
 
   typeMarks() {
-    const { points } = this.scene;
+    const { points, info } = this.scene;
+    if (!info?.box) return {};
     const totals = new Map();
     const [left, top, right, bottom] = [...this.scene.toTissue(0, 0), ...this.scene.toTissue(this.scene.width, this.scene.height)];
     const codes = points?.codes.filter((code, i) => code !== EXCLUDED && points.x[i] >= left && points.x[i] <= right && points.y[i] >= top && points.y[i] <= bottom);

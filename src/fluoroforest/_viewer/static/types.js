@@ -25,13 +25,13 @@ class TypeList {
   render() {
     const { state, view } = this.app;
     const types = [...state.types, state.unknown];
-    const signature = JSON.stringify(types.map(({ name, color }) => [name, color]));
+    const signature = JSON.stringify(types.map(({ name, color, key }) => [name, color, key]));
     // Rows are kept, so that a retraining in the middle of a click does not swallow it.
     if (signature !== this.signature) {
       this.signature = signature;
-      this.hint.hidden = state.types.length <= 9;
+      this.hint.hidden = state.types.every(({ key }) => key);
       this.list.classList.toggle("ff-long", state.types.length > 12);
-      this.rows = new Map(types.map((type, i) => [type.name, this.row(type, type === state.unknown ? "0" : i < 9 ? `${i + 1}` : null)]));
+      this.rows = new Map(types.map((type) => [type.name, this.row(type)]));
       fill(this.list, [...this.rows.values()].map(({ element }) => element));
     }
     if (view && this.tools.firstChild !== view.tools) fill(this.tools, view.tools);
@@ -45,14 +45,14 @@ class TypeList {
     }
   }
 
-  row({ name, color }, key) {
+  row({ name, color, key }) {
     const { app } = this;
     const tally = h("span.tally");
     const element = h(
       ".type",
       { css: { "--color": color }, "data-type": name },
-      h("button.choose", { title: name, onclick: () => app.view.choose(name, "click") }, key ? kbd(key) : h("span.no-key"), swatch(color), h("span.name", {}, name), tally),
-      key !== "0" && h("button.rename", { title: "Rename or merge", "aria-label": `Rename or merge ${name}`, onclick: () => askToRename(app, name) }, "✎"),
+      h("button.choose", { title: name, onclick: () => app.view.choose(name, "click") }, key === null ? h("span.no-key") : kbd(key), swatch(color), h("span.name", {}, name), tally),
+      key !== 0 && h("button.rename", { title: "Rename or merge", "aria-label": `Rename or merge ${name}`, onclick: () => askToRename(app, name) }, "✎"),
     );
     return { element, tally };
   }
