@@ -42,10 +42,13 @@ def restore(cls: type[T], stored: Mapping[str, Any], version: int) -> T:
 
     def build(part: Any, plain: Mapping[str, Any], prefix: str) -> Any:
         fields = {}
+        newer = {field.name for field in dataclasses.fields(part) if field.default is not dataclasses.MISSING}
         for name, hint in typing.get_type_hints(part).items():
             nested = [option for option in (hint, *typing.get_args(hint)) if dataclasses.is_dataclass(option)]
             if name not in plain:
-                fields[name] = np.asarray(stored[prefix + name])
+                # An older format lacks the fields that came later, which have defaults.
+                if prefix + name in stored or name not in newer:
+                    fields[name] = np.asarray(stored[prefix + name])
             elif nested and plain[name] is not None:
                 fields[name] = build(nested[0], plain[name], f"{prefix}{name}.")
             else:
