@@ -53,9 +53,22 @@ OUTLINE: Final = "ff_outline"
 
 # var
 FEATURE: Final = "ff_feature"
+KIND: Final = "ff_kind"
 MEASURE: Final = "ff_measure"
 SOURCE_COLUMN: Final = "ff_column"
 """A marker's column in the file that it was read from."""
+
+# The values of var[KIND]
+LINEAGE: Final = "lineage"
+STATE: Final = "state"
+SHAPE: Final = "shape"
+CONTROL: Final = "control"
+
+# The verdicts of the stain check
+OK: Final = "ok"
+WEAK: Final = "weak"
+FAILED: Final = "failed"
+UNCLEAR: Final = "unclear"
 
 # layers
 RAW: Final = "ff_raw"
@@ -67,6 +80,11 @@ QUANTIFY: Final = "ff_quantify"
 ANNOTATORS: Final = "ff_annotators"
 IMAGES: Final = "ff_images"
 IMAGE_SHAPES: Final = "ff_image_shapes"
+STAIN_DECISIONS: Final = "ff_stain_decisions"
+"""Where a person overruled the stain check."""
+ADDED_SAMPLES: Final = "ff_added_samples"
+LOG1P: Final = "log1p"
+"""scanpy's note that it took the logarithm."""
 LINK: Final = "spatialdata_attrs"
 
 # The attrs of a SpatialData, beside IMAGES
@@ -115,6 +133,21 @@ def probability(type_name: str, key: str = DEFAULT) -> str:
 def level(depth: int | str, key: str = DEFAULT) -> str:
     """The ``obs`` column of each answer's ancestor at a depth of the tree."""
     return f"{key}_level_{depth}"
+
+
+def missing(key: str = DEFAULT) -> str:
+    """The ``obs`` column of the markers that a cell was typed without."""
+    return f"{key}_missing"
+
+
+def changed_from(key: str = DEFAULT) -> str:
+    """The ``obs`` column of the earlier answer, where the last run changed it."""
+    return f"{key}_changed_from"
+
+
+def stains(key: str = DEFAULT) -> str:
+    """The ``uns`` key of the stain check that went with a model's calls."""
+    return f"{key}_stains"
 
 
 def cluster(key: str = DEFAULT) -> str:
