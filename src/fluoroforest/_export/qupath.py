@@ -134,6 +134,7 @@ class _Objects:
         # A class that the person gave may come back as a label; the model's may not.
         by_person = self.labels[rows].set_categories(called.categories).codes == called.codes
         codes = np.array([*(class_code(_class_name(name)) for name in called.categories), 0])[called.codes]
+        marks = pa.array(np.where(by_person, 0, codes)).cast(pa.string())
         text = joined(
             *(',\n{"type":"Feature","id":"', self._ids(rows), '","geometry":', outline),
             joined(',"nucleusGeometry":', nucleus).fill_null(""),
@@ -141,8 +142,9 @@ class _Objects:
             pc.if_else(pc.starts_with(outline, '{"type":"Point"'), '"detection"', '"cell"'),
             pc.if_else(self._given_ids(rows).is_valid(), "", joined(',"name":', quoted)),
             classes.take(called.codes.astype(np.int32) % len(classes)),
+            *(f',"metadata":{{"{CLASS_CODE}":"', marks, '"}'),  # outlasts an export without measurements
             *(',"measurements":{', *self._scores(rows)),
-            *(f'"{CLASS_CODE}":', pa.array(np.where(by_person, 0, codes)).cast(pa.string()), "}}}"),
+            *(f'"{CLASS_CODE}":', marks, "}}}"),
         )
         return text.buffers()[2][: np.frombuffer(text.buffers()[1], np.int32)[len(text)]]
 

@@ -76,7 +76,7 @@ def unrepeated(
         # Where the model hesitates, a person often differs from it. A copy does not.
         copied = doubt[doubtful].sum() >= 10 and (~same[doubtful]).sum() <= 0.1 * doubt[doubtful].sum()
         alike = same[fresh].mean()
-        if from_qupath and (copied or (alike >= 0.97 and many)):
+        if from_qupath and (copied or (alike >= 0.97 if many else our_ids and alike >= 0.5)):
             warn(f"{same.sum():,} of the classes in {where} repeat this table's predictions, and were left out.")
             return ~same
         if copied and alike >= 0.9:
