@@ -13,13 +13,13 @@ from scipy import sparse
 from .._utils import keys
 from .._utils.messages import listed, named, progress
 from .._utils.parallel import is_dask, run_tasks, task_rows, thread_map
+from .kinds import default_features
 
 
 def choose_markers(table: AnnData, markers: str | Sequence[str] | None = None) -> list[str]:
     """The markers that the user named, else the table's default features."""
     if markers is None:
-        wanted = ~table.var[keys.FEATURE].isin([False]).to_numpy() if keys.FEATURE in table.var else slice(None)
-        markers = list(table.var_names[wanted])
+        markers = list(table.var_names[default_features(table)])
     names = [markers] if isinstance(markers, str) else list(markers)
     if not names:
         raise ValueError(f"There are no markers to use. Name some with {named('markers')}.")

@@ -12,7 +12,7 @@ from .._cells.table import CellTable
 from .._learning.model import Model, fill_gaps
 from .._learning.scaling import Scaler
 from .._utils import keys
-from .normalization import plain_recipe, staining_in, stored_normalization
+from .normalization import is_logged, plain_recipe, staining_in, stored_normalization
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ class Features:
         if layer is None and model.source is not None and model.source in table.layers:
             layer = model.source
         marker_columns(table, model.markers, for_model=True)
-        if problem := model.recipe.mismatch(marker_values(table, model.markers, layer, obs.survey(table))):
+        values = marker_values(table, model.markers, layer, obs.survey(table))
+        if problem := model.recipe.mismatch(values, is_logged(table, layer)):
             raise ValueError(
                 f"The values in {'X' if layer is None else f'the layer {layer}'} are on another scale than the "
                 f"model's: {problem}. Name a layer with the same kind of values, convert them, or train on this data."

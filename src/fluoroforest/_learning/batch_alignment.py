@@ -5,8 +5,7 @@ what it is made of: the usual mix of populations, mostly one of them, or somethi
 batch's mean, and what is left over is its gain. The guesses are averaged by how well they fit, and the less usual
 the mix, the less of the remainder is believed. A batch of the usual mix also has its contrast evened out, a little.
 
-Only markers with a background take part. Where most cells are at zero, as in MIBI, a weak stain cannot be told from
-a lack of positive cells.
+Only markers with a background take part. Those with many cells at zero, as in MIBI, are for `sparse_alignment`.
 """
 
 from collections.abc import Sequence
@@ -18,8 +17,8 @@ import numpy as np
 from .drift import nearest
 from .selection import cluster_centres
 
-_LEAST_CELLS = 30
-_LEAST_POSITIVE = 0.9
+LEAST_CELLS = 30
+LEAST_POSITIVE = 0.9
 _POPULATIONS = 24
 _MOST_CELLS = 8_000
 # The shares to which one population may have grown. The first is still ordinary, as beside a follicle.
@@ -61,7 +60,7 @@ class Reference:
     def fit(cls, markers: list[str], batches: Sequence[np.ndarray]) -> "Reference | None":
         """From the raw values of some cells of each batch; None if they offer nothing to align by."""
         pooled = np.vstack(batches)
-        usable = ((pooled > 0).mean(axis=0) > _LEAST_POSITIVE) & (np.fmax.reduce(pooled) > np.fmin.reduce(pooled))
+        usable = ((pooled > 0).mean(axis=0) > LEAST_POSITIVE) & (np.fmax.reduce(pooled) > np.fmin.reduce(pooled))
         logs = [y for y, present in (_logarithms(cells[:, usable]) for cells in batches) if present.all() and len(y)]
         if not usable.any() or not logs:
             return None
@@ -122,7 +121,7 @@ def _logarithms(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     present = (np.isfinite(cells) & (cells > 0)).sum(axis=0) > 0.5 * np.isfinite(cells).any(axis=1).sum()
     values = np.maximum(cells[:, present], 0, dtype=float)
     values = values[np.isfinite(values).all(axis=1)]
-    if len(values) < _LEAST_CELLS:
+    if len(values) < LEAST_CELLS:
         return values[:0], present
     # The offset tames the dimmest cells, and is scaled by a gain just as the values are.
     return np.log(values + 0.15 * np.median(values, axis=0) + 1e-30), present
@@ -137,15 +136,7 @@ def _log_staining(logs: np.ndarray, guesses: _Guesses) -> np.ndarray:
 
     rest = logs.mean(axis=0) - guesses.mean
     noise = guesses.doubt + np.diag(covariance) / len(logs)
-    exposure = _EXPOSED * np.median(rest, axis=1, keepdims=True)
-    odd = _ODD * np.eye(len(rest), 1)
-    usual_fit = (1 - odd) * _gaussian(rest - exposure, _OWN**2 + noise)
-    odd_fit = odd * _gaussian(rest - exposure, 1 + noise)
-    fit = fit + np.log(usual_fit + odd_fit).sum(axis=2) - (3 * _EXPOSED + exposure**2)[..., 0]
-    believed = (usual_fit * _OWN**2 / (_OWN**2 + noise) + odd_fit / (1 + noise)) / (usual_fit + odd_fit)
-    weights = np.exp(fit - fit.max())
-    weights /= weights.sum()
-    estimate = np.tensordot(weights, exposure + (rest - exposure) * believed)
+    estimate, weights = believed_gains(rest, noise, fit)
 
     # One stretch for all markers: a marker's own would make an absent type out of its noise.
     shortfall = np.median(np.log((guesses.variance + 0.01) / (np.diag(covariance) + 0.01))) / 2
@@ -156,6 +147,22 @@ def _log_staining(logs: np.ndarray, guesses: _Guesses) -> np.ndarray:
     apart = np.abs(estimate - np.median(estimate))
     is_other_type = np.count_nonzero(apart > max(7 * np.median(apart), 1)) > 1
     return np.c_[[np.median(estimate), 0]] if is_other_type else np.array([estimate, np.full_like(estimate, stretch)])
+
+
+def believed_gains(rest: np.ndarray, noise: np.ndarray, fit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How much of what the guesses leave over is a log gain, and the posterior weights as priors × guesses.
+
+    `rest` and its variance `noise` are guesses × markers, the usual mix first. `fit` is each guess's log weight.
+    """
+    exposure = _EXPOSED * np.median(rest, axis=1, keepdims=True)
+    odd = _ODD * np.eye(len(rest), 1)
+    usual_fit = (1 - odd) * _gaussian(rest - exposure, _OWN**2 + noise)
+    odd_fit = odd * _gaussian(rest - exposure, 1 + noise)
+    fit = fit + np.log(usual_fit + odd_fit).sum(axis=2) - (3 * _EXPOSED + exposure**2)[..., 0]
+    believed = (usual_fit * _OWN**2 / (_OWN**2 + noise) + odd_fit / (1 + noise)) / (usual_fit + odd_fit)
+    weights = np.exp(fit - fit.max())
+    weights /= weights.sum()
+    return np.tensordot(weights, exposure + (rest - exposure) * believed), weights
 
 
 def _gaussian(value: np.ndarray, variance: np.ndarray) -> np.ndarray:

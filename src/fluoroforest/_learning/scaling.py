@@ -1,17 +1,17 @@
 """The recipe that turns intensities into the values that a model sees."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from . import scale_check
 from .batch_alignment import Reference
+from .sparse_alignment import SparseReference
 
 Transform = Literal["asinh", "log1p", "none"]
 
-# Staining differs severalfold between runs; a change of unit differs by more.
-_GROSS_RATIO = 15
-_CELLS_TO_JUDGE = 30
 # Where asinh puts a marker's median, which is its cofactor.
 _MEDIAN = np.float32(np.arcsinh(1))
 
@@ -32,7 +32,21 @@ class Scaler:
     negative: np.ndarray
     """The share of the input below zero, for the same purpose."""
     reference: Reference | None = None
-    """What batches are aligned to; None if they are left as they are."""
+    """What the markers with a background are aligned to; None if they are left as they are."""
+    sparse_reference: SparseReference | None = None
+    """The same for the markers that are zero in many cells."""
+    quantiles: np.ndarray | None = None
+    """Of the input, by which a transformed one is recognised."""
+
+    @property
+    def references(self) -> list[Reference | SparseReference]:
+        """Those that it has. No two share a marker."""
+        return [reference for reference in (self.reference, self.sparse_reference) if reference is not None]
+
+    @property
+    def aligned_markers(self) -> list[str]:
+        """Those whose staining is evened out between batches."""
+        return [name for name in self.markers if any(name in reference.markers for reference in self.references)]
 
     @classmethod
     def draft(
@@ -40,16 +54,16 @@ class Scaler:
     ) -> "Scaler":
         """The recipe for a random sample of cells, short of centring and scaling."""
         ones = np.ones(len(markers), dtype=np.float32)
-        cofactor, low, high, magnitude = ones.copy(), -np.inf * ones, np.inf * ones, 0 * ones
+        cofactor, low, high = ones.copy(), -np.inf * ones, np.inf * ones
         for m, column in enumerate(cells.T):
             measured = column[np.isfinite(column)]
-            magnitude[m] = np.abs(measured).sum() / max(len(measured), 1)
             if transform == "asinh" and measured.any():
                 cofactor[m] = np.median(np.abs(measured[measured != 0]))
             if clip is not None and len(measured):
                 low[m], high[m] = np.percentile(measured, clip)
         negative = (cells < 0).sum(axis=0) / max(len(cells), 1)
-        return cls(markers, transform, cofactor, low, high, 0 * ones, ones, magnitude, negative)
+        magnitude, quantiles = scale_check.magnitudes(cells).astype(np.float32), scale_check.quantiles(cells)
+        return cls(markers, transform, cofactor, low, high, 0 * ones, ones, magnitude, negative, quantiles=quantiles)
 
     def standardised(self, moments: np.ndarray) -> "Scaler":
         """The draft, completed to give mean 0 and variance 1 on the cells whose `moments` were added up."""
@@ -84,29 +98,30 @@ class Scaler:
         """The recipe for some of its markers."""
         columns = [self.markers.index(name) for name in markers]
         parts: dict[str, Any] = {
-            name: part[columns] for name, part in vars(self).items() if isinstance(part, np.ndarray)
+            name: part[..., columns] for name, part in vars(self).items() if isinstance(part, np.ndarray)
         }
         return replace(self, markers=markers, **parts)
 
-    def mismatch(self, cells: np.ndarray) -> str | None:
-        """How the input for some cells is on a grossly different scale from this recipe's, if it is."""
-        cells = np.where(np.isfinite(cells), cells, np.nan)
-        magnitude = np.nansum(np.abs(cells), axis=0) / np.maximum((~np.isnan(cells)).sum(axis=0), 1)
-        shared = (magnitude > 0) & (self.magnitude > 0)
-        if not shared.any():
-            return None
-        # A few cells can be dim in most markers, and only many have a shape to judge.
-        many = len(cells) >= _CELLS_TO_JUDGE
-        lower, upper = np.quantile(magnitude[shared] / self.magnitude[shared], [0.25, 0.75])
-        if lower > _GROSS_RATIO * (1 if many else 3):
-            return f"most markers are over {lower:,.0f} times as large"
-        if upper < 1 / _GROSS_RATIO / (1 if many else 10):
-            return f"most markers are under 1/{1 / upper:,.0f} as large"
-        if many and self.negative.mean() < 0.05 and (looks_centred(cells) or (cells < 0).mean() > 0.35):
-            return "they are centred on zero, and it expects raw intensities"
-        if many and self.transform == "none" and self.negative.mean() > 0.25 and not (cells < 0).any():
-            return "they look like raw intensities, and it expects values centred on zero"
-        return None
+    def renamed(self, names: Mapping[str, str]) -> "Scaler":
+        """The recipe with new names for some of its markers."""
+
+        def rename(part: Any) -> Any:
+            return part and replace(part, markers=[names.get(name, name) for name in part.markers])
+
+        return replace(rename(self), reference=rename(self.reference), sparse_reference=rename(self.sparse_reference))
+
+    def mismatch(self, cells: np.ndarray, logged: bool = False) -> str | None:
+        """How the input for some cells is on another scale than this recipe's, if it is.
+
+        `logged` is whether the table says that they went through log1p, as it may also after that was undone.
+        """
+        if logged and self.transform != "none" and scale_check.fits_better_after(np.expm1, cells, self.magnitude):
+            return "they went through scanpy.pp.log1p, which numpy.expm1 undoes, and it expects raw intensities"
+        return (
+            scale_check.other_unit(cells, self.magnitude)
+            or scale_check.other_centre(cells, self.negative.mean(), self.transform == "none")
+            or (None if self.quantiles is None else scale_check.other_curve(cells, self.quantiles))
+        )
 
 
 def moments(features: np.ndarray) -> np.ndarray:
@@ -115,12 +130,3 @@ def moments(features: np.ndarray) -> np.ndarray:
     values = features if measured.all() else np.where(measured, features, 0)
     squares = np.einsum("ij,ij->j", values, values, dtype=np.float64)
     return np.array([np.count_nonzero(measured, axis=0), values.sum(axis=0, dtype=np.float64), squares])
-
-
-def looks_centred(cells: np.ndarray) -> bool:
-    """Whether values have been centred on zero, which intensities never are, even less their background."""
-    count, total, squares = moments(np.where(np.isfinite(cells), cells, np.nan))
-    varying = squares > 0
-    near_zero = np.abs(total[varying]) < 0.25 * np.sqrt(squares * count)[varying]
-    negative = (cells[:, varying] < 0).mean(axis=0) > 0.25 if len(cells) else near_zero
-    return bool(varying.any() and (near_zero & negative).mean() >= 0.8)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._cells.kinds import kinds
 from .._cells.results import model_keys, record
 from .._utils import keys
 from .._utils.messages import listed, log, named
@@ -112,6 +113,9 @@ def _carry_var(old: AnnData, new: AnnData) -> None:
     if new.var_names.isin(old.var_names).all():
         for name in old.var.columns.difference(new.var.columns):
             new.var[name] = old.var[name].reindex(new.var_names)
+    if keys.KIND in old.var:
+        new.var[keys.KIND] = old.var[keys.KIND].reindex(new.var_names)
+        new.var[keys.KIND] = kinds(new)
     if keys.FEATURE in old.var:
         shared = new.var_names.intersection(old.var_names)
         new.var.loc[shared, keys.FEATURE] = ~old.var.loc[shared, keys.FEATURE].isin([False])

@@ -24,6 +24,11 @@ def without_dye(name: str) -> str:
     return match[1] if (match := _WITH_DYE.fullmatch(name)) else name
 
 
+def marker_key(name: str) -> str:
+    """What two spellings of one marker share, such as ``FoxP3`` and ``FOXP3 (Opal 570)``, or ``PD-1`` and ``PD1``."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", without_dye(str(name))).casefold())
+
+
 def spelling_key(name: str) -> str:
     """What two spellings of one type share: they differ only in case, spaces and a final full stop."""
     return "".join(unicodedata.normalize("NFKC", name).split()).casefold().rstrip(".")

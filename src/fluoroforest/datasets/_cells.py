@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._cells.controls import is_control
+from .._cells.kinds import is_control
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from ._architecture import Core, grow_cores

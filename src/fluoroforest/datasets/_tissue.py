@@ -3,7 +3,7 @@
 import numpy as np
 from spatialdata import SpatialData
 
-from .._cells.controls import is_control
+from .._cells.kinds import is_control
 from .._imaging.slide import Slide
 from .._tissue.elements import build_spatialdata
 from .._tissue.locate import attach_table

@@ -8,18 +8,27 @@ import numpy as np
 from anndata import AnnData
 
 from .._cells import obs, results
+from .._cells.kinds import stained
 from .._cells.matrix import (
     choose_markers,
     map_blocks,
-    marker_columns,
     marker_values,
     raw_layer,
     stored_matrix,
     transformed,
 )
 from .._cells.table import Data, copy_if, detach, get_table
-from .._classify.normalization import Normalization, batches_of, draw, estimate_staining, is_transformed, split_batches
-from .._learning.batch_alignment import Reference
+from .._classify.normalization import (
+    Normalization,
+    batches_of,
+    by_name,
+    draw,
+    estimate_staining,
+    is_transformed,
+    split_batches,
+    stored_normalization,
+    with_references,
+)
 from .._learning.scaling import Scaler, moments
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -45,8 +54,9 @@ def normalize(
     """Even out staining between samples, then transform and scale every marker.
 
     It always starts from the raw values, so a second call does not transform twice. Values that are already
-    centred, or that went through ``scanpy.pp.log1p``, are not transformed again. A model trained afterwards carries
-    the recipe and applies it to new data by itself.
+    centred, or that went through ``scanpy.pp.log1p``, are not transformed again. If another tool has changed ``X``
+    since the last call, it refuses to discard that unless `layer` is given. A model trained afterwards carries the
+    recipe and applies it to new data by itself.
 
     Parameters
     ----------
@@ -87,7 +97,7 @@ def normalize(
             f"This table is backed, so its X is the one in {table.filename}, which normalize would overwrite. "
             "Open the file with ff.io.read_table(path, lazy=True), or load it with .to_memory()."
         )
-    layer = raw_layer(table, layer)
+    is_layer_named, layer = layer is not None, raw_layer(table, layer)
     raw, markers = stored_matrix(table, layer), list(table.var_names)
     align = (method == "asinh" or batch_key is not None) if align is None else align
     batches, batch_key = batches_of(table, library_key, batch_key), batch_key or library_key
@@ -98,6 +108,8 @@ def normalize(
 
     if layer == keys.RAW:
         _check_raw_is_whole(table, sketch, batch_rows)
+        if not is_layer_named:
+            _check_x_is_unchanged(table, sketch, batch_rows)
 
     transform = "none" if is_transformed(table, pooled, layer) else method
     if transform == "none":
@@ -107,12 +119,14 @@ def normalize(
     recipe = Scaler.draft(markers, pooled, transform)
     by_batch = split_batches(sketch, batches.codes[batch_rows], len(batches.categories))
     if align and transform != "none":
-        features = choose_markers(table)
-        columns = marker_columns(table, features)
-        recipe = replace(recipe, reference=Reference.fit(features, [cells[:, columns] for cells in by_batch]))
+        recipe = with_references(recipe, by_batch, stained(table, choose_markers(table)))
     staining = estimate_staining(recipe, by_batch, markers)
     aligned = pooled / staining[batches.codes[pooled_rows], 0]
-    recipe = replace(Scaler.draft(markers, aligned, transform, percentiles), reference=recipe.reference)
+    recipe = replace(
+        Scaler.draft(markers, aligned, transform, percentiles),
+        reference=recipe.reference,
+        sparse_reference=recipe.sparse_reference,
+    )
 
     counted = np.where(obs.excluded(table), -1, batches.codes)
     blocks = map_blocks(partial(_moments, recipe, staining), raw, counted, "Measuring markers", n_jobs)
@@ -127,7 +141,7 @@ def normalize(
         recipe, batch_key, list(batches.categories), staining, sketch.copy(), batches.codes[batch_rows]
     )
     table.uns[keys.NORMALIZE] = stored.to_uns()
-    params = {"method": transform, "clip": percentiles, "align": recipe.reference is not None, "batch_key": batch_key}
+    params = {"method": transform, "clip": percentiles, "align": bool(recipe.references), "batch_key": batch_key}
     results.store_params(table, "normalize", params)
     return data if copy else None
 
@@ -143,6 +157,19 @@ def _check_raw_is_whole(table: AnnData, raw: np.ndarray, rows: np.ndarray) -> No
         raise ValueError(
             f"Some cells have values in X but none in layers[{keys.RAW!r}], as when a normalised table is joined to "
             "a raw one. Normalise each table before joining them, and then the joined one."
+        )
+
+
+def _check_x_is_unchanged(table: AnnData, raw: np.ndarray, rows: np.ndarray) -> None:
+    """What another tool has made of X since, such as ComBat's correction, cannot be made again from the raw layer."""
+    stored, markers = stored_normalization(table), list(table.var_names)
+    if stored is None or table.X is None or not (shared := [name for name in markers if name in stored.recipe.markers]):
+        return
+    values = marker_values(table, shared, None, rows)
+    if stored.select(shared).output_was_changed(by_name(raw, markers, shared, np.nan), values):
+        raise ValueError(
+            "X has been changed since it was normalised, as by scanpy.pp.combat, and normalising again would discard "
+            f"that. The other steps use X as it is, so leave this one out. To start afresh, give layer={keys.RAW!r}."
         )
 
 

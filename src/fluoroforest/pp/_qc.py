@@ -7,11 +7,11 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs
-from .._cells.controls import is_control, mark_features
+from .._cells.controls import mark_features
+from .._cells.kinds import stained
 from .._cells.matrix import choose_markers, dense, marker_columns, raw_layer, stored_matrix
 from .._cells.results import store_params
 from .._cells.table import Data, copy_if, detach, get_table
-from .._imaging.measure.measure import SHAPE
 from .._imaging.slide import Slide
 from .._tissue.locate import locate_cells, open_slides
 from .._tissue.quantify import too_large
@@ -110,11 +110,8 @@ def _odd_sizes(
 
 
 def _no_signal(table: AnnData, layer: str | None) -> np.ndarray:
-    matrix, columns = stored_matrix(table, layer), marker_columns(table, choose_markers(table))
-    stained = ~table.var_names.map(lambda name: is_control(str(name))).to_numpy(dtype=bool)
-    if keys.MEASURE in table.var:
-        stained &= ~table.var[keys.MEASURE].isin([SHAPE]).to_numpy()
-    columns = columns[stained[columns]] if stained[columns].any() else columns
+    markers = choose_markers(table)
+    matrix, columns = stored_matrix(table, layer), marker_columns(table, stained(table, markers) or markers)
     silent, step = np.zeros(table.n_obs, dtype=bool), max(1, _VALUES_AT_ONCE // table.n_vars)
     for start in range(0, table.n_obs, step):
         signal = np.abs(dense(matrix[start : start + step])) > 0

@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba_array
 from PIL import Image
 
 from ..._cells.colors import CHANNEL_COLORS, NUCLEAR_COLOR
-from ..._cells.controls import is_control
+from ..._cells.kinds import is_control
 from ..._cells.matrix import choose_markers
 from ..._cells.table import Data
 from ..._imaging.segment.nuclear_channels import guess_nuclear

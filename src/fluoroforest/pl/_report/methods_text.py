@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from ... import __version__, get
 from ..._cells import results
-from ..._cells.controls import is_control
+from ..._cells.kinds import is_control
 from ..._learning.model import Model
 from ..._utils import keys
 from ..._utils.messages import listed
@@ -96,7 +96,7 @@ def _preparation(done: dict[str, dict[str, Any]]) -> Iterator[str]:
 
 def _training(done: dict[str, dict[str, Any]], model: Model) -> Iterator[str]:
     recipe, args = model.recipe, model.params
-    aligned = "corrected for each batch's strength of staining, " * (recipe.reference is not None)
+    aligned = "corrected for each batch's strength of staining, " * bool(recipe.references)
     if before := aligned + _TRANSFORMS.get(recipe.transform, ""):
         before = f"{before.removesuffix(', ')} and "
     yield f"The values of {len(model.markers)} markers were {before}z-scored."
