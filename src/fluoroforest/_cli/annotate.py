@@ -7,11 +7,15 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import pandas as pd
+
 import fluoroforest as ff
 
+from .._cells import obs
 from .._cells.table import get_table
 from .._utils import keys
-from . import arguments, paths, reading
+from .._utils.messages import listed
+from . import arguments, classify, outputs, paths, reading
 
 _SHARED_WITH_CLASSIFY = (
     *arguments.IMAGE_OPTIONS,
@@ -26,22 +30,36 @@ _SHARED_WITH_CLASSIFY = (
 
 def check(args: Namespace) -> None:
     """Refuse what can be refused before any work."""
-    paths.check_outputs(args, {"--journal": [args.journal]})
+    paths.check_outputs(args, {"--journal": [args.journal], "--output": args.output or (), "--report": [args.report]})
 
 
 def run(args: Namespace) -> None:
-    """Prepare the cells, serve the viewer until the person is done, and say how to go on."""
+    """Prepare the cells, serve the viewer until the person is done, and type every cell or say how to."""
     data = reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS), segment_unasked=True)
-    came_labelled = keys.LABEL in get_table(data, args.table_key).obs
+    table = get_table(data, args.table_key)
+    came_labelled, came_normalized = keys.LABEL in table.obs, keys.NORMALIZE in table.uns
     reading.flag_cells(data, args)
     reading.normalize(data, args)
     options = ["cell_types", "journal", "prior", "markers", "layer", "library_key", "port", "table_key"]
     viewer = ff.tl.annotate(data, open_browser=not args.no_browser, block=True, **reading.given(args, options))
 
-    labels = get_table(data, args.table_key).obs.get(keys.LABEL)
-    print(f"\n{0 if labels is None else labels.notna().sum():,} cells are labelled, and saved in {viewer.journal}.")
-    print("Run the same command to go on labelling. To type every cell:\n")
-    print(f"  {_command_line(_classify_command(args, viewer.journal, came_labelled))}")
+    labels = table.obs.get(keys.LABEL, pd.Series()).dropna()
+    print(f"\n{len(labels):,} cells are labelled, and saved in {viewer.journal}.")
+    command = list(_classify_command(args, viewer.journal, came_labelled))
+    if not viewer.finished or len(set(labels) - {keys.UNKNOWN}) < 2:
+        need = ", once two types have labels" if viewer.finished else ""
+        print(f"Run the same command to go on labelling. To type every cell{need}:\n\n  {_command_line(command)}")
+        return
+
+    # That very command, less the reading, which may have taken hours.
+    then = arguments.make_parser().parse_args(command[1:])
+    then.n_jobs, then.copy_images, then.overwrite = args.n_jobs, args.copy_images, args.overwrite
+    classify.check(then)
+    outputs.check(data, then)
+    if not came_normalized and obs.excluded(table).any():  # excluded cells must not set the scale
+        reading.normalize(data, args, again=True)
+    classify.type_and_save(data, then)
+    print(f"\nOpen {then.report}. The typed cells are in {listed(then.output)}. The same command resumes labelling.")
 
 
 def _command_line(words: Iterable[str], system: str = os.name) -> str:
@@ -52,11 +70,19 @@ def _command_line(words: Iterable[str], system: str = os.name) -> str:
 
 
 def _classify_command(args: Namespace, journal: Path, came_labelled: bool) -> Iterator[str]:
-    yield from ("fluoroforest", "classify", *(str(p.absolute() if str(p).startswith("-") else p) for p in args.inputs))
+    yield from ("fluoroforest", "classify", *map(_plain, args.inputs))
     for name, value in reading.given(args, _SHARED_WITH_CLASSIFY).items():
         texts = value if name == "masks" else [",".join(value) if isinstance(value, list) else value]
         for text in map(str, texts):
             yield from [f"{arguments.flag(name)}={text}"] if text.startswith("-") else [arguments.flag(name), text]
     yield from ("--labels", str(journal), *["--overwrite-labels"] * came_labelled)
     name = args.inputs[0].resolve().name.partition(".")[0].lstrip("-") or "cells"
-    yield from ("-o", f"{name}-typed.h5ad", "--report", f"{name}-report.html")
+    for output in args.output or [f"{name}-typed.h5ad"]:
+        yield from ("-o", _plain(output))
+    yield from ("--report", _plain(args.report or f"{name}-report.html"))
+    yield from ("--min-confidence", str(args.min_confidence)) if args.min_confidence else ()
+
+
+def _plain(path: Path | str) -> str:
+    """A path that cannot be taken for an option."""
+    return str(Path(path).absolute() if str(path).startswith("-") else path)

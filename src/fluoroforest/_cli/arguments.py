@@ -153,9 +153,9 @@ def _inputs(parser: ArgumentParser, learns: bool) -> None:
     _add(parser, "cells", (FEATURE_OPTIONS if learns else {}) | CELL_OPTIONS)
 
 
-def _outputs(parser: ArgumentParser) -> None:
+def _outputs(parser: ArgumentParser, required: bool = True) -> None:
     help = "the typed cells: .h5ad, .zarr, .csv or .geojson; may be repeated"
-    parser.add_argument("-o", "--output", **_option("OUT", help, path, action="append", required=True))
+    parser.add_argument("-o", "--output", **_option("OUT", help, path, action="append", required=required))
     parser.add_argument("--report", **_option("FILE", "write a report for a pathologist (.html)", path))
     parser.add_argument("--min-confidence", **_option("P", "call less probable cells Unknown", probability, default=0))
     help = "whether a .zarr output holds the images too (default: up to 1 GiB)"
@@ -184,6 +184,7 @@ def _annotate(parser: ArgumentParser) -> None:
     _viewer(parser)
     help = "a table of the markers that each type has and lacks, or a column of named clusters, for suggestions"
     parser.add_argument("--prior", metavar="FILE", help=help)
+    _outputs(parser, required=False)
     _inputs(parser, learns=True)
 
 

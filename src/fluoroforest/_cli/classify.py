@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import fluoroforest as ff
 
-from .._cells.table import get_table
+from .._cells.table import Data, get_table
 from .._utils import keys
 from .._utils.messages import warn
 from . import arguments, outputs, paths, reading, results
@@ -51,7 +51,12 @@ def run(args: Namespace) -> None:
     if not is_flagged:
         ff.pp.qc(data, **reading.given(args, ["layer", "library_key", "table_key"]))
     reading.normalize(data, args)
+    type_and_save(data, args)
 
+
+def type_and_save(data: Data, args: Namespace) -> None:
+    """The part that comes once the cells are labelled and normalised."""
+    shared = reading.given(args, ["label_key", "table_key"])
     say("Training, cross-validating and typing")
     options = "classifier balance min_confidence n_folds groupby markers layer library_key n_jobs".split()
     ff.tl.classify(data, rng=args.seed, **shared, **reading.given(args, options))

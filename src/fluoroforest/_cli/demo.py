@@ -51,6 +51,7 @@ def run(args: Namespace) -> None:
     if args.annotate:
         session.cell_types, session.journal = list(truth.value_counts().index), args.journal or folder / "journal.jsonl"
         session.port, session.no_browser = args.port, args.no_browser
+        session.output, session.report = [folder / "my-typed.h5ad"], folder / "my-report.html"
         annotate.run(session)
         return
 

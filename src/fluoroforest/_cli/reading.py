@@ -55,11 +55,12 @@ def flag_cells(data: Data, args: Namespace) -> None:
         ff.pp.qc(data, **given(args, ["layer", "library_key", "table_key"]))
 
 
-def normalize(data: Data, args: Namespace) -> None:
+def normalize(data: Data, args: Namespace, again: bool = False) -> None:
     """Normalise, unless that has been done or the user named the values to use."""
     if args.layer is not None and args.batch_key is not None:
         raise ValueError("--layer is used as it is, so --batch-key would do nothing. Leave one of them out.")
-    if args.layer is None and (keys.NORMALIZE not in get_table(data, args.table_key).uns or args.batch_key is not None):
+    is_due = again or keys.NORMALIZE not in get_table(data, args.table_key).uns or args.batch_key is not None
+    if args.layer is None and is_due:
         say("Normalising")
         ff.pp.normalize(data, **given(args, ["library_key", "batch_key", "n_jobs", "table_key"]))
 

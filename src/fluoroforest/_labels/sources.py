@@ -25,8 +25,10 @@ from .._utils import keys as _keys
 from .._utils import placeholders
 from .._utils.messages import listed, log, named
 from . import audit_design, journal, own_calls
+from .journal_contents import match_cells
 from .label_set import LabelSet
 from .readings import Readings, clean_annotator
+from .sign_off import signed_rows
 
 FIELDS: dict[str, Any] = {
     "label": None,
@@ -61,6 +63,8 @@ class Source:
     """Whether the ids are those that we gave the cells on export."""
     audit_record: Sequence[Mapping[str, Any]] = ()
     """How its audit cells were drawn."""
+    signed_off: Sequence[tuple[np.ndarray, bool]] = ()
+    """The table's rows of each sample that it signs off or reopens."""
 
 
 def read_source(source: Any, table: AnnData, column: str | None) -> Source:
@@ -109,7 +113,9 @@ def _tidied(entries: pd.DataFrame, table: AnnData, name: str) -> pd.DataFrame:
 
 def _from_file(path: Path, table: AnnData, column: str | None) -> Source:
     if journal.is_journal(path):
-        return Source(journal.read_cells(path, table).rename(columns={"name": "id"}), "journal")
+        contents = journal.Journal(path).contents
+        cells = match_cells(contents, table).rename(columns={"name": "id"})
+        return Source(cells, "journal", signed_off=list(signed_rows(contents, table)))
     if geojson.is_geojson(path):
         return _from_objects(geojson.read_objects(path), path, table)
     if path.suffix.lower() == ".h5ad":

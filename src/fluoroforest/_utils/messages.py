@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import warnings
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -52,6 +53,7 @@ def progress(steps: Iterable[T], description: str, total: int | None = None) -> 
     from tqdm import tqdm
 
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    watched &= not threading.current_thread().name.startswith("fluoroforest-")  # the viewer's, which nobody waits for
     return tqdm(
         steps, description, total, leave=False, delay=2, disable=not (watched and log.isEnabledFor(logging.INFO))
     )

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._classify import sampling
+from .._classify.audit import describe, measure_accuracy
 from .._classify.features import Features
 from .._classify.fit import Fit, suspects_of
 from .._classify.predict import stored_model
@@ -76,6 +78,20 @@ class Learner:
             return rows
         this = sampling.Round(self.tissue.cells, now, rows, min(n, len(rows)), self._rng, self._prior, ready_fit=fit)
         return self._rng.permutation(sampling.choose(this, "auto"))
+
+    def audited(self, now: LabelSet, advice: Advice | None) -> dict[str, Any] | None:
+        """The accuracy of the `advice` by the audit. None until that is complete, since it is blind."""
+        if advice is None or not now.audit.any() or (now.audit & ~now.answered & ~now.excluded).any():
+            return None
+        rows, codes = np.flatnonzero(now.answered), np.full(len(now.audit), -1, np.int16)
+        codes[rows] = advice.calls(rows)
+        if (found := measure_accuracy(now, pd.Categorical.from_codes(codes, advice.cell_types))) is None:
+            return None
+        figures = {"accuracy": found["accuracy"], "low": found["accuracy_low"], "high": found["accuracy_high"]}
+        return {name: float(share) for name, share in figures.items()} | {
+            "cells": found["n_labelled"],
+            "text": describe(found),
+        }
 
     def draw_audit(self, now: LabelSet, n: int) -> np.ndarray:
         """Cells for a blind audit."""

@@ -34,6 +34,7 @@ class Session:
         self._exhausted = self._running_out = False
         self._problem: str | None = None
         self._fitted: object = None
+        self._audited: dict[str, Any] | None = None
         self._first_of_place = np.unique(tissue.place_of, return_index=True)[1]
         self.loop = Loop(self._learn, lambda: self._running_out, self._learned)
         for i, place in enumerate(tissue.places):
@@ -108,7 +109,7 @@ class Session:
                 "drawn": drawn,
                 "labelled": audited,
                 "fewest": drawn - len(self.unseen_audit(now)),
-                "result": None,
+                "result": self._audited if audited == drawn else None,
             },
             "model": {
                 "version": self._n_fits,
@@ -159,6 +160,7 @@ class Session:
                 self.announce()
             self.fit, self._fitted = self.learner.advise(fit), inputs
             self._n_fits += 1
+        self._audited = self.learner.audited(now, self.fit.advice)
 
     def _learned(self, problem: str | None) -> None:
         self._problem = problem

@@ -132,6 +132,8 @@ def add_labels(
     readings.store(answers)
     entries = entries.sort_values("excluded_at", kind="stable") if "excluded_at" in entries else entries
     audit_design.restore(known, entries, [sample for one in sources for sample in one.audit_record])
+    for rows, signed_off in (sample for one in sources for sample in one.signed_off):
+        known.set_signed_off(rows, signed_off)
     n_types, n_new = answers["label"].nunique(), np.count_nonzero(~was_labelled[answers["row"].unique()])
     log.info("Placed %s labels of %s types; %s are new.", f"{len(answers):,}", n_types, f"{n_new:,}")
     if n_disputed := len(readings.disputed()):

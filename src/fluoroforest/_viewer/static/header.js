@@ -60,9 +60,7 @@ function expectedAccuracy({ accuracy, labels }) {
 }
 
 /** @returns {[string, string, string]} */
-function auditedAccuracy({ accuracy, low, high, called, unknown }) {
+function auditedAccuracy({ accuracy, low, high, cells, text }) {
   const [value, from, to] = [accuracy, low, high].map((share) => Math.round(100 * share));
-  const uncalled = unknown ? ` You could not tell ${count(unknown)} more, which are left out.` : "";
-  const meaning = `The model agrees with you on ${value}% of cells (95% interval ${from} to ${to}%), judging by the ${plural(called, "audit cell")} that you called.${uncalled}`;
-  return [`${value}%`, `audited (${from}–${to}%, ${plural(called, "cell")})`, meaning];
+  return [`${value}%`, `audited accuracy (${from}–${to}%, ${plural(cells, "cell")})`, text];
 }

@@ -109,7 +109,7 @@ class LabelView {
     this.setCell(null);
     this.wanted = null;
     const { choosing, mode, skipped, elsewhere, model, audit } = this.app.state;
-    const audited = audit.result ? auditedAccuracy(audit.result)[2] : "The audit is labelled. Its result appears once there is a model, and a cell that you could call.";
+    const audited = audit.result ? audit.result.text : "The audit is labelled. Its result follows as soon as there is a model, and a cell that you could call.";
     const done = {
       useful: model.problem ? `No more cells could be chosen: ${model.problem}` : "No cell is left to offer.",
       suspects: model.source === "model" ? "None of the most doubted labels is left to look at." : "There is no model yet to check the labels against.",

@@ -16,7 +16,7 @@ interface Cell extends Spot {
 
 interface CellType { name: string; color: string; key: number | null; count: number }
 
-interface Audited { accuracy: number; low: number; high: number; called: number; unknown: number }
+interface Audited { accuracy: number; low: number; high: number; cells: number; text: string }
 
 interface State {
   serial: number;
