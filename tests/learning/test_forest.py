@@ -54,5 +54,5 @@ def test_identical_cells_with_different_labels_share_their_votes():
 def test_logistic_regression_matches_scikit_learns():
     values, codes = make_classification(300, 6, n_informative=4, n_classes=3, random_state=0)
     design, penalty = np.c_[values, np.ones(300)], np.r_[np.ones((6, 3)), np.full((1, 3), 1e-6)]
-    ours = linear.linear_votes(values, linear._ridge(design, codes, np.ones(300), penalty))
+    ours = linear.linear_votes(values, linear._ridge(design, np.eye(3, dtype=bool)[codes], np.ones(300), penalty))
     assert ours == pytest.approx(LogisticRegression().fit(values, codes).predict_proba(values), abs=0.02)

@@ -12,55 +12,86 @@ import pandas as pd
 from .._cells import obs
 from .._cells.table import CellTable
 from .._labels.label_set import LabelSet
-from .._learning.calibration import fit_power, selection_factor, sharpen
+from .._learning.calibration import calibrate, fit_power, sharpen
 from .._learning.classifier import Classifier, ClassifierSpec, marker_importance
+from .._learning.hints import Hints
 from .._learning.model import Model
 from .._learning.selection import evenly
 from .._learning.validation import N_FOLDS, grouped_folds, out_of_fold, stratified_folds
 from .._utils import keys
 from .._utils.messages import listed, named
 from .features import Features
+from .rules import has_rules, rules_of, types_to_learn
 
 MOST_TYPES = 200
 _EXAMPLES = 1_000
+_TISSUE_IN_MODEL = 2_000
 _MOST_SUSPECTS = 2_000
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The cells to learn from."""
+    """The cells to learn from. Those whose label names a lineage are kept apart from the others, in `hints`."""
 
     space: Features
     labels: LabelSet
     cell_types: list[str]
+    """Leaves of the tree. Some may have no label of their own."""
     rows: np.ndarray
     features: np.ndarray
     codes: np.ndarray
     """Positions in `cell_types`."""
+    coarse_rows: np.ndarray
+    hints: Hints
 
     @classmethod
     def gather(cls, space: Features, labels: LabelSet) -> Self:
         """The training set, however small."""
-        rows = np.flatnonzero(labels.trainable)
-        # In order of name, so that the order of the table's rows does not change the model.
-        rows, features = space.of(rows[space.table.obs_names[rows].argsort()])
-        codes, names = pd.factorize(labels.labels[rows].astype(object), sort=True)
-        if len(names) > MOST_TYPES:
+        tree, markers = labels.tree, space.recipe.markers
+        rows, features = _in_order_of_name(space, np.flatnonzero(labels.trainable))
+        answers, names = pd.factorize(labels.labels[rows].astype(object), sort=True)
+        cell_types = types_to_learn(tree, names, markers)
+        if len(cell_types) > MOST_TYPES:
             raise ValueError(
                 f"obs[{labels.question.label!r}] has {len(names):,} different labels, and the limit is {MOST_TYPES} "
                 "types. Is it the column of cell types?"
+                if len(names) > MOST_TYPES
+                else f"The study has {len(cell_types):,} types, and the limit is {MOST_TYPES}. Merge some."
             )
-        return cls(space, labels, list(names), rows, features, codes)
+        codes = pd.Index(cell_types, dtype=object).get_indexer(names)[answers]
+        fine, tissue = codes >= 0, features[:0]
+        if has_rules(tree, markers):
+            tissue = _in_order_of_name(space, _surveyed(space, labels))[1]
+        rules = rules_of(tree, cell_types, markers, tissue) if len(tissue) and cell_types else None
+        hints = Hints(features[~fine], tree.members(names, cell_types)[answers[~fine]], rules, tissue)
+        return cls(space, labels, cell_types, rows[fine], features[fine], codes[fine], rows[~fine], hints)
+
+    @property
+    def n_labels(self) -> np.ndarray:
+        """How many labels name each type itself."""
+        return np.bincount(self.codes, minlength=len(self.cell_types))
 
     def thinned(self, most: int, rng: np.random.Generator) -> Self:
-        """At most `most` of the cells, evenly from the types."""
-        kept = evenly(self.codes, most, rng)
-        return replace(self, rows=self.rows[kept], features=self.features[kept], codes=self.codes[kept])
+        """At most `most` of the cells, evenly from the types, and as many from the lineages."""
+        kept, coarse = evenly(self.codes, most, rng), self.hints.some_labels(most, rng)
+        fine = replace(self, rows=self.rows[kept], features=self.features[kept], codes=self.codes[kept])
+        return replace(fine, coarse_rows=self.coarse_rows[coarse], hints=self.hints.of_cells(coarse))
 
     def tissue(self) -> np.ndarray:
         """The features of some random cells that are not among them."""
-        rows = np.setdiff1d(obs.survey(self.space.table), self.rows)
-        return self.space.of(rows[~self.labels.excluded[rows]])[1]
+        return self.space.of(np.setdiff1d(_surveyed(self.space, self.labels), np.append(self.rows, self.coarse_rows)))[
+            1
+        ]
+
+
+def _surveyed(space: Features, labels: LabelSet) -> np.ndarray:
+    rows = obs.survey(space.table)
+    return rows[~labels.excluded[rows]]
+
+
+def _in_order_of_name(space: Features, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """So that the order of the table's rows does not change the model."""
+    return space.of(rows[space.table.obs_names[rows].argsort()])
 
 
 @dataclass(frozen=True)
@@ -75,22 +106,31 @@ class Fit:
     @cached_property
     def classifier(self) -> Classifier:
         """Fitted on every labelled cell."""
-        return self.spec.fit(self.training.features, self.training.codes, len(self.training.cell_types), self.rng)
+        training = self.training
+        return self.spec.fit(training.features, training.codes, len(training.cell_types), self.rng, training.hints)
 
     @cached_property
     def out_of_fold(self) -> tuple[np.ndarray, np.ndarray]:
-        """The default folds, and every labelled cell's votes from the other folds."""
+        """The default folds, and every labelled cell's votes from the other folds. Empty without two labels."""
+        if len(self.training.rows) < 2:
+            return np.empty(0, dtype=int), np.empty((0, len(self.training.cell_types)), dtype=np.float32)
         return self.cross_validated(None, None, self.rng)
 
     @cached_property
     def model(self) -> Model:
         """The classifier, calibrated by the out-of-fold votes, with all that it needs to type other tables."""
-        space, features, codes = self.training.space, self.training.features, self.training.codes
-        votes, classifier, cell_types = self.out_of_fold[1], self.classifier, self.training.cell_types
-        examples = evenly(codes, _EXAMPLES, self.rng)
+        training = self.training
+        space, features, codes, cell_types = training.space, training.features, training.codes, training.cell_types
+        votes, classifier = self.out_of_fold[1], self.classifier
+        examples, hints = (
+            evenly(codes, _EXAMPLES, self.rng),
+            training.hints.thinned(_EXAMPLES, _TISSUE_IN_MODEL, self.rng),
+        )
+        typical = hints.with_examples(features[examples], codes[examples], classifier.predict_proba, self.rng)
+        power, doubt = calibrate(votes, codes, classifier.predict_proba(training.tissue()))
         return Model(
             cell_types=cell_types,
-            importance=marker_importance(classifier, features[examples], codes[examples], len(cell_types), self.rng),
+            importance=marker_importance(classifier, *typical, len(cell_types), self.rng),
             params={
                 "label_key": self.training.labels.question.label,
                 "layer": None if space.layer == keys.RAW else space.layer,
@@ -102,17 +142,23 @@ class Fit:
             recipe=space.recipe,
             source=space.source,
             classifier=classifier,
-            power=fit_power(votes, codes) * selection_factor(votes, classifier.predict_proba(self.training.tissue())),
-            examples=features[examples],
-            fingerprints=np.sort(space.fingerprints(self.training.rows)),
+            power=power,
+            examples=hints.familiar(features[examples]),
+            fingerprints=np.sort(space.fingerprints(np.append(training.rows, training.coarse_rows))),
             training=self.digest,
+            example_codes=codes[examples],
+            hints=hints,
+            parents=dict(training.labels.tree.parents),
+            no_estimate=doubt,
         )
 
     @property
     def digest(self) -> str:
         """A short text that tells this training set and method from any other."""
-        training = self.training
-        described = training.features.tobytes() + training.codes.tobytes()
+        training, hints = self.training, self.training.hints
+        rules = [] if hints.rules is None else [hints.rules.members, hints.rules.asked]
+        parts = [training.features, training.codes, hints.coarse, hints.allowed, *rules]
+        described = b"".join(part.tobytes() for part in parts)
         return hashlib.sha256(described + str((training.cell_types, self.spec)).encode()).hexdigest()[:16]
 
     def cross_validated(
@@ -120,7 +166,9 @@ class Fit:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Folds, stratified or grouped, and the out-of-fold votes."""
         training = self.training
-        groups = None if groupby is None else obs.groups(training.space.table, groupby, "groupby").codes[training.rows]
+        features, codes, n_types = training.features, training.codes, len(training.cell_types)
+        of_cell = None if groupby is None else obs.groups(training.space.table, groupby, "groupby").codes
+        groups = None if of_cell is None else of_cell[training.rows]
         most = len(training.rows) if groups is None else len(np.unique(groups))
         n_folds = min(N_FOLDS, max(most, 2)) if n_folds is None else n_folds
         if not isinstance(n_folds, int | np.integer) or n_folds < 2:
@@ -131,7 +179,14 @@ class Fit:
                 f"{n_folds} folds need as many {units}, but there are {most}. Label more, or lower n_folds."
             )
         folds = stratified_folds(training.codes, n_folds, rng) if groups is None else grouped_folds(groups, n_folds)
-        return folds, out_of_fold(self.spec, training.features, training.codes, folds, rng, self.n_jobs)
+
+        def fit_without(fold: int, rng: np.random.Generator) -> Classifier:
+            kept, hints = folds != fold, training.hints
+            if of_cell is not None:
+                hints = hints.of_cells(~np.isin(of_cell[training.coarse_rows], of_cell[training.rows[~kept]]))
+            return self.spec.fit(features[kept], codes[kept], n_types, rng, hints)
+
+        return folds, out_of_fold(fit_without, features, folds, n_types, rng, self.n_jobs)
 
 
 def fit(
@@ -143,9 +198,13 @@ def fit(
     if not training.cell_types:
         raise ValueError(
             f"There are no labels to learn from in obs[{label_key!r}]; Unknown, audit, excluded and unmeasured cells "
-            "do not count. "
-            f"Label cells with {named('ff.tl.annotate')} or {named('ff.pp.add_labels')}, "
-            f"or name a column with {named('label_key')}."
+            f"do not count. Label cells with {named('ff.tl.annotate')} or {named('ff.pp.add_labels')}, "
+            f"name a column with {named('label_key')}, or give the types' markers with {named('ff.pp.add_types')}."
+        )
+    if len(training.cell_types) == 1 and not labels.trainable.any():
+        raise ValueError(
+            f"Only {training.cell_types[0]!r} has markers, and a model needs at least two types. "
+            "Give the markers of another type, or label some cells."
         )
     if len(training.cell_types) == 1:
         raise ValueError(

@@ -13,8 +13,10 @@ from .._cells.matrix import map_blocks, marker_columns, stored_matrix
 from .._cells.table import detach
 from .._labels import audit_design, snapshots
 from .._labels.label_set import LabelSet
+from .._labels.type_tree import TypeTree
 from .._learning.model import Model, from_stored, to_stored
 from .._utils import keys
+from .._utils.messages import log
 from . import levels
 from .drift import warn_of_drift
 from .features import Features
@@ -57,6 +59,9 @@ def call_cells(
             f"The calls would overwrite the labels in obs[{label_key!r}]. "
             "Choose another key_added=, or copy the labels to another column and name that."
         )
+    if model.parents and not known.tree.parents:
+        TypeTree(model.parents).store(table)
+        known = LabelSet(table, known.question)
     labels, excluded = known.labels, known.excluded
     outdated = _scores_of_other_models(table, model, key)
     drift = np.array(warn_of_drift(space, model), dtype=object)
@@ -88,7 +93,13 @@ def call_cells(
         table.obs[keys.probability(name, key)] = columns.pop(0)  # one at a time, since pandas copies each
 
     results.store(table, key, {**dict.fromkeys(outdated), keys.DRIFT: drift if len(drift) else None})
-    snapshots.store(known, key, {keys.MODEL: to_stored(model), keys.EXPECTED_ACCURACY: expected})
+    results.store(
+        table, key, {keys.NO_ESTIMATE: model.no_estimate or None, keys.PROVISIONAL: model.provisional or None}
+    )
+    estimate = None if model.no_estimate else expected
+    snapshots.store(known, key, {keys.MODEL: to_stored(model), keys.EXPECTED_ACCURACY: estimate})
+    if model.no_estimate:
+        log.info(f"There is no expected accuracy. {model.no_estimate}")
     results.store_params(table, "train", model.params, key)
     results.store_params(table, "predict", {"min_confidence": min_confidence, "label_key": label_key}, key)
 

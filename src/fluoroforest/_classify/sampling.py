@@ -66,6 +66,8 @@ class _Opinion:
     probabilities: np.ndarray
     examples: np.ndarray
     n_labels: np.ndarray
+    gated: bool = False
+    """Whether a marker table has a say in it."""
 
 
 def quick_fit(space: Features, labels: LabelSet, rng: np.random.Generator) -> Fit:
@@ -76,7 +78,7 @@ def quick_fit(space: Features, labels: LabelSet, rng: np.random.Generator) -> Fi
 def open_rows(labels: LabelSet, strategy: str) -> np.ndarray:
     """The cells that a strategy may choose. An audit speaks also for those that failed QC."""
     barred = labels.excluded if strategy == "audit" else labels.failed_qc
-    return np.flatnonzero(~(barred | labels.sampled | labels.audit | labels.answered))
+    return np.flatnonzero(~(barred | labels.sampled | labels.audit | labels.outside | labels.answered))
 
 
 def check_n(n: int, available: int) -> None:
@@ -110,10 +112,12 @@ def auto(this: Round) -> np.ndarray:
     """Cells that stand for the tissue, until there is a model; then those that it would learn most from."""
     wanted = [np.empty(0, dtype=np.intp) if this.prior is None else _expected_types(this, this.prior)]
     opinion = _opinion(this)
-    if opinion is None:
+    if opinion is not None and opinion.gated:
+        wanted.append(opinion.rows[selection.typical(opinion.probabilities, opinion.n_labels, this.n)])
+    if opinion is None or (opinion.gated and not opinion.n_labels.any()):
         rows, features = this.candidates(this.fit.training.space)
-        wanted.append(rows[selection.representatives(features, this.samples[rows], this.n - len(wanted[0]), this.rng)])
-        return np.concatenate(wanted)
+        n = max(this.n - sum(map(len, wanted)), 0)
+        return np.concatenate([*wanted, rows[selection.representatives(features, this.samples[rows], n, this.rng)]])
     rows, samples = opinion.rows, this.samples[opinion.rows]
     far = drift.far_markers(opinion.features, opinion.examples)
     strange = np.flatnonzero((far & drift.drifted(far, samples)[samples]).any(axis=1))
@@ -180,15 +184,33 @@ def _opinion(this: Round) -> _Opinion | None:
     """From a fit to the labels so far; while they are too few for that, from the table's own model."""
     training = this.fit.training
     if len(training.cell_types) > 1:
-        classifier = this.fit.classifier
-        rows, features = this.candidates(training.space)
-        votes = classifier.predict_proba(features)
-        return _Opinion(rows, features, votes, training.features, np.bincount(training.codes))
+        return _own_opinion(this, training)
     model = stored_model(this.cells.table, keys.DEFAULT)
     if model is None or not set(model.markers) <= set(this.cells.table.var_names):
         return None
     rows, features = this.candidates(Features.of_model(this.cells, model))
     return _Opinion(rows, features, model.predict_proba(features), model.examples, np.zeros(len(model.cell_types)))
+
+
+def _own_opinion(this: Round, training: TrainingSet) -> _Opinion | None:
+    """Within a lineage, only on its leaves, and only once labels or markers tell those apart."""
+    tree, names, n_labels = this.labels.tree, training.cell_types, training.n_labels
+    asked = np.flatnonzero(tree.members(this.labels.question.within, names).any(axis=0))
+    if len(asked) < 2:
+        if not tree.inner.isdisjoint(this.labels.question.within):
+            return None
+        asked = np.arange(len(names))
+    lineage = tree.common_ancestor(names[i] for i in asked)
+    below = {node for i in asked for node in tree.lineage(names[i])} - set(tree.lineage(lineage) if lineage else [])
+    gated = training.hints.rules is not None and not below.isdisjoint(tree.rules)
+    if lineage and not gated and np.count_nonzero(n_labels[asked]) < 2:
+        return None
+    classifier = this.fit.classifier
+    rows, features = this.candidates(training.space)
+    votes = classifier.predict_proba(features)
+    if len(asked) < len(names):
+        votes = votes[:, asked] / (votes[:, asked].sum(axis=1, keepdims=True) + 1e-30)
+    return _Opinion(rows, features, votes, training.hints.familiar(training.features), n_labels[asked], gated)
 
 
 def _expected_types(this: Round, prior: Prior) -> np.ndarray:

@@ -33,8 +33,10 @@ def print_summary(table: AnnData) -> None:
     if keys.CV in stored:
         accuracy = "{accuracy:.1%} +/- {accuracy_sd:.1%} in {n_folds} folds".format(**scores.attrs)
         print(f"Cross-validation:  {accuracy}. Like the scores above, it describes only the labelled cells.")
-    expected = stored[keys.EXPECTED_ACCURACY]
-    print(f"Expected accuracy: {expected:.1%}. This is the model's own estimate for all cells, not a measurement.")
+    if (expected := stored.get(keys.EXPECTED_ACCURACY)) is None:
+        print(f"Expected accuracy: none. {stored[keys.NO_ESTIMATE]}")
+    else:
+        print(f"Expected accuracy: {expected:.1%}. This is the model's own estimate for all cells, not a measurement.")
     if shares.attrs["audited"]:
         print(describe(stored[keys.AUDIT_RESULT]).replace("Audited accuracy:", "Audited accuracy: "))
     else:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 _FLOOR = np.float32(1e-3)
+_POWER_WITHOUT_LABELS = 0.7
 _FEWEST_UNLABELLED = 100
 # Measured on five public tables, from 100 to 1,500 labels, both chosen and random.
 _SELECTION_EXPONENT = 1 / 3
@@ -16,6 +17,13 @@ def sharpen(votes: np.ndarray, power: float) -> np.ndarray:
         np.power(votes, np.float32(power), out=votes)
         votes /= votes.sum(axis=1, keepdims=True)
     return votes
+
+
+def calibrate(votes: np.ndarray, codes: np.ndarray, tissue_votes: np.ndarray) -> tuple[float, str]:
+    """The power for a model's votes, and why its confidences give no estimate of its accuracy, if they do not."""
+    if not len(votes):
+        return _POWER_WITHOUT_LABELS, "These calls are provisional: no labels have tested them. Label some cells."
+    return fit_power(votes, codes) * selection_factor(votes, tissue_votes), ""
 
 
 def fit_power(votes: np.ndarray, codes: np.ndarray) -> float:

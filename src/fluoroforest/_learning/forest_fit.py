@@ -14,21 +14,25 @@ _MOST_CELLS_PER_TREE = 15_000
 
 def grow_forest(
     features: np.ndarray,
-    codes: np.ndarray,
-    n_types: int,
+    shares: np.ndarray,
     marker_odds: np.ndarray,
     trees_per_type: int,
     rng: np.random.Generator,
 ) -> Forest:
-    """Grow each tree to purity. A node takes the best of its random splits, one more than there are markers."""
+    """Grow each tree to purity. A node takes the best of its random splits, one more than there are markers.
+
+    `shares` is cells × types. A cell that may be of several types joins that share of each one's trees, and is never
+    held against them.
+    """
+    n_types = shares.shape[1]
     features = np.ascontiguousarray(features, dtype=np.float32)
     ladder = np.cumsum(marker_odds) / marker_odds.sum()
     markers = np.searchsorted(ladder, (np.arange(4096) + 0.5) / 4096).astype(np.uint32)
     parts = []
-    for code in range(n_types):
-        is_own = codes == code
-        sizes = np.where(is_own, is_own.sum(), (~is_own).sum())
-        chance = np.minimum(_MOST_CELLS_PER_TREE / 2 / sizes, 1)
+    for share in shares.T:
+        is_own = share > 0
+        chance = np.where(is_own, share, 1.0)
+        chance *= np.minimum(_MOST_CELLS_PER_TREE / 2 / np.where(is_own, share.sum(), (~is_own).sum()), 1)
         # The type counts as much as all the others together.
         weight = max(chance[~is_own].sum(), 1) / max(chance[is_own].sum(), 1)
         parts.append(Nodes(*_grow_trees(features, is_own, weight, chance, markers, trees_per_type, rng)))

@@ -11,12 +11,15 @@ def positivity(reference: np.ndarray, values: np.ndarray) -> np.ndarray:
         return np.full(len(values), 0.5)
     if reference.min() >= 0:  # intensities: the noise grows with the signal
         reference, values = np.sqrt(reference), np.sqrt(np.maximum(values, 0))
-    threshold, gap = _split(np.sort(reference))
+    threshold, gap = otsu(reference)
     return np.nan_to_num(expit(8 * (values - threshold) / gap), nan=0.5)
 
 
-def _split(ordered: np.ndarray) -> tuple[float, float]:
-    """Otsu's threshold, and the distance between the means on its two sides."""
+def otsu(values: np.ndarray) -> tuple[float, float]:
+    """Otsu's threshold, and the distance between the means on its two sides. Equal values all lie below it."""
+    ordered = np.sort(values).astype(np.float64)
+    if ordered[0] == ordered[-1]:
+        return ordered[0] + 1, 1
     ceiling = ordered[int(0.999 * (len(ordered) - 1))]
     if ceiling > ordered[0]:
         ordered = np.minimum(ordered, ceiling)  # or a few specks would be the positive class

@@ -7,6 +7,7 @@ import numpy as np
 from .._utils.messages import progress
 from .._utils.parallel import thread_map
 from .classifier import ClassifierSpec
+from .hints import Hints
 from .selection import turns
 from .validation import N_FOLDS, confusion_matrix, stratified_folds, type_scores
 
@@ -32,24 +33,25 @@ def learning_curve(
     method: ClassifierSpec,
     features: np.ndarray,
     codes: np.ndarray,
+    hints: Hints,
     tissue: np.ndarray,
     rng: np.random.Generator,
     n_jobs: int | None = None,
 ) -> Curve:
     """Fit on growing parts of the labelled cells. `tissue` holds the features of cells that stand for all."""
-    n_labels, folds = np.bincount(codes), stratified_folds(codes, N_FOLDS, rng)
+    n_labels, folds = np.bincount(codes, minlength=hints.allowed.shape[1]), stratified_folds(codes, N_FOLDS, rng)
     orders = [_in_proportion(np.flatnonzero(folds != fold), codes, rng) for fold in range(N_FOLDS)]
     sizes = [max(2, round(share * min(map(len, orders)))) for share in _SHARES]
     half = sizes[_SHARES.index(_HALF)]
     calls = {size: np.empty_like(codes) for size in sizes}
-    final = method.fit(features, codes, len(n_labels), rng).predict_proba(tissue).argmax(axis=1)
+    final = method.fit(features, codes, len(n_labels), rng, hints).predict_proba(tissue).argmax(axis=1)
     agreement = np.empty((N_FOLDS, len(n_labels)))
     fits = [(size, fold, rng.spawn(1)[0]) for size in calls for fold in range(N_FOLDS)]
 
     def run(fit: tuple[int, int, np.random.Generator]) -> None:
         size, fold, own_rng = fit
         rows = orders[fold][:size]
-        classifier = method.fit(features[rows], codes[rows], len(n_labels), own_rng)
+        classifier = method.fit(features[rows], codes[rows], len(n_labels), own_rng, hints)
         calls[size][folds == fold] = classifier.predict_proba(features[folds == fold]).argmax(axis=1)
         if size == half:
             agreement[fold] = _f1(final, classifier.predict_proba(tissue).argmax(axis=1), len(n_labels))
@@ -57,9 +59,10 @@ def learning_curve(
     list(progress(thread_map(run, fits, n_jobs), "Fitting on fewer labels", len(fits)))
     by_size = [_scores(codes, called, folds) for called in calls.values()]
     scores = {"n_labels": np.array(list(calls))} | {name: np.array([s[name] for s in by_size]) for name in by_size[0]}
+    agreement[:, np.bincount(final, minlength=len(n_labels)) + n_labels == 0] = 1  # a type that is not in the tissue
     # The slope of the curve is too noisy to extend, and describes only the hard cells that were chosen. How far a
     # type's calls on the tissue moved over the last doubling foretells the next; less so where labels are plenty.
-    gain = _GAIN_PER_CHANGE * (1 - agreement.mean(axis=0)) / n_labels**0.25
+    gain = _GAIN_PER_CHANGE * (1 - agreement.mean(axis=0)) / np.maximum(n_labels, 1) ** 0.25
     return Curve(scores, {"n_labels": n_labels, "f1": _f1(codes, calls[sizes[-1]], len(n_labels)), "gain": gain})
 
 
@@ -72,7 +75,7 @@ def _in_proportion(rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator
 
 def _scores(codes: np.ndarray, calls: np.ndarray, folds: np.ndarray) -> dict[str, float]:
     def macro_f1(which: np.ndarray) -> float:
-        return float(_f1(codes[which], calls[which], codes.max() + 1)[np.unique(codes[which])].mean())
+        return float(_f1(codes[which], calls[which], max(codes.max(), calls.max()) + 1)[np.unique(codes[which])].mean())
 
     accuracy = np.bincount(folds, codes == calls) / np.bincount(folds)
     return {

@@ -3,8 +3,8 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,11 @@ from .._utils.files import replacing
 from .._utils.messages import listed
 from . import serialize
 from .calibration import sharpen
-from .classifier import Classifier
+from .classifier import Classifier, ClassifierSpec
+from .hints import Hints
 from .scaling import Scaler
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MOST_BYTES = 2 * 1024**3
 # Far beyond any real standard score, and small enough that no sum of them overflows.
 _EXTREME = 1e4
@@ -53,11 +54,19 @@ class Model:
     power: float
     """The power that votes are raised to, which calibrates them."""
     examples: np.ndarray
-    """The features of some labelled cells, against which new data is checked."""
+    """The features of some cells that it learnt from, the labelled ones first, against which new data is checked."""
     fingerprints: np.ndarray
     """A hash of each cell that it was trained on."""
     training: str
     """A hash of its labels, features and method, which a cross-validation of the same shares."""
+    example_codes: np.ndarray | None = None
+    """The label of each labelled example, as a position in `cell_types`."""
+    hints: Hints | None = None
+    """Its coarse labels and its marker table."""
+    parents: dict[str, str | None] | None = None
+    """The tree of types that it was trained on."""
+    no_estimate: str = ""
+    """Why its confidences give no expected accuracy, if they do not."""
 
     @property
     def markers(self) -> list[str]:
@@ -69,10 +78,38 @@ class Model:
         """The number of cells that it was trained on."""
         return len(self.fingerprints)
 
+    @property
+    def provisional(self) -> bool:
+        """Whether it rests on a marker table alone."""
+        return self.n_labels == 0
+
+    def without(self, markers: Collection[str]) -> "Model":
+        """The model as it would be if it had never seen these markers, fitted again to the cells that it keeps."""
+        columns = np.array([m for m, name in enumerate(self.markers) if name not in markers], dtype=np.intp)
+        if not len(columns):
+            raise ValueError("No model can do without all of its markers. Keep at least one.")
+        kept, examples = [self.markers[m] for m in columns], self.examples[:, columns]
+        codes = self.example_codes
+        if codes is None:  # the first format kept no labels
+            codes = self.classifier.predict_proba(self.examples).argmax(axis=1)
+        hints = None if self.hints is None else self.hints.select(columns)
+        spec = ClassifierSpec(self.params["classifier"], self.params["balance"])
+        importance = self.importance[:, columns] + np.float32(1e-9)
+        return replace(
+            self,
+            importance=importance / importance.sum(axis=1, keepdims=True),
+            params={**self.params, "markers": kept},
+            recipe=self.recipe.select(kept),
+            classifier=spec.fit(examples[: len(codes)], codes, len(self.cell_types), np.random.default_rng(0), hints),
+            examples=examples,
+            example_codes=codes,
+            hints=hints,
+        )
+
     def __repr__(self) -> str:
         return (
-            f"Model({self.params['classifier']}, {self.n_labels:,} labels, {len(self.markers)} markers, "
-            f"{len(self.cell_types)} types: {listed(self.cell_types)})"
+            f"Model({self.params['classifier']}, {'provisional, ' * self.provisional}{self.n_labels:,} labels, "
+            f"{len(self.markers)} markers, {len(self.cell_types)} types: {listed(self.cell_types)})"
         )
 
     def predict_proba(self, features: np.ndarray) -> np.ndarray:

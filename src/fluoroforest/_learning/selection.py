@@ -8,6 +8,8 @@ from .drift import nearest
 _MOST_REPRESENTATIVES = 1_000
 # Cells × clusters in one step of k-means.
 _MOST_DISTANCES = 2_000_000
+# The share of a type's cells that are clearer than its first candidate.
+_TYPICAL = 0.3
 
 
 def turns(groups: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -116,6 +118,18 @@ def informative(probabilities: np.ndarray, n_labels: np.ndarray, n: int) -> np.n
     called = probabilities.argmax(axis=1)
     order = np.argsort(margins(probabilities), kind="stable")
     return order[np.argsort((turns(called, order) + 0.5 * n_labels[called])[order], kind="stable")[:n]]
+
+
+def typical(probabilities: np.ndarray, n_labels: np.ndarray, n: int) -> np.ndarray:
+    """Fairly clear cells of each type that has no label, while labels are few. The clearest are often artefacts."""
+    called, n_types = probabilities.argmax(axis=1), len(n_labels)
+    if n_labels.sum() > 2 * n_types:
+        return np.empty(0, dtype=np.intp)
+    place = turns(called, np.argsort(-probabilities.max(axis=1), kind="stable")) / np.bincount(called)[called]
+    order = np.argsort(np.abs(place - _TYPICAL), kind="stable")
+    turn = turns(called, order)
+    chosen = np.flatnonzero((n_labels[called] == 0) & (turn < np.clip(n // (2 * n_types), 1, 3)))
+    return chosen[np.argsort(turn[chosen], kind="stable")[:n]]
 
 
 def middle_and_spread(values: np.ndarray) -> tuple[float, float]:

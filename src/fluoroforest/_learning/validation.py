@@ -1,10 +1,12 @@
 """Cross-validation: folds, out-of-fold votes and scores."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._utils.messages import progress
 from .._utils.parallel import thread_map
-from .classifier import ClassifierSpec
+from .classifier import Classifier
 
 N_FOLDS = 5
 
@@ -27,21 +29,19 @@ def grouped_folds(groups: np.ndarray, n_folds: int) -> np.ndarray:
 
 
 def out_of_fold(
-    method: ClassifierSpec,
+    fit_without: Callable[[int, np.random.Generator], Classifier],
     features: np.ndarray,
-    codes: np.ndarray,
     folds: np.ndarray,
+    n_types: int,
     rng: np.random.Generator,
     n_jobs: int | None = None,
 ) -> np.ndarray:
-    """Every cell's votes from a classifier that was fitted on the other folds."""
-    n_types, rngs = codes.max() + 1, rng.spawn(folds.max() + 1)
-    votes = np.empty((len(codes), n_types), dtype=np.float32)
+    """Every cell's votes from a classifier that was fitted without its fold."""
+    rngs = rng.spawn(folds.max(initial=-1) + 1)
+    votes = np.empty((len(folds), n_types), dtype=np.float32)
 
     def run(fold: int) -> None:
-        held_out = folds == fold
-        classifier = method.fit(features[~held_out], codes[~held_out], n_types, rngs[fold])
-        votes[held_out] = classifier.predict_proba(features[held_out])
+        votes[folds == fold] = fit_without(fold, rngs[fold]).predict_proba(features[folds == fold])
 
     list(progress(thread_map(run, range(len(rngs)), n_jobs), "Cross-validating", len(rngs)))
     return votes

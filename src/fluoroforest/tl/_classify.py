@@ -39,6 +39,9 @@ def classify(
 ) -> Data | None:
     """Type every cell from the labelled ones: train, predict and cross-validate in one call.
 
+    With markers in the tree of types (:func:`fluoroforest.pp.add_types`) it needs no label. Such a first map is
+    provisional, and has no cross-validation and no expected accuracy.
+
     Parameters
     ----------
     data
@@ -84,5 +87,6 @@ def classify(
     scored = fitted.out_of_fold if by_default else fitted.cross_validated(n_folds, groupby, deepcopy(fitted.rng))
 
     call_cells(fitted.training.space, labels, fitted.model, min_confidence, key_added, n_jobs)
-    store_cv(fitted, *scored, groupby, key_added)
+    if len(scored[0]):
+        store_cv(fitted, *scored, groupby, key_added)
     return data if copy else None

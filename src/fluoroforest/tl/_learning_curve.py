@@ -76,7 +76,7 @@ def learning_curve(
         )
 
     tissue = max(training.tissue(), training.features, key=len)
-    found = curve.learning_curve(spec, training.features, training.codes, tissue, fitted.rng, n_jobs)
+    found = curve.learning_curve(spec, training.features, training.codes, training.hints, tissue, fitted.rng, n_jobs)
     gains = pd.Series(found.types["gain"], training.cell_types)
     label_more = found.types["gain"] >= curve.WORTHWHILE_GAIN
     advice = _advice(gains, len(training.rows))

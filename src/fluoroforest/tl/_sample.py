@@ -28,6 +28,7 @@ def sample(
     high: str | Sequence[str] = (),
     low: str | Sequence[str] = (),
     prior: Prior | None = None,
+    within: str | Sequence[str] | None = None,
     label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
@@ -47,7 +48,8 @@ def sample(
         How many cells. About 100 suit the first round and 25 the later ones.
     strategy
         - ``"auto"``: cells that stand for the tissue while there are no labels; then the closest calls of every
-          predicted type, and cells of samples that are unlike all the labelled ones.
+          predicted type, and cells of samples that are unlike all the labelled ones. With markers in the tree of
+          types, it begins with candidates for each type.
         - ``"cluster"``: equal draws from each cluster, as in the paper.
         - ``"uncertain"``: the closest calls, whatever their type.
         - ``"marker"``: cells that are `high` and `low` in the named markers, to hunt a rare type.
@@ -63,6 +65,7 @@ def sample(
     prior
         For ``"auto"``, what is known of the types: a table of which markers each has and lacks (a frame, a mapping
         or a file), or an ``obs`` column such as named clusters. Every type without a label yet gets candidates.
+    within
     label_key
     markers
     layer
@@ -88,13 +91,15 @@ def sample(
     check_choice("strategy", strategy, sampling.STRATEGIES)
     high, low = ([names] if isinstance(names, str) else list(names) for names in (high, low))
     _check_options(strategy, groupby=groupby is not None, high=bool(high), low=bool(low), prior=prior is not None)
+    if within is not None and strategy == "audit":
+        raise ValueError("An audit is drawn from all cells, and speaks for every type. Leave out within=.")
     if both := sorted(set(high) & set(low)):
         raise ValueError(f"No cell is both high and low in {listed(both)}. Name each marker once.")
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     obs.check_unique_cells(table)
     results.record(table)
-    labels = LabelSet.of(table, label_key, may_be_new=True)
+    labels = LabelSet.of(table, label_key, may_be_new=True).within(within)
     open_rows = sampling.open_rows(labels, strategy)
     open_rows = open_rows[~LabelSet.of(table).answered[open_rows]]
     sampling.check_n(n, len(open_rows))
