@@ -78,3 +78,12 @@ def test_tissue_survives_spatialdata_and_can_be_quantified_again(tmp_path):
 def test_a_table_alone_does_not_import_spatialdata():
     code = "import sys, fluoroforest as ff; ff.datasets.cells(9); sys.exit('spatialdata' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("make", [ff.datasets.cells, lambda n: ff.datasets.tissue(n)["table"]])
+def test_cells_with_a_true_state_are_brighter_in_its_marker(make):
+    cells = make(600)
+    tumour = cells[cells.obs["cell_type"] == "Tumour"]
+    signal, positive = np.ravel(tumour[:, "Ki67"].X), tumour.obs["true_Ki67"].to_numpy()
+    assert np.median(signal[positive]) > 2 * np.median(signal[~positive])
+    assert not tumour.obs["true_PD-1"].any()

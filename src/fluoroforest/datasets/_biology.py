@@ -74,6 +74,7 @@ _PANEL = {
     "PD-L1": MEMBRANE,
     "Blank": CYTOPLASM,
 }
+_STATES = ("Ki67", "PD-1", "PD-L1")
 # Markers of a state or a subset are on in this share of the cells that can express them.
 _SHARE_POSITIVE = {"Ki67": 0.25, "PD-1": 0.4, "PD-L1": 0.35, "CD163": 0.65, "SMA": 0.75}
 
@@ -124,12 +125,20 @@ def stain(panel: Panel, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarra
     return panel.brightness * drift[0], panel.background * drift[1]
 
 
-def express(panel: Panel, types: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Cells × markers: what each cell itself holds, before staining, spillover and noise."""
+def express(panel: Panel, types: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Cells × markers: what each cell itself holds, before staining, spillover and noise; and whether it is on."""
     shape = (len(types), len(panel.names))
     variation = rng.standard_normal(shape, dtype=np.float32) * panel.spread
     variation += 0.2 * rng.standard_normal((len(types), 1), dtype=np.float32)  # how much of the cell the section holds
     amounts = (panel.levels[types] + 0.09) * np.exp(variation)
+    is_on = panel.levels[types] > 0
     for marker in np.flatnonzero(panel.share_positive < 1):
-        amounts[rng.random(len(types)) > panel.share_positive[marker], marker] *= 0.12
-    return amounts
+        is_off = rng.random(len(types)) > panel.share_positive[marker]
+        amounts[is_off, marker] *= 0.12
+        is_on[is_off, marker] = False
+    return amounts, is_on
+
+
+def true_states(panel: Panel, is_on: np.ndarray) -> dict[str, np.ndarray]:
+    """The ``obs`` columns that say which cells are positive for the markers of a state."""
+    return {f"true_{name}": is_on[:, panel.names.index(name)].copy() for name in _STATES if name in panel.names}

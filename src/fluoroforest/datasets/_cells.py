@@ -8,7 +8,7 @@ from .._cells.kinds import is_control
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from ._architecture import Core, grow_cores
-from ._biology import MEMBRANE, NUCLEUS, TYPES, Panel, express, make_panel, stain
+from ._biology import MEMBRANE, NUCLEUS, TYPES, Panel, express, make_panel, stain, true_states
 
 _CELLS_AT_ONCE = 1 << 14
 
@@ -36,6 +36,7 @@ def cells(
     -------
     Raw float32 intensities in ``X``, the true types in ``obs["cell_type"]``, and ``obs["image"]``, ``obs["cell_id"]``,
     ``obs["sample"]``, ``obs["area"]``, ``obs["spatial_unit"]``, ``obsm["spatial"]`` and ``var["ff_feature"]``.
+    The true states are in ``obs["true_Ki67"]``, ``obs["true_PD-1"]`` and ``obs["true_PD-L1"]``.
 
     Examples
     --------
@@ -48,8 +49,8 @@ def cells(
     cores = [core for core, _ in grown]
     sizes = [len(core.types) for core in cores]
     values = np.empty((n_cells, len(panel.names)), dtype=np.float32)
-    for (core, own), rows in zip(grown, np.split(values, np.cumsum(sizes)[:-1]), strict=True):
-        _measure(core, panel, own, out=rows)
+    parts = zip(grown, np.split(values, np.cumsum(sizes)[:-1]), strict=True)
+    is_on = np.concatenate([_measure(core, panel, own, out=rows) for (core, own), rows in parts])
 
     sample = pd.Categorical.from_codes(np.repeat(np.arange(n_samples), sizes), [core.name for core in cores])
     obs = pd.DataFrame(
@@ -60,6 +61,7 @@ def cells(
             keys.AREA: np.concatenate([np.round(18 * core.radius) for core in cores]),
             keys.SPATIAL_UNIT: pd.Categorical.from_codes(np.zeros(n_cells, dtype=np.int8), [keys.PIXELS]),
             keys.GIVEN_TYPE: type_names(np.concatenate([core.types for core in cores])),
+            **true_states(panel, is_on),
         },
         index=[f"{core.name}_{i + 1}" for core in cores for i in range(len(core.types))],
     )
@@ -73,16 +75,19 @@ def type_names(types: np.ndarray) -> pd.Categorical:
     return pd.Categorical.from_codes(types, list(TYPES)).remove_unused_categories()
 
 
-def _measure(core: Core, panel: Panel, rng: np.random.Generator, out: np.ndarray) -> None:
+def _measure(core: Core, panel: Panel, rng: np.random.Generator, out: np.ndarray) -> np.ndarray:
+    """Fill `out` with the cells' means. Returns which markers are on in each cell."""
+    is_on = np.empty(out.shape, dtype=bool)
     brightness, background = stain(panel, rng)
     # Membranes touch, so their markers spill most.
     leak = np.select([panel.compartment == NUCLEUS, panel.compartment == MEMBRANE], [0.25, 1], 0.7)
     spilled = (panel.levels * panel.share_positive * leak).astype(np.float32)
     for start in range(0, len(out), _CELLS_AT_ONCE):
         rows = slice(start, start + _CELLS_AT_ONCE)
-        signal = express(panel, core.types[rows], rng)
+        signal, is_on[rows] = express(panel, core.types[rows], rng)
         for neighbour in core.neighbour_types[rows].T:
             signal += spilled[neighbour] * rng.exponential(0.18, (len(signal), 1)).astype(np.float32)
         signal += background * rng.lognormal(0, 0.3, (len(signal), 1)).astype(np.float32)  # autofluorescence
         signal += 0.05 * np.sqrt(signal) * rng.standard_normal(signal.shape, dtype=np.float32)
         out[rows] = np.maximum(signal, 0) * brightness
+    return is_on

@@ -12,8 +12,8 @@ _PHOTONS = 40
 """In a pixel of the brightest type."""
 
 
-def photograph(core: Core, panel: Panel, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The image (channel, y, x), the mask of cells and the mask of nuclei. Cell ``i`` has the id ``i + 1``."""
+def photograph(core: Core, panel: Panel, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """The image (channel, y, x), the masks of cells and of nuclei, and which markers are on in cell ``id - 1``."""
     shape = (core.side, core.side)
     elongation = np.array([kind.elongation for kind in TYPES.values()])[core.types]
     ellipses = np.column_stack([core.x, core.y, core.radius, np.sqrt(elongation), core.angle])
@@ -33,7 +33,8 @@ def photograph(core: Core, panel: Panel, rng: np.random.Generator) -> tuple[np.n
     section = ndimage.uniform_filter((bodies > 0).astype(np.float32), 15) > 0.05
     glow = section * np.exp(0.3 * _texture(shape, 4, rng))  # autofluorescence, which all channels share
 
-    amounts = np.vstack([np.zeros((1, len(panel.names)), dtype=np.float32), express(panel, core.types, rng)])
+    amounts, is_on = express(panel, core.types, rng)
+    amounts = np.vstack([np.zeros((1, len(panel.names)), dtype=np.float32), amounts])
     brightness, background = stain(panel, rng)
     noise = rng.standard_normal(2 * mask.size, dtype=np.float32)  # drawn once; each channel takes its own stretch
     starts = rng.choice(mask.size, len(panel.names), replace=False)
@@ -49,7 +50,7 @@ def photograph(core: Core, panel: Panel, rng: np.random.Generator) -> tuple[np.n
         image[marker] = np.clip(np.rint(photons) * (brightness[marker] / _PHOTONS), 0, 65535)
 
     list(thread_map(expose, range(len(panel.names))))
-    return image, mask, nuclei
+    return image, mask, nuclei, is_on
 
 
 def _texture(shape: tuple[int, int], scale: float, rng: np.random.Generator) -> np.ndarray:

@@ -11,7 +11,7 @@ from .._tissue.quantify import measure_slides
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from ._architecture import PIXEL_SIZE, grow_cores
-from ._biology import make_panel
+from ._biology import make_panel, true_states
 from ._cells import type_names
 from ._microscope import photograph
 
@@ -40,7 +40,8 @@ def tissue(
     Returns
     -------
     Images ``core1``, ``core2``, …, the labels ``core1_cells`` and ``core1_nuclei`` for each, and a ``table`` as from
-    :func:`~fluoroforest.pp.quantify`, with the true types in ``obs["cell_type"]``.
+    :func:`~fluoroforest.pp.quantify`, with the true types in ``obs["cell_type"]`` and the true states in
+    ``obs["true_Ki67"]``, ``obs["true_PD-1"]`` and ``obs["true_PD-L1"]``.
 
     Examples
     --------
@@ -49,14 +50,16 @@ def tissue(
     >>> sdata["table"].shape
     (3000, 23)
     """
-    panel, slides, types = make_panel(n_markers), [], []
+    panel, slides, types, markers_on = make_panel(n_markers), [], [], []
     for core, own in grow_cores(n_cells, n_samples, rng):
-        image, mask, nuclei = photograph(core, panel, own)
+        image, mask, nuclei, is_on = photograph(core, panel, own)
         slides.append(Slide(core.name, panel.names, [image], mask, nuclei, PIXEL_SIZE))
         types.append(core.types)
+        markers_on.append(is_on)
     table = measure_slides(slides, max_area=np.inf)
     table.var[keys.FEATURE] = [not is_control(name) for name in panel.names]
     table.obs[keys.GIVEN_TYPE] = type_names(np.concatenate(types))
+    table.obs = table.obs.assign(**true_states(panel, np.concatenate(markers_on)))
     sdata = build_spatialdata(slides)
     attach_table(sdata, table)
     return sdata
