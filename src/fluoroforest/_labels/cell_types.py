@@ -6,7 +6,7 @@ from typing import Any
 from anndata import AnnData
 
 from .._cells.colors import stored_colors, type_colors
-from .._utils import keys
+from .._utils import keys, placeholders
 from .._utils.names import spelling_key
 from .journal import Journal
 
@@ -100,7 +100,10 @@ def clean_name(name: object) -> str:
         raise TypeError(f"A cell type is named by text, but got {name!r}.")
     if not 0 < len(name.strip()) <= _LONGEST_NAME:
         raise ValueError(f"A cell type's name needs 1 to {_LONGEST_NAME} characters, but got {name[:40]!r}.")
-    return name.strip()
+    meant = placeholders.meanings([name]).get(name, name)
+    if meant is None:
+        raise ValueError(f"{name!r} stands for no label, so it cannot name a type. Choose another name.")
+    return meant.strip()
 
 
 def clean_names(names: Iterable[str]) -> list[str]:

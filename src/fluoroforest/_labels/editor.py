@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +12,12 @@ from .._cells import obs
 from .._utils import keys
 from .._utils.messages import listed, named
 from . import cell_identity
-from . import journal as _journal
 from .cell_types import CellTypes, clean_name
+from .journal import Journal
+from .journal_contents import Action, how_accepted, match_cells
 from .label_set import LabelSet
+from .readings import Readings
+from .restoring import restore_labels
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class LabelEditor:
     """
 
     def __init__(
-        self, current: Callable[[], AnnData], journal: _journal.Journal, cell_types: Sequence[str], label_key: str
+        self, current: Callable[[], AnnData], journal: Journal, cell_types: Sequence[str], label_key: str
     ) -> None:
         self._current, self.journal, self._label_key = current, journal, label_key
         self.table = current()
@@ -46,10 +47,13 @@ class LabelEditor:
         """The cells whose label has had a second look."""
         self._qc_before: dict[int, str | None] = {}
         self._audit_saved = np.zeros(self.table.n_obs, dtype=bool)
-        journal.append({"action": "open", "types": list(cell_types), "markers": list(map(str, self.table.var_names))})
+        self._n_restored = 0
+        if not journal.read_only:
+            journal.append({"action": "open", "types": list(cell_types), "markers": [*map(str, self.table.var_names)]})
         self.notices = self._restore()
-        self._save_audit()
-        self._append()
+        if not journal.read_only:
+            self._save_audit()
+            self._append()
 
     def now(self) -> LabelSet:
         """The labels and flags as the table has them now, with the types on offer."""
@@ -58,7 +62,10 @@ class LabelEditor:
                 f"The table's cells have changed since this viewer opened. Run {named('ff.tl.annotate')} again."
             )
         now = self._label_set()
-        self.types.update(self.table, now.labels.categories)
+        read = [
+            name for column in now.reading_columns.values() for name in obs.as_labels(self.table.obs[column]).categories
+        ]
+        self.types.update(self.table, dict.fromkeys([*now.labels.categories, *read]))
         now.cell_types, now.renamed = list(self.types.names), dict(self.journal.contents.renamed)
         return now
 
@@ -68,20 +75,25 @@ class LabelEditor:
         if self.journal.refresh():
             self._restore()
 
-    def label(self, rows: np.ndarray, names: Sequence[str | None], suggested: Sequence[str | None], via: str) -> Step:
-        """Give each cell a type, or None to remove its label. `suggested` is what the person was shown."""
-        now = self.now()
-        before, was_chosen = now.names(rows), now.sampled[rows]
+    def label(self, answers: pd.DataFrame, suggested: Sequence[str | None], via: str, seconds: float | None) -> Step:
+        """Record an answer for each of some cells; a label of None removes one. `suggested` is what was shown."""
+        now, rows, names = self.now(), answers["row"].to_numpy(), answers["label"].tolist()
         if strange := {name for name in names if name is not None and self.types.find(name) != name}:
             raise ValueError(f"There is no cell type {strange.pop()!r}; it may have been renamed.")
-        self._set_labels(rows, names, suggested, via)
+        opposite, chosen_before = Readings(now).opposite(answers), rows[now.sampled[rows]]
+        accepted = [
+            how_accepted(name is not None and name == hint and via in ("enter", "gallery"), via)
+            for name, hint in zip(names, suggested, strict=True)
+        ]
+        self._set_labels(answers.assign(accepted=np.array(accepted, object)), suggested, via, seconds)
 
         def undo() -> None:
-            same = np.flatnonzero([a == self._name_now(b) for a, b in zip(self.now().names(rows), names, strict=True)])
-            if not len(same):
+            same = Readings(self.now()).held(answers) == np.array([self._name_now(name) for name in names], object)
+            if not same.any():
                 raise ValueError("That label has since been changed elsewhere, so it was not undone.")
-            earlier = [self._name_now(before[i]) for i in same]
-            self._set_labels(rows[same], earlier, [None] * len(same), "undo", was_chosen[same])
+            back = opposite[opposite["row"].isin(rows[same])]
+            back = back.assign(label=np.array([self._name_now(name) for name in back["label"]], object))
+            self._set_labels(back, [None] * len(back), "undo", None, back["row"].isin(chosen_before).to_numpy())
 
         text = f"{names[0] or 'no label'} on {self._names[rows[0]]}" if len(rows) == 1 else f"{len(rows):,} labels"
         return Step(text, undo, rows.tolist())
@@ -128,7 +140,7 @@ class LabelEditor:
         self.now()
 
         def undo() -> None:
-            if name in self.now().labels.categories:
+            if len(self._answers(name)):
                 raise ValueError(f"{name} has since been given labels elsewhere, so it stays.")
             self._append({"action": "remove_type", "name": name}, styles=styles)
 
@@ -136,7 +148,7 @@ class LabelEditor:
 
     def rename_type(self, old: str, new: str) -> Step | None:
         """Rename a type. If the new name is another type's, the two merge."""
-        rows, new = np.flatnonzero(self.now().labels == old), clean_name(new)
+        answers, new = self._answers(old), clean_name(new)
         if old not in self.types.names:
             raise ValueError(f"There is no cell type {old!r}; it may have been renamed.")
         other = self.types.find(new)
@@ -154,19 +166,21 @@ class LabelEditor:
 
             return Step(f"renaming {old} to {new}", rename_back)
         # Cells of the journal that this table lacks are merged too, so undoing must name them.
-        journalled = [entry.cell for entry in self.journal.contents.entries.values() if entry.has(old)]
+        journalled = self.journal.contents.cells_labelled(old)
         self._rename(old, str(other))
 
         def undo() -> None:
-            changed = np.asarray(self.now().labels[rows] != self._name_now(other))  # on another page
+            back = answers[
+                Readings(self.now()).held(answers) == self._name_now(other)
+            ]  # unless changed on another page
             absent = [
                 cell
                 for cell, row in zip(journalled, cell_identity.find(self.table, journalled)[0], strict=True)
                 if row < 0
             ]
-            cells = absent + cell_identity.describe(self.table, rows[~changed])
+            cells = absent + self._cells(back)
             self._append({"action": "add_type", "name": old}, _relabelling(cells, str(other), old, "undo"))
-            self._label_set().set_labels(rows[~changed], old, self.types.colors)
+            Readings(self._label_set()).store(back, self.types.colors)
 
         return Step(f"merging {old} into {other}", undo)
 
@@ -185,13 +199,14 @@ class LabelEditor:
 
     def note(self, action: str, **fields: Any) -> None:
         """Record something that changes no cell."""
-        self._append({"action": action, **fields})
+        if not self.journal.read_only:
+            self._append({"action": action, **fields})
 
     def _label_set(self) -> LabelSet:
         """While the table is behind the journal, `now` would take a renamed type's old name for a new type."""
         return LabelSet.of(self.table, self._label_key, may_be_new=True)
 
-    def _append(self, *actions: _journal.Action, styles: Mapping[str, object] | None = None) -> None:
+    def _append(self, *actions: Action, styles: Mapping[str, object] | None = None) -> None:
         """Journal actions, and with them the keys and colours that are new."""
         styles = {**self.types.unsaved, **(styles or {})}
         others_wrote = self.journal.append(*[{"action": "style_types", "types": styles}] * bool(styles), *actions)
@@ -201,46 +216,63 @@ class LabelEditor:
 
     def _set_labels(
         self,
-        rows: np.ndarray,
-        names: Sequence[str | None],
+        answers: pd.DataFrame,
         shown: Sequence[str | None],
         via: str,
+        seconds: float | None,
         chosen: np.ndarray | bool = True,
     ) -> None:
         self._save_audit()
-        now = self.now()
+        now, rows = self.now(), answers["row"].to_numpy()
         rounds = now.rounds
         # The audit needs to know which labels came after it.
         last = rounds.max()
         latest = last if last and not (rounds[self._audit_saved] == last).any() else last + 1
         in_round = np.where(rounds[rows] > 0, rounds[rows], latest) * (chosen | now.audit[rows])
-        cells = cell_identity.describe(self.table, rows)
-        before = now.names(rows)
-        for cell, name, was, suggested, number in zip(cells, names, before, shown, in_round.tolist(), strict=True):
-            accepted = name is not None and name == suggested and via in ("enter", "gallery")
-            cell.update(label=name, was=was, suggested=suggested, accepted=accepted, round=number)
-        self._append({"action": "label", "via": via, "cells": cells})
-        now.set_labels(rows, list(names), self.types.colors)
+        cells, before = self._cells(answers), Readings(now).held(answers)
+        for cell, was, suggested, number in zip(cells, before, shown, in_round.tolist(), strict=True):
+            cell.update(was=was, suggested=suggested, round=number)
+            if via != "undo":
+                cell["accepted"] = bool(cell["accepted"])
+        self._append(
+            {"action": "label", "via": via, "cells": cells} | ({} if seconds is None else {"seconds": seconds})
+        )
+        now = self._label_set()  # another reader may just have written
+        Readings(now).store(answers, self.types.colors)
         now.set_chosen(rows[in_round > 0], in_round[in_round > 0])
         now.unchoose(rows[in_round == 0])
         self.reviewed -= set(rows.tolist())
-        self.reviewed |= {row for row, was in zip(rows.tolist(), before, strict=True) if was and via != "undo"}
+        if via != "undo":
+            self.reviewed |= set(rows[pd.notna(before) | answers["settles"].to_numpy()].tolist())
+
+    def _answers(self, label: str) -> pd.DataFrame:
+        """Every reading and decision that is `label`."""
+        answers = Readings(self.now()).answers()
+        return answers[answers["label"] == label]
+
+    def _cells(self, answers: pd.DataFrame) -> list[cell_identity.Cell]:
+        """Answers as a journal's line has them. The line itself names this viewer's annotator."""
+        cells = cell_identity.describe(self.table, answers["row"].to_numpy())
+        for cell, answer in zip(cells, answers.astype(object).where(answers.notna(), None).itertuples(), strict=True):
+            cell.update(label=answer.label, accepted=answer.accepted or False)
+            cell.update({"annotator": answer.annotator} if answer.annotator != self.journal.annotator else {})
+            cell.update({"settles": True} if answer.settles else {})
+        return cells
 
     def _name_now(self, name: str | None) -> str | None:
         """What has become of a type, which another page may have renamed."""
         return name if name is None or name in self.types.names else self.journal.contents.renamed.get(name, name)
 
     def _rename(self, old: str, new: str) -> None:
-        rows = np.flatnonzero(self.now().labels == old)
+        answers = self._answers(old)
         # Labels that came with the table are named one by one, so that those it gains later are never renamed.
-        journalled = {key for key, entry in self.journal.contents.entries.items() if entry.has(old)}
-        others = [
-            cell for cell in cell_identity.describe(self.table, rows) if cell_identity.key(cell) not in journalled
-        ]
+        journalled = set(map(_voice, self.journal.contents.cells_labelled(old)))
+        own = {"annotator": self.journal.annotator}
+        others = [cell for cell in self._cells(answers) if _voice(own | cell) not in journalled]
         relabelling = [_relabelling(others, old, new, "rename")] if others else []
         styles = {} if new in self.types.names else {new: self.types.styles[old], old: None}
         self._append({"action": "rename_type", "old": old, "new": new}, *relabelling, styles=styles)
-        self._label_set().set_labels(rows, new, self.types.colors)
+        Readings(self._label_set()).store(answers.assign(label=new), self.types.colors)
 
     def _set_excluded(self, rows: np.ndarray, excluded: bool) -> None:
         rows = rows[obs.excluded(self.table)[rows] != excluded]
@@ -258,63 +290,27 @@ class LabelEditor:
             self._append(self._audit_action(rows, now.rounds[rows]))
             self._audit_saved[rows] = True
 
-    def _audit_action(self, rows: np.ndarray, in_round: np.ndarray) -> _journal.Action:
+    def _audit_action(self, rows: np.ndarray, in_round: np.ndarray) -> Action:
         cells = zip(cell_identity.describe(self.table, rows), in_round.tolist(), strict=True)
         return {"action": "audit", "cells": [cell | {"round": number} for cell, number in cells]}
 
     def _restore(self) -> list[str]:
-        cells = _journal.match_cells(self.journal.contents, self.table)
-        notices = _restore_labels(self._label_set(), self.journal, cells, self.types.colors)
+        cells = match_cells(self.journal.contents, self.table, self._n_restored)
+        self._n_restored = self.journal.contents.n_actions
+        notices = restore_labels(Readings(self._label_set()), self.journal, cells, self.types.colors)
         cells = cells[cells["row"] >= 0]
         self._set_excluded(cells.loc[cells["excluded"].isin([True]), "row"].to_numpy(), True)  # keeps their QC flags
         self.now().restore_flags(cells)
-        self.reviewed = set(cells.loc[cells["reviewed"], "row"].tolist())
+        self.reviewed = self.reviewed - set(cells["row"].tolist()) | set(cells.loc[cells["reviewed"], "row"].tolist())
         self._audit_saved[cells.loc[cells["audit"], "row"].to_numpy()] = True
         self.now()
         return notices
 
 
-def default_journal(table: AnnData, label_key: str) -> _journal.Journal:
-    """The journal in the working folder that belongs to this study, going by its cells or its panel; else a new one."""
-    stem = "fluoroforest-labels" + ("" if label_key == keys.LABEL else f".{keys.escape(label_key)}")
-    for number in count(1):
-        journal = _journal.Journal(Path(f"{stem}{f'-{number}' if number > 1 else ''}.jsonl"))
-        panel = set(journal.contents.markers)
-        same_panel = len(panel & set(table.var_names)) >= 0.8 * min(len(panel), table.n_vars)
-        if same_panel or (_journal.match_cells(journal.contents, table)["row"] >= 0).any():
-            break
-    return journal
-
-
-def _relabelling(cells: Iterable[cell_identity.Cell], was: str, label: str, via: str) -> _journal.Action:
-    change = {"label": label, "was": was, "suggested": None, "accepted": False}
+def _relabelling(cells: Iterable[cell_identity.Cell], was: str, label: str, via: str) -> Action:
+    change = {"label": label, "was": was, "suggested": None}
     return {"action": "label", "via": via, "cells": [cell | change for cell in cells]}
 
 
-def _restore_labels(
-    labels: LabelSet, journal: _journal.Journal, cells: pd.DataFrame, colors: dict[str, str]
-) -> list[str]:
-    """Bring the table's labels up to date with the journal's `cells`. Returns what the person should be told."""
-    notices = []
-    here = cells[(cells["row"] >= 0) & cells["earlier"].astype(bool)]
-    now = labels.names(here["row"].to_numpy())
-    # A label that the journal never saw was made elsewhere, and perhaps later.
-    known = np.array(
-        [a == b or a in old or a is None for a, b, old in zip(now, here["label"], here["earlier"], strict=True)], bool
-    )
-    if known.any():
-        labels.set_labels(here["row"].to_numpy()[known], here["label"].to_numpy()[known], colors)
-    if not known.all():
-        notices.append(
-            f"The table and the journal disagree on {(~known).sum():,} cells ({listed(here['name'][~known], 3)}), and "
-            "the table's labels were kept. To take the journal's, run ff.pp.add_labels(data, journal, overwrite=True)."
-        )
-    labelled = cells[cells["label"].notna()]
-    # A subset lacks some of the cells. If it lacks all, they may have new names, as QuPath gives at each detection.
-    if strays := int(labelled["moved"].sum()) if (labelled["row"] >= 0).any() else len(labelled):
-        notices.append(
-            f"{strays:,} of the labels in {journal.path.name} could not be restored: this table has other cells, as "
-            "after a new segmentation or in other data. They stay in the journal. "
-            'To match them by position, run ff.pp.add_labels(data, journal, by="position").'
-        )
-    return notices
+def _voice(cell: cell_identity.Cell) -> tuple[object, ...]:
+    return cell_identity.key(cell), cell.get("annotator"), cell.get("settles", False)

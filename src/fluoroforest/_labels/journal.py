@@ -30,13 +30,21 @@ class Journal:
     It is opened for one question, the types or a `state`, and signs what it appends with that and the `annotator`.
     """
 
-    def __init__(self, path: str | os.PathLike[str], annotator: str | None = None, state: str | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        annotator: str | None = None,
+        state: str | None = None,
+        read_only: bool = False,
+    ) -> None:
         self.path = Path(path).expanduser().resolve()
-        self.annotator, self.state = annotator, state
+        self.annotator, self.state, self.read_only = annotator, state, read_only
         self.contents = Contents(state)
         self._seen = b""
         if self.path.is_dir():
             raise ValueError(f"The journal {self.path} is a folder. Name a file, such as labels.jsonl.")
+        if read_only and not self.path.exists():
+            raise FileNotFoundError(f"There is no journal at {self.path} to look at.")
         self.refresh()
 
     def refresh(self) -> bool:
@@ -48,6 +56,8 @@ class Journal:
 
     def append(self, *actions: Action) -> bool:
         """Add actions, all or none, and return once they are on disk. True if another writer had added some."""
+        if self.read_only:
+            raise ValueError("This viewer is read-only, so nothing was changed.")
         stamp = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "user": _user()}
         stamp |= {name: text for name, text in (("annotator", self.annotator), ("state", self.state)) if text}
         lines = b"".join(json.dumps(stamp | action, allow_nan=False).encode() + b"\n" for action in actions)

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from . import cell_identity
+from .readings import annotator_key
 
 Action = dict[str, Any]
 
@@ -49,10 +50,6 @@ class Entry:
     changed: int = 0
     """The number of the last action that spoke of it."""
 
-    def has(self, label: str) -> bool:
-        """Whether anyone gives the cell this label."""
-        return any(answer.label == label for answer in self.answers.values())
-
 
 @dataclass
 class Contents:
@@ -75,6 +72,7 @@ class Contents:
     signed_off: dict[str, bool] = field(default_factory=dict)
     library_key: str | None = None
     """The column that names the samples of `signed_off`, if it is not the default."""
+    annotators: dict[str, str] = field(default_factory=dict)
     seconds: dict[str | None, list[float]] = field(default_factory=dict)
     """For each annotator, the time spent on each cell that was answered singly."""
 
@@ -130,21 +128,35 @@ class Contents:
             case other:
                 raise ValueError(f"the action {other!r} is not known")
 
+    def cells_labelled(self, label: str) -> list[cell_identity.Cell]:
+        """Each answer that is `label`, as a cell with its voice."""
+        return [
+            entry.cell | voice._asdict() | {"accepted": answer.accepted or False}
+            for entry in self.entries.values()
+            for voice, answer in entry.answers.items()
+            if answer.label == label
+        ]
+
     def _label(self, action: Action, time: str) -> None:
-        annotator = _text_or_none(action.get("annotator"))
-        accepted = "gallery" if action.get("via") == "gallery" else "suggestion"
+        annotator, via = action.get("annotator"), action.get("via")
         for cell in action["cells"]:
             entry, label = self._entry(cell), _text_or_none(cell["label"])
-            voice = Voice(_text_or_none(cell.get("annotator", annotator)), bool(cell.get("settles")))
+            voice = Voice(self._spelt(cell.get("annotator", annotator)), bool(cell.get("settles")))
             answer = entry.answers.setdefault(voice, Answer())
             answer.earlier |= {answer.label, cell.get("was")}
-            answer.label, answer.time = label, time
-            if action.get("via") != "rename":
-                answer.accepted = accepted if cell.get("accepted") else None
-                entry.reviewed = cell.get("was") is not None and action.get("via") != "undo"
+            answer.label, answer.time = label, _renamed_at(answer.time, time) if via == "rename" else time
+            answer.accepted = how_accepted(cell.get("accepted"), via)
+            if via != "rename":
+                entry.reviewed = (cell.get("was") is not None or voice.settles) and via != "undo"
             entry.round = 0 if cell.get("round") == 0 else entry.round or int(cell.get("round", 0))
         if action.get("seconds") is not None and len(action["cells"]) == 1:
             self.seconds.setdefault(annotator, []).append(float(action["seconds"]))
+
+    def _spelt(self, annotator: object) -> str | None:
+        """A person's name as it was first spelt here."""
+        if annotator is None:
+            return None
+        return self.annotators.setdefault(annotator_key(_text(annotator)), _text(annotator))
 
     def _entry(self, cell: cell_identity.Cell) -> Entry:
         # Moved to the end, so that of two descriptions that turn out to be one cell the later wins.
@@ -162,7 +174,7 @@ class Contents:
             for answer in entry.answers.values():
                 if answer.label == old:
                     answer.earlier.add(old)
-                    answer.label, answer.time, entry.changed = new, time, self.n_actions
+                    answer.label, answer.time, entry.changed = new, _renamed_at(answer.time, time), self.n_actions
 
 
 def match_cells(contents: Contents, table: AnnData, since: int = 0) -> pd.DataFrame:
@@ -195,6 +207,18 @@ def match_cells(contents: Contents, table: AnnData, since: int = 0) -> pd.DataFr
         "reviewed": bool,
     }
     return pd.DataFrame(records, columns=[*texts, *kinds], dtype=object).astype(kinds)
+
+
+def how_accepted(accepted: object, via: object) -> str | None:
+    """What ``obs["ff_accepted"]`` says of a label. An undo or a rename names it outright."""
+    if not accepted or isinstance(accepted, str):
+        return str(accepted) if accepted else None
+    return "gallery" if via == "gallery" else "suggestion"
+
+
+def _renamed_at(given: str, renamed: str) -> str:
+    """A time just after an answer was given. A new name must not outrank a later answer in another journal."""
+    return f"{given} {renamed}"
 
 
 def _joined(old: Entry, new: Entry) -> Entry:

@@ -52,13 +52,18 @@ class Readings:
         """Whether the study keeps its readers apart."""
         return bool(self.labels.reading_columns) or keys.settled_by(self._label_key) in self.table.obs
 
+    def spelt(self, annotator: object) -> str:
+        """A reader's name as the table spells it."""
+        name = annotator if isinstance(annotator, str) else keys.UNNAMED
+        return next((known for known in self.by_annotator if annotator_key(known) == annotator_key(name)), name)
+
     def of(self, annotator: str | None) -> pd.Categorical:
         """One reader's labels."""
-        return self.by_annotator.get(self._spelt(annotator), self._blank())
+        return self.by_annotator.get(self.spelt(annotator), self._blank())
 
     def read_by_others(self, annotator: str | None, rows: np.ndarray) -> np.ndarray:
         """Which of some cells have a label that is not this reader's alone."""
-        others = [own for name, own in self.by_annotator.items() if name != self._spelt(annotator)]
+        others = [own for name, own in self.by_annotator.items() if name != self.spelt(annotator)]
         return np.any([own.codes[rows] >= 0 for own in (*others, self.settled_by)], axis=0)
 
     def disputed(self) -> np.ndarray:
@@ -94,6 +99,19 @@ class Readings:
         found[decided] = self.labels.names(rows[decided])
         return found
 
+    def opposite(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """The answers that would take back `answers`, which are one for each cell and not yet stored."""
+
+        def voices(frame: pd.DataFrame, any_decider: bool) -> list[tuple[int, bool, str]]:
+            rows = frame[["row", "settles", "annotator"]].to_numpy()
+            return [(row, settles, "" if settles and any_decider else self.spelt(who)) for row, settles, who in rows]
+
+        before, given = self.answers(answers["row"].to_numpy(int)), set(voices(answers, True))
+        before = before[np.array([voice in given for voice in voices(before, True)], dtype=bool)]
+        restored = set(voices(before, False))
+        new = answers[np.array([voice not in restored for voice in voices(answers, False)], dtype=bool)]
+        return pd.concat([new.assign(label=None, accepted=None), before], ignore_index=True)
+
     def store(self, answers: pd.DataFrame, colors: dict[str, str] | None = None) -> None:
         """Write `answers`, of which the later win, and settle their cells anew. A label of None takes one back."""
         rows = np.unique(answers["row"].to_numpy(int))
@@ -128,7 +146,7 @@ class Readings:
         self.table.uns[keys.ANNOTATORS] = sorted(known)
 
         for row, annotator, label in answers.loc[answers["settles"], ["row", "annotator", "label"]].to_numpy():
-            i, name = np.searchsorted(rows, row), self._spelt(annotator)
+            i, name = np.searchsorted(rows, row), self.spelt(annotator)
             if isinstance(label, str):
                 labels[i], deciders[i] = label, name
             elif deciders[i] == name:
@@ -167,12 +185,7 @@ class Readings:
         """The positions of each reader's answers."""
         names = answers["annotator"].astype(object).where(answers["annotator"].notna(), keys.UNNAMED)
         groups = names.groupby(names.map({name: annotator_key(name) for name in names.unique()}).to_numpy()).indices
-        return {self._spelt(min(names.iloc[at].unique())): at for at in groups.values()}
-
-    def _spelt(self, annotator: object) -> str:
-        """A reader's name as the table spells it."""
-        name = annotator if isinstance(annotator, str) else keys.UNNAMED
-        return next((known for known in self.by_annotator if annotator_key(known) == annotator_key(name)), name)
+        return {self.spelt(min(names.iloc[at].unique())): at for at in groups.values()}
 
     def _column(self, name: str) -> pd.Categorical:
         return obs.as_names(self.table.obs[name]) if name in self.table.obs else self._blank()

@@ -9,6 +9,7 @@ from .._labels.editor import Step
 from .._utils.messages import check_choice
 from .page import Page
 from .queue import MODES
+from .readers import Reader
 from .session import Session
 
 _SIMILAR = 12
@@ -23,13 +24,21 @@ class Actions:
         self._book, self._tissue, self._queue = session.book, session.tissue, session.queue
 
     def label(
-        self, rows: list[int], types: list[str | None], was: list[str | None], suggested: list[str | None], via: str
+        self,
+        rows: list[int],
+        types: list[str | None],
+        was: list[str | None],
+        suggested: list[str | None],
+        via: str,
+        seconds: float | None = None,
     ) -> None:
-        """Label cells. `was` and `suggested` are what the page showed of each."""
+        """Label cells. `was` and `suggested` are what the page showed of each, for `seconds`."""
         found, now = self._session.rows(rows), self._book.now()
+        reader = Reader(now, self._book.journal.annotator)
         if not len(rows) == len(set(rows)) == len(types) == len(was) == len(suggested):
             raise ValueError("Each cell needs exactly one type.")
-        for row, label, shown, wanted, hint in zip(rows, now.names(found), was, types, suggested, strict=True):
+        answers = reader.answers(self._page.mode, found, types, was)
+        for row, label, shown, wanted, hint in zip(rows, reader.replaced(answers), was, types, suggested, strict=True):
             name = self._tissue.spot(row)["name"]
             if now.audit[row] and hint is not None:
                 raise ValueError(f"{name} has just been drawn for the audit, which is blind to suggestions.")
@@ -37,7 +46,7 @@ class Actions:
                 raise ValueError(f"{name} is excluded. Include it in the Overview to label it.")
             if label not in (None, shown, wanted):
                 raise ValueError(f"{name} has meanwhile been labelled {label} elsewhere.")
-        self._did(self._book.label(found, types, suggested, via))
+        self._did(self._book.label(answers, suggested, via, None if seconds is None else max(float(seconds), 0)))
 
     def keep(self, row: int) -> None:
         """Stand by a label that the model doubts."""
@@ -72,7 +81,7 @@ class Actions:
 
     def set_mode(self, mode: str) -> None:
         """Choose what the queue offers. Skipped cells come round again."""
-        check_choice("mode", mode, MODES)
+        check_choice("mode", mode, [*MODES, *Reader(self._book.now(), self._book.journal.annotator).pending()])
         self._queue.release(self._page)
         self._page.mode, self._page.similar, self._page.skipped = mode, [], set()
 

@@ -1,5 +1,7 @@
 """The order in which cells are offered, and to which page."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from .._labels.label_set import LabelSet
@@ -13,7 +15,7 @@ class Queue:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rows = np.empty(0, dtype=np.intp)
-        self._holders: dict[str, dict[int, Page]] = {mode: {} for mode in MODES}
+        self._holders: dict[str, dict[int, Page]] = defaultdict(dict)
         self._rng = rng
 
     def add(self, rows: np.ndarray) -> None:
@@ -31,7 +33,7 @@ class Queue:
 
     def waiting(self, now: LabelSet, mode: str | None = None) -> np.ndarray:
         """The cells still to be labelled: those of the audit, the useful ones, or all."""
-        rows = self.rows[(now.labels.codes[self.rows] < 0) & ~now.excluded[self.rows]]
+        rows = self.rows[(now.labels.codes[self.rows] < 0) & ~now.read[self.rows] & ~now.excluded[self.rows]]
         return rows if mode is None else rows[now.audit[rows] == (mode == "audit")]
 
     def n_spare(self, now: LabelSet) -> int:

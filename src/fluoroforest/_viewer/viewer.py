@@ -10,12 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .._labels.journal import Journal
 from .._utils.messages import named, typed_as, warn
 from .notebook import in_notebook, watch_variables
 from .protocol import Protocol
 from .session import Session
 
-_open: dict[Path, "Viewer"] = {}
+_open: dict[tuple[object, ...], "Viewer"] = {}
 
 
 class Viewer:
@@ -31,7 +32,7 @@ class Viewer:
     def __init__(self, session: Session, sock: socket.socket | None, data: object) -> None:
         self._session, self._protocol = session, Protocol(session)
         self.journal, self.url = session.book.journal.path, None
-        self.finished = False
+        self.finished, self._seat = False, _seat(session.book.journal)
         self._server: Any = None
         self._widget: Any = None
         self._shown_in: int | None = None
@@ -46,7 +47,7 @@ class Viewer:
             self.url = self._server.url
         self._stop_watching = watch_variables(data, self._data_replaced) if in_notebook() else lambda: None
         session.loop.start()
-        _open[self.journal] = self
+        _open[self._seat] = self
 
     def wait(self) -> None:
         """Block until the person presses Finish on the page or Ctrl+C, then close."""
@@ -60,7 +61,7 @@ class Viewer:
             with suppress(KeyboardInterrupt):
                 while not self._session.finished.wait(0.2):  # on Windows, only a wait that ends sees Ctrl+C
                     pass
-                self.finished = _open.get(self.journal) is self
+                self.finished = _open.get(self._seat) is self
         finally:
             if before is not None:
                 signal.signal(signal.SIGTERM, before)
@@ -75,9 +76,9 @@ class Viewer:
         )
 
     def _close(self, why: str | None) -> None:
-        if _open.get(self.journal) is not self:
+        if _open.get(self._seat) is not self:
             return
-        del _open[self.journal]
+        del _open[self._seat]
         self._stop_watching()
         self._protocol.close(why)
         self._session.finished.set()
@@ -101,7 +102,7 @@ class Viewer:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Viewer({'open' if _open.get(self.journal) is self else 'closed'}, journal={str(self.journal)!r})"
+        return f"Viewer({'open' if _open.get(self._seat) is self else 'closed'}, journal={str(self.journal)!r})"
 
     def _ipython_display_(self) -> None:
         from IPython import get_ipython
@@ -119,7 +120,11 @@ class Viewer:
             threading.Thread(target=webbrowser.open, args=[self._server.one_time_url()], daemon=True).start()
 
 
-def close_viewer_of(journal: Path) -> None:
-    """Close this process's viewer on a journal, as when a notebook cell is run again."""
-    if journal in _open:
-        _open[journal].close()
+def close_viewer_of(journal: Journal) -> None:
+    """Close this process's viewer of the same person on a journal, as when a notebook cell is run again."""
+    if _seat(journal) in _open:
+        _open[_seat(journal)].close()
+
+
+def _seat(journal: Journal) -> tuple[object, ...]:
+    return journal.path, journal.annotator, journal.state, journal.read_only

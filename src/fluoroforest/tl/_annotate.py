@@ -13,8 +13,10 @@ from .._cells import obs
 from .._cells.table import CellTable, Data, detach, get_table
 from .._classify.prior import Prior
 from .._labels.cell_types import clean_names
-from .._labels.editor import LabelEditor, default_journal
+from .._labels.editor import LabelEditor
 from .._labels.journal import Journal
+from .._labels.readings import clean_annotator
+from .._labels.restoring import default_journal
 from .._tissue import locate
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -33,6 +35,8 @@ def annotate(
     cell_types: Sequence[str] | None = None,
     *,
     journal: str | os.PathLike[str] | None = None,
+    annotator: str | None = None,
+    read_only: bool = False,
     prior: Prior | None = None,
     label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
@@ -59,6 +63,11 @@ def annotate(
     journal
         The file that keeps the labels. By default ``fluoroforest-labels.jsonl`` in the working folder.
         Give each `label_key` a journal of its own.
+    annotator
+        Your name, where several people label. Each person's labels are kept, and the viewer gains the queues
+        Second reading, Reread my own and Disagreements.
+    read_only
+        Only look, as a reviewer: nothing is written to the journal.
     prior
         What is known of the types, as for :func:`sample`. It gives suggestions until there is a model.
     label_key
@@ -79,6 +88,7 @@ def annotate(
     The viewer, with ``journal``, ``url``, ``wait()`` and ``close()``. As you work it sets ``obs["ff_label"]``,
     ``obs["ff_sampled"]`` and ``obs["ff_round"]``; ``obs["ff_qc"]`` for cells that you exclude;
     ``obs["ff_signed_off"]``; and ``obs["ff_audit"]`` for an audit that you draw.
+    With `annotator` it also sets ``obs["ff_reading_<annotator>"]``.
     The live model is not stored: run :func:`classify` afterwards.
 
     Examples
@@ -88,6 +98,7 @@ def annotate(
     >>> viewer = ff.tl.annotate(sdata, ["Tumour", "CD4 T", "Treg"], journal="labels.jsonl")  # doctest: +SKIP
     """
     given = None if cell_types is None else clean_names(cell_types)
+    annotator = None if annotator is None else clean_annotator(annotator)
     table = get_table(data, table_key)
     obs.check_unique_cells(table)
     if obs.excluded(table).all():
@@ -98,12 +109,14 @@ def annotate(
         warn(f"{error} The viewer shows marker profiles and positions only.")
         slides = {}
     generator = np.random.default_rng(rng)
+    if annotator is not None:  # so that two people who start at once are not offered the same cells
+        generator = np.random.default_rng([generator.integers(1 << 32), *annotator.encode()])
     cells = CellTable(table, markers, layer, library_key)
     tissue = Tissue(cells, slides, locate.locate_cells(data, table_key, slides))
     learner = Learner(tissue, prior, generator.spawn(1)[0])
 
-    record = default_journal(table, label_key) if journal is None else Journal(journal)
-    close_viewer_of(record.path)
+    record = Journal(default_journal(table, label_key) if journal is None else journal, annotator, read_only=read_only)
+    close_viewer_of(record)
     as_widget = in_notebook() and port is None and not block
     with ExitStack() as unless_opened:
         sock = None if as_widget else unless_opened.enter_context(listen(port))
@@ -120,7 +133,7 @@ def annotate(
         viewer = Viewer(Session(book, tissue, learner, generator), sock, data)
         unless_opened.pop_all()
 
-    print(f"Labels are saved in {viewer.journal}", flush=True)
+    print(f"{'Showing, read-only, the labels' if read_only else 'Labels are saved'} in {viewer.journal}", flush=True)
     if as_widget:
         viewer._ipython_display_()
         return viewer

@@ -1,0 +1,53 @@
+"""Finding a study's journal, and bringing a table up to date with it."""
+
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._utils import keys
+from .._utils.messages import listed
+from .journal import Journal
+from .journal_contents import match_cells
+from .readings import ANSWER, Readings
+
+
+def default_journal(table: AnnData, label_key: str) -> Path:
+    """The journal in the working folder that belongs to this study, going by its cells or its panel; else a new one."""
+    stem = "fluoroforest-labels" + ("" if label_key == keys.LABEL else f".{keys.escape(label_key)}")
+    for number in count(1):
+        journal = Journal(Path(f"{stem}{f'-{number}' if number > 1 else ''}.jsonl"))
+        panel = set(journal.contents.markers)
+        same_panel = len(panel & set(table.var_names)) >= 0.8 * min(len(panel), table.n_vars)
+        if same_panel or (match_cells(journal.contents, table)["row"] >= 0).any():
+            break
+    return journal.path
+
+
+def restore_labels(readings: Readings, journal: Journal, cells: pd.DataFrame, colors: dict[str, str]) -> list[str]:
+    """Bring the table's labels up to date with the journal's `cells`. Returns what the person should be told."""
+    notices = []
+    here = cells[(cells["row"] >= 0) & cells["earlier"].astype(bool)].sort_values("time", kind="stable")
+    now = readings.held(here)
+    # A label that the journal never saw was made elsewhere, and perhaps later.
+    known = np.array(
+        [a == b or a in old or a is None for a, b, old in zip(now, here["label"], here["earlier"], strict=True)], bool
+    )
+    if known.any():
+        readings.store(here.loc[known, ANSWER], colors)
+    if not known.all():
+        notices.append(
+            f"The table and the journal disagree on {(~known).sum():,} cells ({listed(here['name'][~known], 3)}), and "
+            "the table's labels were kept. To take the journal's, run ff.pp.add_labels(data, journal, overwrite=True)."
+        )
+    labelled = cells[cells["label"].notna()]
+    # A subset lacks some of the cells. If it lacks all, they may have new names, as QuPath gives at each detection.
+    if strays := int(labelled["moved"].sum()) if (labelled["row"] >= 0).any() else len(labelled):
+        notices.append(
+            f"{strays:,} of the labels in {journal.path.name} could not be restored: this table has other cells, as "
+            "after a new segmentation or in other data. They stay in the journal. "
+            'To match them by position, run ff.pp.add_labels(data, journal, by="position").'
+        )
+    return notices
