@@ -1,5 +1,6 @@
 import errno
 import os
+import queue
 import re
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from playwright.sync_api import expect
 from viewer_support import actions, cards, cell, confirm, count_of, labels_of, press, saved, showing, teach
 
 import fluoroforest as ff
+from fluoroforest._utils.messages import progress
+from fluoroforest._viewer.background import Learned, Learner
 
 TYPES = ["Tumour", "Fibroblast", *(f"Type {letter}" for letter in "ABCDEFG"), "Treg", "Tfh"]
 
@@ -207,6 +210,30 @@ def test_a_full_disk_shows_at_once_and_the_cell_comes_back(annotate, visit, monk
     assert labels_of(table) == {name: "Fibroblast"}
 
 
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.EOPNOTSUPP])
+def test_labels_are_saved_on_a_disk_that_cannot_lock_files(annotate, visit, monkeypatch, tmp_path, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    viewer = annotate(ff.datasets.cells(100), TYPES)
+    name = press(visit(viewer.url), "1")
+    assert [line["cells"][0]["name"] for line in actions(viewer.journal, "label")] == [name]
+    assert not list(tmp_path.glob("*.busy"))
+
+
+def test_the_viewers_threads_show_no_progress_bar(annotate, monkeypatch):
+    def advise(learner, fit):
+        hidden.put(progress([], "Training").disable)
+        return Learned()
+
+    hidden = queue.Queue()
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(Learner, "advise", advise)
+    annotate(ff.datasets.cells(100), TYPES)
+    assert (hidden.get(timeout=60), progress([], "Training").disable) == (True, False)
+
+
 @pytest.fixture
 def script(tmp_path):
     """Starts a script that annotates, and returns its process and URL."""
@@ -249,3 +276,24 @@ def test_a_script_killed_with_a_torn_line_resumes_and_returns_on_finish(script, 
     expect(page.get_by_text("This viewer has closed")).to_be_visible()
     assert process.communicate()[0].splitlines()[-1] == str(sorted(made.items()))
     assert (len(made), process.returncode) == (3, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the size of another process's files")
+def test_a_disk_that_fills_in_the_middle_of_a_line_leaves_a_whole_journal(script, visit, tmp_path):
+    import resource
+
+    process, url = script()
+    page, journal = visit(url), tmp_path / "fluoroforest-labels.jsonl"
+    made, before = {press(page, "1"): "A"}, journal.read_bytes()
+    limits = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (len(before) + 40, limits[1]))
+    name = cell(page)
+    page.keyboard.press("2")
+    expect(page.get_by_role("alert")).to_contain_text(f"Not saved: B for {name}")
+    showing(page, name)
+    assert journal.read_bytes() == before
+
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, limits)
+    made[press(page, "2")] = "B"
+    assert {line["cells"][0]["name"]: line["cells"][0]["label"] for line in actions(journal, "label")} == made

@@ -7,24 +7,32 @@ import secrets
 import signal
 import subprocess
 import sys
+import threading
 import time
+from types import ModuleType
 
 import pytest
 from playwright.sync_api import expect
-from viewer_support import actions, count_of, press
+from viewer_support import actions, cell, count_of, press
+
+import fluoroforest as ff
+from fluoroforest._viewer.widget import Widget
 
 CELLS = [
     "import os, anndata, fluoroforest as ff\n"
     "open('pid', 'w').write(str(os.getpid()))\n"
-    "data = anndata.read_h5ad('cells.h5ad')\n"
+    "data = anndata.read_h5ad('cells.h5ad')",
     "ff.tl.annotate(data, ['A', 'B'], journal='labels.jsonl')",
     "print('labels:', sorted(data.obs['ff_label'].dropna().items()))",
+    "ff.tl.classify(data)" + "\n" * 60,
 ]
+KINDS_OF_CELLS = "jupyterapp.shell.currentWidget.content.widgets.map((cell) => cell.model.type)"
 
 
 @pytest.fixture
 def lab(tmp_path):
     pytest.importorskip("jupyterlab")
+    ff.io.write(ff.datasets.cells(200), tmp_path / "cells.h5ad")
     code = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
     notebook = {
         "cells": [code | {"source": source} for source in CELLS],
@@ -61,27 +69,72 @@ def run_cell(page, index):
     page.keyboard.press("Shift+Enter")
 
 
-def test_labels_made_in_jupyterlab_reach_the_table_and_survive_killing_the_kernel(visit, lab, tmp_path):
-    import fluoroforest as ff
-
-    ff.io.write(ff.datasets.cells(200), tmp_path / "cells.h5ad")
-    page = visit(lab)
+def open_viewer(page):
+    """Load the cells, run `annotate` and wait for the widget."""
     run_cell(page, 0)
+    expect(page.locator(".jp-InputPrompt").first).to_have_text(re.compile(r"\d"), timeout=120_000)
+    run_cell(page, 1)
+    expect(page.locator(".ff-app[data-saved=saved][data-cell]")).to_have_count(1, timeout=120_000)
+
+
+def test_labels_made_in_jupyterlab_reach_the_table_and_survive_killing_the_kernel(visit, lab, tmp_path):
+    page = visit(lab)
+    open_viewer(page)
+    expect(page.get_by_text("Click here to use the keys")).to_be_visible()
+    page.locator(".ff-figures").click()
     # In a notebook, 1 and 2 would turn the cell into a heading.
     made = {press(page, "1"): "A", press(page, "2"): "B"}
     expect(page.locator(".ff-app")).to_have_count(1)
-    expect(page.locator(".jp-CodeCell")).to_have_count(2)
     assert len(actions(tmp_path / "labels.jsonl", "label")) == 2
 
     os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
     page.locator(".jp-Dialog button.jp-mod-accept").click()
     page.locator(".ff-figures").click()
     expect(page.locator(".ff-alerts")).to_contain_text(re.compile("run the cell again", re.IGNORECASE))
+    page.keyboard.type("00dd")  # restart the kernel, and delete the cell
+    expect(page.locator(".jp-Dialog")).to_have_count(0)
+    assert page.evaluate(KINDS_OF_CELLS) == ["code"] * len(CELLS)
 
-    run_cell(page, 0)
-    expect(page.locator(".ff-app")).to_have_attribute("data-saved", "saved")
+    open_viewer(page)
     count_of(page, 2)
+    page.locator(".ff-figures").click()
     made[press(page, "1")] = "A"
-    run_cell(page, 1)
+    run_cell(page, 2)
     expect(page.locator(".jp-OutputArea-output", has_text="labels: [")).to_have_text(f"labels: {sorted(made.items())}")
     assert len(made) == 3
+
+
+@pytest.mark.slow
+def test_the_widget_takes_no_keys_unasked_or_unseen_and_closes_when_its_data_is_loaded_again(visit, lab, tmp_path):
+    page = visit(lab)
+    open_viewer(page)
+    expect(page.locator(".ff-app:focus-within")).to_have_count(0)
+    page.locator(".ff-figures").click()
+    press(page, "1")
+    second = cell(page)
+    page.locator(".jp-WindowedPanel-outer").evaluate("panel => panel.scrollBy(0, 600)")
+    expect(page.locator(".ff-middle")).not_to_be_in_viewport()
+    page.keyboard.type("1 + 2")
+    assert page.locator(".ff-app").get_attribute("data-cell") == second
+    assert len(actions(tmp_path / "labels.jsonl", "label")) == 1
+
+    run_cell(page, 0)
+    expect(page.locator(".ff-splash")).to_contain_text("`data` now holds other data")
+    run_cell(page, 3)
+    expect(page.locator(".jp-OutputArea-output", has_text="ValueError")).to_contain_text(
+        "labels.jsonl has labels for 1"
+    )
+
+
+def test_on_colab_every_message_leaves_from_the_thread_that_was_asked(annotate, monkeypatch):
+    viewer, sent = annotate(ff.datasets.cells(100), ["A"]), []
+    monkeypatch.setitem(sys.modules, "google.colab", ModuleType("colab"))
+    widget = Widget(viewer._protocol)
+    widget.send = lambda message, buffers: sent.append((threading.current_thread(), message))
+    widget._receive({"page": "p", "id": 0, "op": "hello"})
+    assert "state" in sent[-1][1]["result"]
+    while not any(message.get("state", {}).get("queue") for _, message in sent):
+        time.sleep(0.05)
+        viewer._session.loop.wake()
+        widget._receive({"page": "p", "id": 1, "op": "ping"})
+    assert {thread for thread, _ in sent} == {threading.current_thread()}

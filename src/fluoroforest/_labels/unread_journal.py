@@ -1,0 +1,27 @@
+"""Pointing someone whose table has no labels to the journal that has them."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from .._utils import keys
+from .._utils.messages import named
+from .journal import read_cells
+from .label_set import LabelSet
+
+#: The journals of this notebook's viewers. Running its load cell again gives a table without their labels.
+used_in_notebook: set[Path] = set()
+
+
+def unread_journal(labels: LabelSet) -> str:
+    """A sentence on a journal, of this notebook or in the working folder, that has labels of these cells; or none."""
+    if labels.question.label != keys.LABEL or labels.answered.any():
+        return ""
+    for path in [*sorted(used_in_notebook), *sorted(Path().glob("fluoroforest-labels*.jsonl"))]:
+        with suppress(OSError, ValueError):  # it was not asked for, so it cannot be the error
+            cells = read_cells(path, labels.table)
+            if n := cells.loc[(cells["row"] >= 0) & cells["label"].notna(), "row"].nunique():
+                return (
+                    f"The journal {path} has labels for {n:,} of these cells, which the table lacks. "
+                    f"Load them with {named('ff.pp.add_labels')}."
+                )
+    return ""
