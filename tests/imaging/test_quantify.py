@@ -197,4 +197,6 @@ def test_sums_of_a_view_equal_those_of_its_copy(window, dtype):
     rng = np.random.default_rng(0)
     plane, mask = rng.integers(1000, size=(16, 20)).astype(dtype)[window], rng.integers(4, size=(8, 9))
     regions = Regions(mask)
-    np.testing.assert_array_equal(regions.sums(plane), ndimage.sum_labels(plane.astype(float), mask, regions.ids))
+    np.testing.assert_array_equal(
+        regions.sums([plane])[:, 0], ndimage.sum_labels(plane.astype(float), mask, regions.ids)
+    )

@@ -189,7 +189,19 @@ def _unwrapped(array: da.Array) -> Any:
     source = getattr(source, "value", source)
     if isinstance(source, _Held):
         return source.array
-    return source if isinstance(source, LazyArray | zarr.Array) and source.shape == array.shape else array
+    return source if isinstance(source, LazyArray | zarr.Array) and source.shape == array.shape else _uncut(array)
+
+
+def _uncut(array: da.Array) -> Any:
+    """The numpy array that dask cut into these chunks, if that is all it did; else the dask array."""
+    if len(array.dask.layers) > 1 or not array.name.startswith("array-"):
+        return array
+    chunks = [array.dask.get((array.name, *index)) for index in np.ndindex(array.numblocks)]
+    whole: Any = chunks[0] if len(chunks) == 1 else getattr(chunks[0], "base", None)
+    fits = isinstance(whole, np.ndarray) and whole.shape == array.shape
+    places = zip(chunks, da.core.slices_from_chunks(array.chunks), strict=True)
+    same = fits and all(getattr(c, "__array_interface__", None) == whole[at].__array_interface__ for c, at in places)
+    return whole if same else array
 
 
 class _Held:

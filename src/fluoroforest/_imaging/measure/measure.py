@@ -13,7 +13,7 @@ from ..._utils.parallel import run_tasks
 from ..slide import Slide
 from ..tiles import Tile, channels_per_task, image_window, is_one_block, mask_window, reading_grid
 from . import image_normalization
-from .sums import Band, Regions
+from .sums import PLANES_AT_ONCE, Band, Regions
 
 CELL = "cell"
 COMPARTMENTS = ("nucleus", "rim", "ring")
@@ -161,15 +161,17 @@ def _sum_tile(planes: Iterable[np.ndarray], mask: Any, nuclei: Any, task: _Task)
             padding = [(width - s.start, width - n + s.stop) for s, n in zip(inner, mask.shape, strict=True)]
             regions.append(Band(np.pad(mask, padding), width, outside=name == "ring"))
 
-    sums = [np.empty((len(task.ceilings), len(region.ids))) for region in regions]
-    for i, (plane, ceiling) in enumerate(zip(planes, task.ceilings, strict=True)):
-        if recipe.normalize_image:
-            plane = image_normalization.normalized(plane, recipe.normalize_image, ceiling)[
-                tuple(tile.within(task.pixel_tile))
-            ]
+    if method := recipe.normalize_image:
+        planes = (
+            image_normalization.normalized(plane, method, ceiling)[tuple(tile.within(task.pixel_tile))]
+            for plane, ceiling in zip(planes, task.ceilings, strict=True)
+        )
+    sums, planes = [np.empty((len(region.ids), len(task.ceilings))) for region in regions], iter(planes)
+    for first in range(0, len(task.ceilings), PLANES_AT_ONCE):
+        group = list(islice(planes, PLANES_AT_ONCE))
         for region, out in zip(regions, sums, strict=True):
-            out[i] = region.sums(plane)
-    return [_Sums(r.ids, r.moments(tile.ys.start, tile.xs.start), s.T) for r, s in zip(regions, sums, strict=True)]
+            out[:, first : first + PLANES_AT_ONCE] = region.sums(group)
+    return [_Sums(r.ids, r.moments(tile.ys.start, tile.xs.start), s) for r, s in zip(regions, sums, strict=True)]
 
 
 def _geometry(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

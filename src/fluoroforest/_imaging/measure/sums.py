@@ -1,10 +1,14 @@
 """Summing pixels by cell, within one tile."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..._utils.parallel import kernel
+
+PLANES_AT_ONCE = 4
+"""Each sum waits for the one before it in the same object, so the processor has time for several planes."""
 
 
 class Regions:
@@ -25,13 +29,15 @@ class Regions:
         _add_moments(self._row_starts, self._columns, self._objects, np.zeros(self._width, np.int64), top, left, out)
         return out
 
-    def sums(self, plane: np.ndarray) -> np.ndarray:
-        """The sum of one channel over each object."""
-        pixels, stride = _as_rows(plane)
-        narrow = pixels.dtype in (np.uint8, np.uint16) and self._height < 1 << 16
-        totals, out = np.zeros(self._width, np.uint32 if narrow else np.float64), np.zeros(len(self.ids))
-        _add_runs(pixels, stride, self._row_starts, self._columns, self._objects, totals, out)
-        return out
+    def sums(self, planes: Sequence[np.ndarray]) -> np.ndarray:
+        """Objects × the sum of each of up to `PLANES_AT_ONCE` planes of one type."""
+        flat = [_as_rows(plane) for plane in planes]
+        pixels, strides = zip(*flat, *flat[:1] * (PLANES_AT_ONCE - len(flat)), strict=True)
+        narrow = pixels[0].dtype in (np.uint8, np.uint16) and self._height < 1 << 16
+        totals = np.zeros((PLANES_AT_ONCE, self._width), np.uint32 if narrow else np.float64)
+        out = np.zeros((len(self.ids), PLANES_AT_ONCE), np.uint64 if narrow else np.float64)
+        _add_runs(pixels, strides, self._row_starts, self._columns, self._objects, totals, out)
+        return out[:, : len(planes)]
 
 
 class Band:
@@ -47,21 +53,24 @@ class Band:
         """Objects × their number of pixels."""
         return np.bincount(self._objects, minlength=len(self.ids))[:, None].astype(float)
 
-    def sums(self, plane: np.ndarray) -> np.ndarray:
-        """The sum of one channel over each object's band."""
-        out = np.zeros(len(self.ids))
-        _add_pixels(as_native(plane).ravel(), self._pixels, self._objects, out)
-        return out
+    def sums(self, planes: Sequence[np.ndarray]) -> np.ndarray:
+        """Objects × the sum of each plane over their bands."""
+        out = np.zeros((len(planes), len(self.ids)))
+        for plane, totals in zip(planes, out, strict=True):
+            _add_pixels(as_native(plane).ravel(), self._pixels, self._objects, totals)
+        return out.T
 
 
 def as_native(values: np.ndarray) -> np.ndarray:
     """Contiguous, and of a type that compiled code reads."""
-    dtype = np.float32 if values.dtype.name in ("bool", "float16") else values.dtype.newbyteorder("=")
+    dtype = np.float32 if values.dtype.char in "?e" else values.dtype.newbyteorder("=")
     return np.ascontiguousarray(values, dtype=dtype)
 
 
 def _as_rows(plane: np.ndarray) -> tuple[np.ndarray, int]:
     """A plane as one flat array, and the step from row to row. A window of a larger image is not copied."""
+    if plane.flags.c_contiguous:
+        return as_native(plane).ravel(), plane.shape[1]
     stride, remainder = divmod(plane.strides[0], plane.itemsize)
     if remainder or stride < plane.shape[1] or not np.shares_memory(as_native(plane[0]), plane[0]):
         return as_native(plane).ravel(), plane.shape[1]
@@ -134,8 +143,8 @@ def _add_moments(
 
 @kernel
 def _add_runs(
-    pixels: np.ndarray,
-    stride: int,
+    planes: tuple[np.ndarray, ...],
+    strides: tuple[int, ...],
     row_starts: np.ndarray,
     columns: np.ndarray,
     objects: np.ndarray,
@@ -143,14 +152,16 @@ def _add_runs(
     out: np.ndarray,
 ) -> None:
     for y in range(len(row_starts) - 1):
-        row = pixels[y * stride : y * stride + len(totals)]
-        for x in range(len(row)):
-            totals[x] += row[x]
+        for k in range(PLANES_AT_ONCE):
+            row, total = planes[k][y * strides[k] : y * strides[k] + totals.shape[1]], totals[k]
+            for x in range(len(row)):
+                total[x] += row[x]
         # Unsigned indices spare the check for negative ones.
         for run in range(np.uint64(row_starts[y]), np.uint64(row_starts[y + 1])):
-            column = columns[run]
-            out[objects[run]] += totals[column]
-            totals[column] = 0
+            column, i = columns[run], objects[run]
+            for k in range(PLANES_AT_ONCE):
+                out[i, k] += totals[k, column]
+                totals[k, column] = 0
 
 
 @kernel
