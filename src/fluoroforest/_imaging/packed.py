@@ -25,13 +25,13 @@ class PackedMask(LazyArray):
         if isinstance(mask, cls):
             return mask
 
-        def pack(top: int) -> list[bytes]:
-            band = np.asarray(mask[top : top + _TILE, :])
-            tiles = (band[:, left : left + _TILE].tobytes() for left in range(0, band.shape[1], _TILE))
-            return [bytes(imagecodecs.zstd_encode(tile, level=1)) for tile in tiles]
+        bands = thread_map(lambda top: _packed(np.asarray(mask[top : top + _TILE, :])), range(0, mask.shape[0], _TILE))
+        return cls.of_tiles([tile for band in bands for tile in band], mask.shape, mask.dtype)
 
-        tiles = [tile for band in thread_map(pack, range(0, mask.shape[0], _TILE)) for tile in band]
-        return cls(np.frombuffer(b"".join(tiles), np.uint8), np.cumsum([0, *map(len, tiles)]), mask.shape, mask.dtype)
+    @classmethod
+    def of_tiles(cls, tiles: list[bytes], shape: tuple[int, int], dtype: Any) -> "PackedMask":
+        """The mask of compressed tiles, row by row."""
+        return cls(np.frombuffer(b"".join(tiles), np.uint8), np.cumsum([0, *map(len, tiles)]), shape, dtype)
 
     def read(self, ys: slice, xs: slice) -> np.ndarray:
         """The ids of a window."""
@@ -43,3 +43,36 @@ class PackedMask(LazyArray):
             part = tile[max(ys.start - top, 0) : ys.stop - top, max(xs.start - left, 0) : xs.stop - left]
             ids[max(top - ys.start, 0) :, max(left - xs.start, 0) :][: part.shape[0], : part.shape[1]] = part
         return ids
+
+
+class Canvas:
+    """A mask that is drawn from the top down. Only the rows being drawn are not compressed yet."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self._shape, self._top, self._rows = shape, 0, np.zeros((0, shape[1]), np.uint32)
+        self._tiles: list[bytes] = []
+
+    def window(self, ys: slice, xs: slice) -> np.ndarray:
+        """Pixels to draw on. No later window may start above this one."""
+        if ys.stop > self._top + len(self._rows):
+            while self._top + _TILE <= ys.start:
+                self._pack_band()
+            rows = np.zeros((ys.stop - self._top, self._shape[1]), np.uint32)
+            rows[: len(self._rows)] = self._rows
+            self._rows = rows
+        return self._rows[ys.start - self._top : ys.stop - self._top, xs]
+
+    def finished(self) -> PackedMask:
+        """The mask, once windows have reached its last row."""
+        while len(self._rows):
+            self._pack_band()
+        return PackedMask.of_tiles(self._tiles, self._shape, np.uint32)
+
+    def _pack_band(self) -> None:
+        self._tiles += _packed(self._rows[:_TILE])
+        self._rows, self._top = self._rows[_TILE:], self._top + _TILE
+
+
+def _packed(band: np.ndarray) -> list[bytes]:
+    tiles = (band[:, left : left + _TILE].tobytes() for left in range(0, band.shape[1], _TILE))
+    return [bytes(imagecodecs.zstd_encode(tile, level=1)) for tile in tiles]

@@ -23,7 +23,7 @@ def find_regions(folder: Path, masks: Collection[Path]) -> list[tuple[str, Path,
     """The name, folder and files of each region below `folder`, however its cycles are sorted into folders."""
     by_region: dict[str, list[Path]] = {}
     tiffs = [path for path in _tiffs_below(folder) if path not in masks and not is_mask(path.name)]
-    others = []
+    others: list[Path] = []
     for path in tiffs:
         match = _NAME.fullmatch(stem(path.name))
         (by_region.setdefault(match["region"], []) if match else others).append(path)

@@ -67,7 +67,8 @@ def tissue_patches(image: Any, channels: Sequence[int], n_jobs: int | None = Non
 
 
 def _finite(planes: Planes) -> np.ndarray:
-    return np.nan_to_num(np.array(list(planes), dtype=np.float32), posinf=0, neginf=0)
+    floats = np.array(list(planes), dtype=np.float32)
+    return floats if np.isfinite(floats).all() else np.nan_to_num(floats, posinf=0, neginf=0)
 
 
 def _contrasts(planes: Planes, tile: Tile) -> list[tuple[Tile, float]]:

@@ -77,7 +77,7 @@ class Segmenter:
             watershed = Watershed.fit([scaling(patch)[0] for patch in patches], diameter)
             find, diameter = partial(_on_stains, watershed, scaling), watershed.diameter
         overlap = self.overlap or (max(32, int(5 * diameter)) if diameter else _OVERLAP)
-        found, n_cells, n_cut = segment_tiles(image, channels, find, self.tile_size, overlap, n_jobs)
+        mask, n_cells, n_cut = segment_tiles(image, channels, find, self.tile_size, overlap, n_jobs)
 
         size = f", about {diameter:.1f} pixels across" if diameter and not self.diameter else ""
         log.info("Found %s cells in %r from %s%s.", f"{n_cells:,}", slide.name, ", ".join([*nuclear, *membrane]), size)
@@ -86,14 +86,13 @@ class Segmenter:
                 f"{n_cut:,} objects of {slide.name!r} are too large for any tile to hold whole, and were left out. "
                 f"If they are cells, raise overlap= from {overlap}."
             )
-        mask = PackedMask.of(found)
         expand = self._usual_expansion(mask, diameter, bool(membrane)) if self.expand is None else self.expand
         if not expand:
             return Segmented(mask, None, diameter, 0)
         if self.expand is None:
             log.info("Grew each nucleus by up to %.1f pixels, to take in membrane markers.", expand)
         cells = grow_tiles(mask, expand, image, channels, scaling, self.n_jobs)
-        return Segmented(PackedMask.of(cells), mask, diameter, expand)
+        return Segmented(cells, mask, diameter, expand)
 
     def _usual_expansion(self, mask: PackedMask, diameter: float | None, has_membrane: bool) -> float:
         """A bare nucleus misses membrane markers. Growing far takes in the neighbours', unless a stain stops it."""

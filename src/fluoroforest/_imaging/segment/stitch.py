@@ -5,12 +5,12 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-import zarr
 from scipy import ndimage
 
 from ..._utils.messages import progress
 from ..._utils.parallel import run_tasks
 from ..measure.sums import Regions
+from ..packed import Canvas, PackedMask
 from ..tiles import Tile, image_window, mask_window, square_grid
 from .nuclear_channels import Planes, Scaling
 from .watershed import grow
@@ -25,7 +25,7 @@ def segment_tiles(
     tile_size: int,
     overlap: int,
     n_jobs: int | None = None,
-) -> tuple[Any, int, int]:
+) -> tuple[PackedMask, int, int]:
     """A compressed mask with ids from 1, the number of cells, and that of objects which no tile held whole.
 
     Each tile offers the whole cells whose centres lie in it or just outside. An offered cell that mostly covers, or is
@@ -35,20 +35,17 @@ def segment_tiles(
     tiles = [(tile, tile.grown(overlap, shape)) for tile in square_grid(shape, tile_size)]
     tasks = ((image_window(image, channels, wide), find_cells, tile, wide, overlap, shape) for tile, wide in tiles)
     offers = progress(run_tasks(_offer_cells, tasks, n_jobs), "Segmenting", len(tiles))
-    mask, n_cells, cut_centres = _blank_mask(shape), 0, []
+    canvas, n_cells, cut_centres = Canvas(shape), 0, []
     for (_, wide), (offered, cut) in zip(tiles, offers, strict=True):
-        cut_centres.append(cut)
-        if offered.any():
-            window = mask[tuple(wide)]
-            n_cells += _place(offered, window, n_cells + 1)
-            mask[tuple(wide)] = window
-    x, y = np.concatenate(cut_centres).T
-    return mask, n_cells, int(np.sum(mask.vindex[y, x] == 0)) if len(x) else 0
+        cut_centres += cut.tolist()
+        n_cells += _place(offered, canvas.window(*wide), n_cells + 1)
+    mask = canvas.finished()
+    return mask, n_cells, sum(int(mask[y, x] == 0) for x, y in cut_centres)
 
 
 def grow_tiles(
     nuclei: Any, distance: float, image: Any, channels: Sequence[int], scaling: Scaling, n_jobs: int | None = None
-) -> Any:
+) -> PackedMask:
     """A compressed mask of the cells around `nuclei`, with the same ids. A membrane stain guides it if there is one."""
     shape, guided = nuclei.shape, len(channels) > scaling.n_nuclear
     tiles = [(tile, tile.grown(int(4 * distance) + 8, shape)) for tile in square_grid(shape, _GROWING_TILE)]
@@ -62,14 +59,10 @@ def grow_tiles(
         )
         for tile, wide in tiles
     )
-    mask = _blank_mask(shape)
+    canvas = Canvas(shape)
     for (tile, _), cells in zip(tiles, progress(run_tasks(_grow, tasks, n_jobs), "Expanding", len(tiles)), strict=True):
-        mask[tuple(tile)] = cells
-    return mask
-
-
-def _blank_mask(shape: tuple[int, int]) -> Any:
-    return zarr.create_array(zarr.storage.MemoryStore(), shape=shape, dtype="uint32", chunks=(512, 512), fill_value=0)
+        canvas.window(*tile)[:] = cells
+    return canvas.finished()
 
 
 def _offer_cells(
@@ -90,9 +83,9 @@ def _offer_cells(
     sides = (found[0], found[-1], found[:, 0], found[:, -1])
     is_seam = (wide.ys.start > 0, wide.ys.stop < shape[0], wide.xs.start > 0, wide.xs.stop < shape[1])
     cut = near & np.isin(regions.ids, np.concatenate([[0], *compress(sides, is_seam)]))
-    kept = np.sort(regions.ids[near & ~cut])
-    numbered = np.where(np.isin(found, kept), np.searchsorted(kept, found) + 1, 0).astype(np.uint32)
-    return numbered, np.column_stack([x, y])[cut].astype(np.intp)
+    numbers = np.zeros(regions.ids.max() + 1, np.uint32)
+    numbers[np.sort(regions.ids[near & ~cut])] = np.arange(np.sum(near & ~cut)) + 1
+    return numbers.take(found), np.column_stack([x, y])[cut].astype(np.intp)
 
 
 def _checked(mask: Any, shape: tuple[int, int]) -> np.ndarray:
@@ -100,27 +93,32 @@ def _checked(mask: Any, shape: tuple[int, int]) -> np.ndarray:
         got = f"an array of shape {mask.shape}" if hasattr(mask, "shape") else f"a {type(mask).__name__}"
         raise ValueError(f"The segmentation method must return one mask of its image's shape, {shape}, but gave {got}.")
     mask = np.asarray(mask)
-    if mask.dtype.kind not in "biuf" or not np.all((mask >= 0) & np.isfinite(mask) & (mask == np.round(mask))):
+    whole = mask.dtype.kind in "biu" or (mask.dtype.kind == "f" and np.all(np.isfinite(mask) & (mask == mask.round())))
+    if not whole or mask.min() < 0:
         raise ValueError(
             "The segmentation method must return cell ids: whole numbers, with 0 for the background. "
             "If it gives probabilities, compare them with a threshold first."
         )
-    # One value for all cells marks the foreground.
-    is_binary = np.all((mask == 0) | (mask == mask.max()))
-    return ndimage.label(mask)[0] if is_binary else mask.astype(np.int64)
+    largest = mask.max()
+    if np.all((mask == 0) | (mask == largest)):  # one value for all cells marks the foreground
+        return ndimage.label(mask)[0]
+    if largest > mask.size:  # ids are used as indices
+        mask = np.searchsorted(np.union1d(mask, np.zeros(1, mask.dtype)), mask)
+    return mask.astype(np.intp)
 
 
 def _place(offered: np.ndarray, window: np.ndarray, first_id: int) -> int:
     """Draw the offered cells that are not in the window yet, and return their number."""
-    area = np.bincount(offered.ravel())
-    placed_ids, placed_area = np.unique(window[window > 0], return_counts=True)
-    both = (offered > 0) & (window > 0)
-    (new, old), shared = np.unique(np.stack([offered[both], window[both]]), axis=1, return_counts=True)
+    area, taken = np.bincount(offered.ravel()), window > 0
+    old_ids, new_ids = window[taken], offered[taken]
+    placed_ids, placed_area = np.unique(old_ids, return_counts=True)
+    pairs, shared = np.unique((new_ids.astype(np.int64) << 32 | old_ids)[new_ids > 0], return_counts=True)
+    new, old = np.divmod(pairs, 1 << 32)
     accepted = np.bincount(new, shared, len(area)) < area / 2
     accepted[new[shared > placed_area[np.searchsorted(placed_ids, old)] / 2]] = False
     accepted[0] = False
     ids = ((np.cumsum(accepted) + first_id - 1) * accepted).astype(window.dtype)
-    np.copyto(window, ids[offered], where=window == 0)
+    np.copyto(window, ids.take(offered), where=~taken)
     return int(accepted.sum())
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from scipy import fft, ndimage
 from skimage.segmentation import watershed
 
+from .filters import flood, gaussian, nearest, running
+
 _SIGMAS = np.geomspace(0.8, 24, 60)
 _DIAMETER_PER_SIGMA = 2.9
 _FALLBACK_DIAMETER = 16.0
@@ -44,37 +46,43 @@ class Watershed:
         """The nuclei of an image (channel, y, x) whose first channel is the nuclear stain."""
         stain, diameter = _evened(image[0]), self.diameter
         blobs = _blobs(stain, diameter)
-        strongest = ndimage.maximum_filter(blobs, _odd(0.6 * diameter))
+        strongest = running(np.maximum, blobs, _odd(0.6 * diameter))
         peaks = (blobs > self.min_contrast) & (blobs == strongest)
         if not peaks.any():
             return np.zeros(peaks.shape, np.int32)
         # Close peaks with hardly a dip between them are one large or long nucleus.
         high = (blobs > self.min_contrast) & (blobs >= _CREST * strongest)
-        crests, _ = ndimage.label(high & ndimage.maximum_filter(peaks, _odd(0.6 * diameter)), np.ones((3, 3)))
-        seeds = crests * (np.bincount(crests[peaks], minlength=crests.max() + 1) > 0)[crests]
-        smooth = ndimage.gaussian_filter(np.clip(image[0], 0, 2), diameter / 10)
+        crests, _ = ndimage.label(high & running(np.maximum, peaks, _odd(0.6 * diameter)), np.ones((3, 3)))
+        seeds = _only(crests, np.bincount(crests[peaks], minlength=crests.max() + 1) > 0)
+        smooth = gaussian(np.clip(image[0], 0, 2), diameter / 10)
         brightest, darkest = (
-            ndimage.maximum_filter(smooth, _odd(diameter)),
-            ndimage.minimum_filter(smooth, _odd(4 * diameter)),
+            running(np.maximum, smooth, _odd(diameter)),
+            running(np.minimum, smooth, _odd(4 * diameter)),
         )
         # Above half the height of the nucleus nearby, or plainly part of a blob where a brighter one outshines it.
         inside = (smooth > (brightest + darkest) / 2) & (smooth - darkest > 3 * self.min_contrast)
         inside |= blobs > np.maximum(self.min_contrast / 2, strongest / 4)
-        inside &= ndimage.maximum_filter(peaks, _odd(2.4 * diameter))
-        nuclei = watershed(-blobs, seeds, mask=inside | (seeds > 0))
-        return nuclei * (np.bincount(nuclei.ravel()) >= diameter**2 / 7)[nuclei]
+        inside &= running(np.maximum, peaks, _odd(2.4 * diameter))
+        nuclei = flood(-blobs, seeds, inside)
+        return _only(nuclei, np.bincount(nuclei.ravel()) >= diameter**2 / 7)
 
 
 def grow(nuclei: np.ndarray, distance: float, membrane: np.ndarray | None = None) -> np.ndarray:
     """Cells that reach up to `distance` beyond their nuclei. They meet halfway, or on the ridge of `membrane`."""
     if not nuclei.any():
         return nuclei
-    gap, nearest = ndimage.distance_transform_edt(nuclei == 0, return_indices=True)
+    owners, squares = nearest(nuclei, int(distance))
+    within = squares <= int(distance**2 + 1e-9)
     if membrane is None:
-        return nuclei[tuple(nearest)] * (gap <= distance)
+        return owners * within
+    gap = np.sqrt(squares)
     # The slope keeps an unstained cell from losing its ground to a neighbour.
-    relief = ndimage.gaussian_filter(membrane, 1) + 0.5 * gap / distance
-    return watershed(relief * (gap > 0), nuclei, mask=gap <= distance)
+    relief = gaussian(membrane, 1) + 0.5 * gap / distance
+    return watershed(relief * (gap > 0), nuclei, mask=within)
+
+
+def _only(ids: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    return (np.arange(len(kept), dtype=np.int32) * kept).take(ids)
 
 
 def _evened(stain: np.ndarray) -> np.ndarray:
@@ -84,7 +92,7 @@ def _evened(stain: np.ndarray) -> np.ndarray:
 
 def _blobs(stain: np.ndarray, diameter: float) -> np.ndarray:
     sigma = diameter / 4.5
-    return ndimage.gaussian_filter(stain, sigma, truncate=3) - ndimage.gaussian_filter(stain, 1.6 * sigma, truncate=3)
+    return gaussian(stain, sigma, truncate=3) - gaussian(stain, 1.6 * sigma, truncate=3)
 
 
 def _widest(first_try: Watershed, patches: Sequence[np.ndarray]) -> float:
