@@ -26,6 +26,7 @@ _ELEMENTS = {
     "Na": "23",
     "P": "31",
     "Pb": "20[678]",
+    "Ru": "(?:9[689]|10[0124])",
     "S": "3[24]",
     "Si": "28",
     "Sn": "1(?:1[68]|20)",
@@ -33,9 +34,12 @@ _ELEMENTS = {
     "Xe": "1(?:2[4689]|3[01246])",
     "ArAr": "80",
 }
-_ELEMENT = "|".join(rf"(?:(?:{mass})[ _-]?)?{name}(?:[ _-]?(?:{mass}))?(?:Di)?" for name, mass in _ELEMENTS.items())
+# Instruments and pipelines string a channel's label and tag together, as in "Xe134 134XeXe134Di".
+_ELEMENT = "|".join(
+    rf"{name}(?:Di)?|(?=.*(?:{mass}))(?=.*{name})(?:{name}|{mass}|Di|[\W_]){{2,20}}" for name, mass in _ELEMENTS.items()
+)
 _CONTROL = re.compile(
-    rf"(?:{_ELEMENT})(?:[ _(]+(?:{_ELEMENT})\)?)?"
+    rf"(?!(?-i:c)\d+$)(?:{_ELEMENT})|.*rutheni.*"  # c12 is a pipeline's twelfth channel, not carbon
     r"|(?:.*[\W_\d])?(?:blank|empty|background|bckg|noodle|autofluorescence)(?:(?:[\W_\d]|cy\d).*)?"
     r"|sample[ _]AF|total[ _]?ion|chan_\d+",  # Akoya's unmixed autofluorescence, and MIBI's masses with no antibody
     re.IGNORECASE,

@@ -10,9 +10,9 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 from statistics import median_high
 from typing import Any
@@ -25,8 +25,9 @@ import pyarrow.csv
 from pyarrow import parquet
 
 from .._utils.files import existing
-from .._utils.messages import listed
+from .._utils.messages import listed, progress
 from . import numbers as _numbers
+from .summary_rows import summary_rows
 
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -37,7 +38,6 @@ _HEAD_BYTES = 1 << 24
 _HALF_CHARACTERS = bytes(range(128, 256))
 _HEAD_ROWS = 300
 _MAX_LINE = 1 << 22
-_FOOTERS = ("total", "totals", "grand total", "sum", "mean", "average", "median", "sd", "stdev", "min", "max")
 _TYPES = {"category": pa.dictionary(pa.int32(), pa.string())}
 
 
@@ -71,6 +71,11 @@ def plain_name(path: Path) -> Path:
 def suffix(path: Path) -> str:
     """The suffix that tells a file's format, whatever its compression."""
     return plain_name(path).suffix.lower()
+
+
+def members(archive: zipfile.ZipFile) -> list[str]:
+    """The files in a zip, without the hidden ones that macOS adds."""
+    return [name for name in archive.namelist() if not name.endswith("/") and Path(name).name[0] != "."]
 
 
 class Sheet:
@@ -132,9 +137,7 @@ class Sheet:
         filled = np.logical_or.reduce([frame[i].notna().to_numpy() for i in types])
         if named := [i for i in sorted(types) if self._header[i]][-2:]:  # joined files repeat the header
             filled &= ~np.logical_and.reduce([frame[i].isin([self._header[i]]).to_numpy() for i in named])
-        if 0 in types and len(last := np.flatnonzero(filled)[:-7:-1]) > 2:
-            is_summary = (str(name).casefold().rstrip(":") in _FOOTERS for name in frame[0].iloc[last])
-            filled[last[: sum(takewhile(bool, is_summary))]] = False
+        filled[summary_rows(frame, np.flatnonzero(filled), self.numbers)] = False
         number = np.cumsum(filled) - 1
         self.short_rows = {number[row]: n for row, n in widths.items() if n < len(self.names) and filled[row]}
         return frame if filled.all() else frame[filled].reset_index(drop=True)
@@ -234,6 +237,21 @@ class Sheet:
         return cells
 
 
+class _Watched(io.BufferedReader):
+    """A file that shows how much of it has been read, if that takes long."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._shown, self._steps = 0, iter(progress(range(path.stat().st_size >> 20), f"Reading {path.name} (MB)"))
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        while self._shown < self.tell() >> 20:
+            self._shown += 1
+            next(self._steps, None)
+        return data
+
+
 def _decode(data: bytes, path: str | os.PathLike[str]) -> charset_normalizer.CharsetMatch:
     found = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "cp1252", "utf_16"], threshold=np.inf).best()
     if found is None:
@@ -284,15 +302,16 @@ def _reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
     damage = (EOFError, UnicodeError, pa.ArrowInvalid, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
-    with _reading(path, *damage), _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+    unpacked = _OPENERS.get(path.suffix.lower(), nullcontext)
+    with _reading(path, *damage), _Watched(path) as stored, unpacked(stored) as file:
         if path.suffix.lower() != ".zip":
             yield file
             return
         archive = zipfile.ZipFile(file)
-        members = [name for name in archive.namelist() if not name.endswith("/") and Path(name).name[0] != "."]
-        if len(members) != 1:
-            raise ValueError(f"{path} must hold one file, but holds {listed(members)}. Unpack it first.")
-        with archive.open(members[0]) as member:
+        names = members(archive)
+        if len(names) != 1:
+            raise ValueError(f"{path} must hold one file, but holds {listed(names)}. Unpack it first.")
+        with archive.open(names[0]) as member:
             yield member
 
 

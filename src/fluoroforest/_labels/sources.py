@@ -47,7 +47,7 @@ _LABEL_COLUMNS = (
 _ANNOTATOR_COLUMNS = (r"(?:annotator|reader|rater|observer)s?(?: id| name)?|(?:annotated|label+ed|read) by",)
 _TRUE = ("true", "1", "1.0", "wahr", "vrai", "verdadero", "vero", "waar")  # as spreadsheets save it
 _PIXEL_CENTRE = 0.5  # where QuPath has the middle of pixel 0
-_POINTS_HEADER = re.compile("x y(?: c)?(?: z)?(?: t)? class(?: name)?(?: color)?")  # QuPath's, in pixels
+_POINTS_HEADER = re.compile("x y(?: c)?(?: z)?(?: t)? (?:class|name|class name)(?: color)?")  # QuPath's, in pixels
 
 
 @dataclass(frozen=True)
@@ -128,6 +128,10 @@ def _from_file(path: Path, table: AnnData, column: str | None) -> Source:
         sheet, names = _text.Sheet(path, header=False), ["image", "id", "label"][-len(names) :]
     wanted = range(len(names)) if len(names) < 10 else _columns_of_use(names, column)
     frame = sheet.read(dict.fromkeys(wanted, "string"))
+    if column is None and "name" in names and _POINTS_HEADER.fullmatch(" ".join(names)):
+        # Points without a class go by the name of their group.
+        names = names if "class" in names else ["class" if name == "name" else name for name in names]
+        frame[names.index("class")] = frame[names.index("class")].fillna(frame[sheet.names.index("name")])
     return _from_columns(names, frame.__getitem__, sheet.numbers, table, column, str(path))
 
 

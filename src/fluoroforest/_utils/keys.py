@@ -56,6 +56,7 @@ FEATURE: Final = "ff_feature"
 KIND: Final = "ff_kind"
 MEASURE: Final = "ff_measure"
 SOURCE_COLUMN: Final = "ff_column"
+COLUMNS: Final = "ff_columns"
 """A marker's column in the file that it was read from."""
 
 # The values of var[KIND]

@@ -1,5 +1,6 @@
 from ._abundances import abundances as abundances
 from ._agreement import agreement as agreement
+from ._columns import columns as columns
 from ._confusion import confusion as confusion
 from ._crops import crops as crops
 from ._cv_metrics import cv_metrics as cv_metrics

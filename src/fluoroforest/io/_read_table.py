@@ -7,11 +7,10 @@ from anndata import AnnData
 
 from .._cells.controls import mark_features
 from .._formats.saved_tables import join, read_saved
-from .._formats.tables import vendors
+from .._formats.tables import intensity_names
 from .._formats.tables.column_roles import Request
-from .._formats.tables.concat import assemble
+from .._formats.tables.concat import read_files
 from .._formats.tables.discover import table_files
-from .._formats.tables.read_file import read_part
 from .._tissue import image_links
 from .._utils.files import SAVED_TABLES, by_name, tables_read
 from .._utils.messages import check_choice
@@ -21,6 +20,8 @@ def read_table(
     path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, AnnData],
     *,
     markers: Sequence[str] | None = None,
+    also_markers: Sequence[str] | None = None,
+    not_markers: Sequence[str] | None = None,
     compartment: str | Sequence[str] | None = None,
     statistic: str | Sequence[str] | None = None,
     columns: Mapping[str, str | None] | None = None,
@@ -28,9 +29,11 @@ def read_table(
 ) -> AnnData:
     """Read the cells that another program measured.
 
-    Knows QuPath (measurements and GeoJSON), inForm, the CODEX processor, HALO, MCMICRO, steinbock, CellProfiler
-    and ark, and reads any other CSV, TSV, Parquet or Excel table by its column names and values. One log line says
-    what was taken for markers, id, position and sample. Classes in the file do not become labels:
+    Knows QuPath (measurements and GeoJSON), inForm, the CODEX processor, HALO, Horizon, MACS iQ, MCMICRO, steinbock,
+    CellProfiler, SPRM and ark, and reads any other CSV, TSV, Parquet, Excel or FCS table by its column names and
+    values. It stops if a column may or may not be a marker. One log line says what was taken for markers, id,
+    position and sample, and :func:`~fluoroforest.get.columns` accounts for every column.
+    Classes in the file do not become labels:
     :func:`~fluoroforest.pp.add_labels` does that.
 
     Parameters
@@ -41,6 +44,10 @@ def read_table(
         Several, or a mapping of names to tables, are joined; clashing cells and samples get their file's name.
     markers
         The markers to read, by their names or by the headers of their columns. All by default.
+    also_markers
+        Columns that are markers, beside those that are recognised.
+    not_markers
+        Columns that are no markers. They go to ``obs``.
     compartment
         One or more of ``"cell"``, ``"nucleus"``, ``"cytoplasm"`` and ``"membrane"``. By default the whole cell, and
         for a marker that lacks it every compartment that it has, named as in ``CD3 (nucleus)`` if there are several.
@@ -58,6 +65,7 @@ def read_table(
     Cells × markers, in the order of the rows, named ``<image>_<cell_id>``. ``obsm["spatial"]`` has the centres in the
     file's own unit. ``obs`` has ``image``, ``cell_id``, ``sample``, ``area``, ``spatial_unit`` and the file's other
     columns. ``var`` has ``ff_feature``, ``ff_measure`` and ``ff_column``. GeoJSON adds ``obsm["ff_outline"]``.
+    ``uns["ff_columns"]`` has the account of the columns.
 
     Examples
     --------
@@ -66,7 +74,7 @@ def read_table(
     >>> adata = ff.io.read_table("cells.csv", markers=["CD3", "CD8", "PanCK"])
     """
     if saved := _saved_tables(path):
-        if any(option is not None for option in (markers, compartment, statistic, columns)):
+        if any(option is not None for option in (markers, also_markers, not_markers, compartment, statistic, columns)):
             raise ValueError("An .h5ad or .zarr is read as it was saved, with no options. Subset the result instead.")
         tables = {name: one if isinstance(one, AnnData) else _read_saved(one, lazy) for name, one in saved.items()}
         return join(tables) if len(tables) > 1 else tables.popitem()[1]
@@ -75,14 +83,16 @@ def read_table(
     for role in columns or {}:
         check_choice("columns", role, ("id", "x", "y", "image", "sample", "area"))
     request = Request(
-        markers=[markers] if isinstance(markers, str) else None if markers is None else list(markers),
-        compartments=_standard("compartment", compartment, vendors.COMPARTMENTS),
-        statistics=_standard("statistic", statistic, vendors.STATISTICS),
+        markers=None if markers is None else _names(markers),
+        also_markers=_names(also_markers),
+        not_markers=_names(not_markers),
+        compartments=_standard("compartment", compartment, intensity_names.COMPARTMENTS),
+        statistics=_standard("statistic", statistic, intensity_names.STATISTICS),
         columns=columns or {},
     )
     files = table_files(path)
-    tables_read.update(file.resolve() for file, _ in files)
-    table = assemble([read_part(file, request, shapes) for file, shapes in files])
+    tables_read.update(file.resolve() for file in files)
+    table = read_files(files, request)
     mark_features(table)
     return table
 
@@ -104,8 +114,12 @@ def _read_saved(path: Path, lazy: bool) -> AnnData:
     return table
 
 
+def _names(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else [] if given is None else list(given)
+
+
 def _standard(argument: str, given: str | Sequence[str] | None, spellings: dict[str, str]) -> list[str]:
-    names = [vendors.standard(word, spellings) or word for word in ([given] if isinstance(given, str) else given or ())]
+    names = [intensity_names.standard(word, spellings) or word for word in _names(given)]
     for name in names:
         check_choice(argument, name, spellings)
     return names

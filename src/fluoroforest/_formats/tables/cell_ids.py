@@ -8,9 +8,11 @@ import pandas as pd
 
 from ..._cells import obs
 from ..._utils import keys
+from ..._utils.messages import named
 from .. import text
 from ..text import Sheet
 from . import column_names
+from .vendors import VENDORS
 
 
 def identify(
@@ -21,12 +23,12 @@ def identify(
     if ids.hasnans:
         raise ValueError(
             f"Data row {ids.isna().argmax() + 1} of {sheet.path} has no id in {taken['id']}. "
-            "Remove rows that are not cells, or number the cells anew with columns={'id': None}."
+            f"Remove rows that are not cells, or number the cells anew with {named('columns', {'id': None})}."
         )
     pieces = roles["sample"][:1] + roles["core"][:1]
     options: list[int | None] = [*roles["image"], *pieces, *roles["region"], *roles["slide"]] or [None]
     if not roles["image"] and not roles["sample"] and column_names.find(sheet.names, ["tma core", "parent"]):
-        options.insert(0, None)  # QuPath's cores are parts of one image
+        options.insert(0, None)  # cores are parts of one image
     own_name = _file_image(sheet.path)
 
     def image_by(column: int | None) -> pd.Categorical:
@@ -52,8 +54,8 @@ def identify(
             raise ValueError(
                 f"Cell ids must be unique within an image, but {sheet.path} repeats "
                 f"{ids[_repeats(image_by(source), ids)].iloc[0]} in the column {taken['id']}. Name the column that "
-                "tells the images apart with columns={'image': ...}, or number the cells anew with "
-                "columns={'id': None}."
+                f"tells the images apart with {named('columns', {'image': 'NAME'})}, or number the cells anew with "
+                f"{named('columns', {'id': None})}."
             )
         source, ids = (others[0], ids) if within is None else (source, within)
     image = sample = image_by(source)
@@ -81,9 +83,9 @@ def _ids_in(part: pd.Series, ids: pd.Series) -> pd.Series:
 
 
 def _file_image(path: Path) -> str:
-    """The image that a file is named after. MCMICRO adds the mask's name after two dashes."""
-    stem = text.plain_name(path).stem.partition("--")[0] or path.stem
-    return column_names.image_name(stem.removesuffix("_cell_seg_data"))
+    """The image that a file is named after."""
+    stem = text.plain_name(path).stem
+    return column_names.image_name(re.sub("|".join(vendor.file_suffix for vendor in VENDORS), "", stem) or stem)
 
 
 def _image_names(values: pd.Series, otherwise: str) -> pd.Categorical:

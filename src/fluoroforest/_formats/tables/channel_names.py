@@ -13,9 +13,12 @@ from .column_names import find, words
 
 def without_fluorophore(_: Sheet, markers: list[str]) -> list[str]:
     """The markers without their dyes, unless only the dye tells two apart."""
-    short = [without_dye(name) for name in markers]
-    counts = Counter(short)
-    return [new if counts[new] == 1 else old for old, new in zip(markers, short, strict=True)]
+    return _shortened(markers, [without_dye(name) for name in markers])
+
+
+def without_filter(_: Sheet, markers: list[str]) -> list[str]:
+    """``CD3`` for Horizon's ``CD3 - TRITC (1)``."""
+    return _shortened(markers, [re.sub(r"(?<=.)(?: - |\.{3})(?!.* - ).*", "", name) for name in markers])
 
 
 def from_analysis_inputs(sheet: Sheet, markers: list[str]) -> list[str]:
@@ -52,3 +55,8 @@ def from_panel(sheet: Sheet, markers: list[str]) -> list[str]:
         warn(f"{path} names {len(targets)} channels, but {sheet.path} has {count}, so they keep their numbers.")
         return markers
     return [targets[int(channels[n][2]) - 1] if n in channels and channels[n][1] == main else n for n in markers]
+
+
+def _shortened(names: list[str], short: list[str]) -> list[str]:
+    counts = Counter(short)
+    return [new if counts[new] == 1 else old for old, new in zip(names, short, strict=True)]

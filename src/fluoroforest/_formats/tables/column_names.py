@@ -3,7 +3,8 @@
 import re
 import uuid
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from enum import Enum
 from functools import lru_cache
 
 from ..._utils import keys
@@ -59,8 +60,8 @@ _NEVER_MARKER = re.compile(
     r"\b(?:area|size|volume|perimeter|perim|length|width|height|diameter|diam|radius|caliper|feret|axis|eccentricity"
     r"|solidity|extent|orientation|circularity|roundness|compactness|elongation|convex\w*|concavities|euler|shape"
     r"|bbox|box|moments?|inertia|ratio|angle|centroid|center|centre|position|coord\w*|location|dist|distance|density"
-    r"|neighbou?r\w*|niche|\w*cluster(?!in)\w*|leiden|louvain|phenograph|flowsom|kmeans|som|umap|tsne|sne|pca|pseudotime"
-    r"|pc ?\d+|f?itsne|latent|harmony|embedding|silhouette|membership|uncertainty|doublet|logit|p ?value|knn|nnd"
+    r"|neighbou?r\w*|niche|\w*cluster(?!in)\w*|leiden|louvain|phenograph|flowsom|kmeans|umap|tsne|sne|pca|pseudotime"
+    r"|f?itsne|latent|harmony|embedding|silhouette|membership|uncertainty|doublet|logit|p ?value|knn|nnd"
     r"|form ?factor|sphericity|aspect|circ|frac|vol|ecc|equiv\w*|m(?:aj|in)oraxis\w*|\w*intden|ncount|nfeature|genes"
     r"|phenotypes?|lineage|classification|classifier|labels?|annotations?|predicted|prediction|probabilit\w+|probs?"
     r"|confidence|score|entropy|quality|qc|homogeneity|positive|negative|positivity|gated?|threshold|completeness"
@@ -77,11 +78,13 @@ _NOT_ALONE = re.compile(
     r"|round|surface|theta|pseudo|bmi|[xy]m|b[xy])(?: |$))*"
 )
 _SURELY_MARKER = re.compile(
-    r"(?:cd|ck|krt|sox|pax|foxp|gata|lag|tim|tcf|bcl|cxcr|ccr|ki|pd|pd ?l|channel|ch|opal) ?\d+[a-z]{0,2}"
+    r"(?:cd|ck|krt|col|sox|pax|foxp|gata|lag|tim|tcf|bcl|cxcr|ccr|ki|pd|pd ?l|channel|ch|opal) ?\d+[a-z]{0,2}"
     r"|(?:dna|dapi|hoechst|blank|empty) ?\d*"
     r"|hla ?[a-z]{1,3}|a? ?sma|pan ?(?:ck|(?:cyto)?keratin)|vimentin|e ?cad(?:herin)?|epcam"
 )
-_CHANNEL = re.compile(r"\d+|tumou?r|membrane|nucle(?:ar|i|us)|sample af")
+# Names of stains as well as of classes, clusters or components.
+_EITHER = re.compile(r"tumou?r|stroma|immune|membrane|cytoplasm|nucle(?:ar|i|us)|sample af|som|pc ?\d+")
+_NUMBERED = re.compile(r"(.*\D)(\d{1,4})")
 # A µ that was lost with a file's encoding, or that R's janitor has spelled m.
 _LOST_MICRO = re.compile(r"(?<=centroid [xy] )mm?$|(?<=area )m(?= ?[2²]$)")
 _IMAGE_SUFFIX = re.compile(
@@ -89,6 +92,18 @@ _IMAGE_SUFFIX = re.compile(
     r"(?: - resolution #1$|(?= - )|$)",
     re.IGNORECASE,
 )
+
+
+class Standing(Enum):
+    """What a column's name and place in the header suggest."""
+
+    MARKER = "is named as a marker"
+    UNFAMILIAR = "has a name that says nothing"
+    EITHER = "could be named after a stain, a class or a component"
+    METADATA = "is named as a shape, position, class, embedding or clinical variable"
+    UNSPELLED = "names no statistic or compartment, as the markers do"
+    STRAY = "is not named as this program names intensities"
+    OUTSIDE = "is not where or as this program writes intensities"
 
 
 @lru_cache(maxsize=1 << 14)
@@ -112,29 +127,41 @@ def unit(name: str) -> str | None:
     return keys.PIXELS if re.search(r"\b(?:px|pixels?)\b", words(name)) else None
 
 
-def describes_cell(name: str) -> bool:
-    """Whether a name is that of a shape, an id, a class or the like, and so not a marker's."""
+@lru_cache(maxsize=1 << 14)
+def standing(name: str) -> Standing:
+    """What a name alone suggests."""
+    spelled = words(name)
+    if _SURELY_MARKER.fullmatch(spelled) and not name.endswith(("+", "-")):
+        return Standing.MARKER
+    if _EITHER.fullmatch(spelled):
+        return Standing.EITHER
     humps = words(re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Za-z]{3})(?=\d)", " ", name))
-    return any(_NEVER_MARKER.search(text) or _NOT_ALONE.fullmatch(text) for text in (words(name), humps))
+    if _NEVER_MARKER.search(spelled) or _NEVER_MARKER.search(humps):
+        return Standing.METADATA
+    if _NOT_ALONE.fullmatch(spelled) or _NOT_ALONE.fullmatch(humps):
+        return Standing.EITHER if spelled.isdigit() else Standing.METADATA
+    return Standing.UNFAMILIAR
 
 
-def surely_marker(name: str) -> bool:
-    """Whether a name is a marker's wherever its column stands and whatever it holds."""
-    return _SURELY_MARKER.fullmatch(words(name)) is not None and not name.endswith(("+", "-"))
+def series_of(names: Sequence[str]) -> list[str]:
+    """For each name in a series that is numbered from its start, as PC1, PC2, its stem. For the others, nothing."""
+    parts = [_NUMBERED.fullmatch(words(name)) for name in names]
+    known = {(part[1].strip(), int(part[2])) for part in parts if part}
+    stems = {stem for stem, n in known if n < 2 and (stem, n + 1) in known}
+    return [part[1].strip() if part and part[1].strip() in stems else "" for part in parts]
 
 
-def could_be_channel(name: str) -> bool:
-    """Whether a name such as ``Tumor`` or ``488`` is a marker's where a program puts its markers."""
-    return _CHANNEL.fullmatch(words(name)) is not None
-
-
-def obs_key(name: str) -> str:
+def obs_key(name: str, taken: Iterable[str]) -> str:
     """A column's name in a spelling that every store accepts, and that cannot pass for one of our keys."""
     if ":" in name and len(set(name.split(":"))) == 1:
         name = name.partition(":")[0]
     key = re.sub(r"[\W_]+", "_", re.sub("Â?[µμ]", "u", name).replace("+", " pos").replace("²", "2")).strip("_")
     ours = (keys.IMAGE, keys.CELL_ID, keys.SAMPLE, keys.AREA, keys.SPATIAL_UNIT)
-    return f"given_{key}" if key.casefold() in ours or key.casefold().startswith("ff_") else key or "unnamed"
+    key = f"given_{key}" if key.casefold() in ours or key.casefold().startswith("ff_") else key or "unnamed"
+    used = set(map(str.casefold, taken))
+    while key.casefold() in used:
+        key += "_"
+    return key
 
 
 def image_name(name: str) -> str:

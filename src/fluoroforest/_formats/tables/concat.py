@@ -13,47 +13,75 @@ from anndata import AnnData
 
 from ..._cells import obs as _obs
 from ..._utils import keys
-from ..._utils.messages import listed, log, named
+from ..._utils.messages import listed, log, named, progress, warn
+from ..._utils.names import marker_key
 from .. import numbers
-from . import column_names
-from .read_file import Part
+from . import account, column_names
+from .account import DoubtfulColumns
+from .column_roles import Marker, Request
+from .marker_values import Verdict, judge
+from .read_file import Part, read_part
+from .sheets import NoCells
 
-_ENOUGH_CELLS = 10
+
+def read_files(files: Sequence[Path], request: Request) -> AnnData:
+    """The cells of the files in order. Logs what was taken for what."""
+    parts, empty = [], []
+    for file in progress(files, "Reading tables"):
+        try:
+            parts.append(read_part(file, request))
+        except NoCells as error:
+            empty.append((file.name, error))
+    if not parts:
+        raise empty[0][1]
+    if empty:
+        warn(f"Files with no cells were left out: {listed([name for name, _ in empty])}.")
+    headers = [entry.column.casefold() for part in parts for entry in part.account]
+    if unknown := [name for name in request.not_markers if not any(name.casefold() in header for header in headers)]:
+        raise ValueError(f"{named('not_markers')} names {listed(unknown)}, but {files[0]} has no such column.")
+    return _assemble(parts)
 
 
-def assemble(parts: Sequence[Part]) -> AnnData:
-    """Join the parts in order, and log what was taken for what. Their marker values are used up."""
-    first = parts[0]
-    _check_panels(parts)
+def _assemble(parts: Sequence[Part]) -> AnnData:
+    first, panels = parts[0], _panels(parts)
     _tell_images_apart(parts)
     obs = _stacked([part.obs for part in parts])
-    by_name = [dict(zip((m.name for m in part.markers), part.values, strict=True)) for part in parts]
-    values = {name: np.concatenate([own[name] for own in by_name]) for name in by_name[0]} if parts[1:] else by_name[0]
-    del by_name
+    markers = {key: marker for panel in panels for key, marker in panel.items()}
+    markers = {key: next(panel[key] for panel in panels if key in panel) for key in markers}  # as first spelled
+    columns = [dict(zip(panel, part.values, strict=True)) for panel, part in zip(panels, parts, strict=True)]
+    values = {key: _stacked_values([own.pop(key, None) for own in columns], parts) for key in markers}
     for part in parts:
         part.values.clear()
 
-    metadata = _metadata(values, [marker.name for marker in first.markers if marker.in_doubt], obs[keys.SAMPLE])
-    for name in metadata:
-        column = values.pop(name)
-        obs[column_names.obs_key(name)] = column.astype(np.int64) if (column % 1 == 0).all() else column
-    if not values:
+    verdicts = judge(markers, values, obs[keys.SAMPLE].cat.codes.to_numpy())
+    if doubts := {markers[key].name: verdict.reason for key, verdict in verdicts.items() if verdict.use == "doubtful"}:
+        raise DoubtfulColumns(first.path, doubts)
+    names = {key: marker.name for key, marker in markers.items()}
+    for key in [key for key in markers if verdicts[key].use == account.OBS]:
+        column, names[key] = values.pop(key), column_names.obs_key(markers.pop(key).header, obs)
+        obs[names[key]] = column.astype(np.int64) if (column % 1 == 0).all() else column
+    if not markers:
+        reasons = [f"{names[key]} {verdict.reason}" for key, verdict in verdicts.items()]
         raise ValueError(
-            f"{first.path} has no marker intensities: {listed(metadata)} look like metadata. "
-            f"If they are markers, name them with {named('markers')}."
+            f"{first.path} has no marker intensities: {listed(reasons)}. "
+            f"If any is a marker, name it with {named('also_markers')}."
         )
-    kept = [
-        (marker, header) for marker, header in zip(first.markers, first.headers, strict=True) if marker.name in values
-    ]
+    _check_panels(parts, [{key: one for key, one in panel.items() if key in markers} for panel in panels])
     var = pd.DataFrame(
-        {keys.MEASURE: pd.Categorical([m.measure for m, _ in kept]), keys.SOURCE_COLUMN: [h for _, h in kept]},
-        index=list(values),
+        {
+            keys.MEASURE: pd.Categorical([marker.measure for marker in markers.values()]),
+            keys.SOURCE_COLUMN: [marker.header for marker in markers.values()],
+        },
+        index=[marker.name for marker in markers.values()],
     )
     obs.index = _cell_names(parts, obs)
     matrix = _matrix(list(values.values()))
     del values
     pa.default_memory_pool().release_unused()
-    table = AnnData(matrix, obs=obs, var=var)
+    entries = [entry for pair in zip(parts, panels, strict=True) for entry in _settled(*pair, verdicts, names)]
+    table = AnnData(matrix, obs=obs, var=var, uns={keys.COLUMNS: account.as_frame(entries)})
+    numeric = {name for name, kind in obs.dtypes.items() if kind.kind in "iuf"}
+    aside = [entry.column for entry in dict.fromkeys(entries) if entry.used_as == account.OBS and entry.name in numeric]
     if any(part.positions is not None for part in parts):
         table.obsm[keys.SPATIAL] = np.concatenate(
             [np.full((len(part.obs), 2), np.nan) if part.positions is None else part.positions for part in parts]
@@ -61,22 +89,50 @@ def assemble(parts: Sequence[Part]) -> AnnData:
     if all(part.outlines is not None for part in parts):
         table.obsm[keys.OUTLINE] = _stacked([part.outlines for part in parts]).set_axis(table.obs_names)
     log.info(
-        "Read %s cells from %s (%s). Markers (%s): %s. Id: %s. Position: %s. Sample: %s.%s",
+        "Read %s cells from %s (%s). Markers (%s): %s. Id: %s. Position: %s. Sample: %s. Other numbers: %s. "
+        "%s says what became of each column.",
         f"{table.n_obs:,}",
         first.path.name if len(parts) == 1 else f"{len(parts)} files",
         first.format,
         listed(list(var[keys.MEASURE].unique())),
         listed(table.var_names, 120),
         *(first.taken[role] for role in ("id", "position", "sample")),
-        f" Taken for metadata by their values: {listed(metadata, 30)}." if metadata else "",
+        listed(aside),
+        named("ff.get.columns"),
     )
     return table
 
 
-def _check_panels(parts: Sequence[Part]) -> None:
-    """Refuse files with different markers. Case does not count: the first file's spelling is kept."""
-    spelling = {marker.name.casefold(): marker for marker in parts[0].markers}
-    panels = [{marker.name.casefold(): marker for marker in part.markers} for part in parts]
+def _panels(parts: Sequence[Part]) -> list[dict[str, Marker]]:
+    """Each file's markers under keys that PD-1 and pd1 share, unless one file has both."""
+    counts = [Counter(marker_key(marker.name) for marker in part.markers) for part in parts]
+    clashes = {key for count in counts for key, n in count.items() if n > 1}
+    return [
+        {m.name if marker_key(m.name) in clashes else marker_key(m.name): m for m in part.markers} for part in parts
+    ]
+
+
+def _stacked_values(columns: list[np.ndarray | None], parts: Sequence[Part]) -> np.ndarray:
+    filled = [np.full(len(p.obs), np.nan, np.float32) if c is None else c for c, p in zip(columns, parts, strict=True)]
+    return np.concatenate(filled) if len(filled) > 1 else filled[0]
+
+
+def _settled(
+    part: Part, panel: dict[str, Marker], verdicts: dict[str, Verdict], names: dict[str, str]
+) -> list[account.Entry]:
+    """A file's account, now that the values have been judged."""
+    key_of = {marker.name: key for key, marker in panel.items()}
+    return [
+        account.Entry(entry.column, verdicts[key].use, names[key], verdicts[key].reason)
+        if entry.used_as == account.MARKER and (key := key_of[entry.name]) in verdicts
+        else entry
+        for entry in part.account
+    ]
+
+
+def _check_panels(parts: Sequence[Part], panels: list[dict[str, Marker]]) -> None:
+    """Refuse files with different markers."""
+    spelling = panels[0]
     shared = [marker.name for key, marker in spelling.items() if all(key in panel for panel in panels)]
     for part, panel in zip(parts[1:], panels[1:], strict=True):
         lacks, adds = ([a[key].name for key in a if key not in b] for a, b in ((spelling, panel), (panel, spelling)))
@@ -92,7 +148,6 @@ def _check_panels(parts: Sequence[Part]) -> None:
                 f"{spelling[other[0]].measure!r} in {parts[0].path}. "
                 f"Choose one with {named('compartment')} and {named('statistic')}."
             )
-        part.markers = [spelling[marker.name.casefold()] for marker in part.markers]
 
 
 def _tell_images_apart(parts: Sequence[Part]) -> None:
@@ -140,34 +195,6 @@ def _stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
         elif joined[name].dtype.kind not in "biuf":
             joined[name] = _obs.as_names(joined[name])
     return joined
-
-
-def _metadata(values: dict[str, np.ndarray], in_doubt: list[str], samples: pd.Series) -> list[str]:
-    """Those of the columns `in_doubt` whose values are not those of intensities."""
-    if len(samples) < _ENOUGH_CELLS or not in_doubt:
-        return []
-    signal = {name: column for name, column in values.items() if np.nan_to_num(column).any()}
-    whole = {name for name, column in signal.items() if _is_whole(column[:99]) and _is_whole(column)}
-    sure = [name for name in signal if name not in in_doubt or column_names.surely_marker(name)] or list(signal)
-    are_counts = len(whole.intersection(sure)) > 0.7 * len(sure)
-    variety = {name: len(np.unique(column[:: len(column) // 5000 + 1])) for name, column in signal.items()}
-    usual_variety = np.median([variety[name] for name in sure] or 0)
-    _, leaders, sample_of = np.unique(samples.cat.codes, return_index=True, return_inverse=True)
-
-    def is_metadata(name: str) -> bool:
-        column = signal[name]
-        if name in whole and (not are_counts or (np.diff(column) == 1).mean() > 0.9):
-            return True
-        is_code = variety[name] <= (30 if name in whole else 10) and 5 * variety[name] < usual_variety
-        if is_code and ((np.nan_to_num(column) == 0).mean() <= 0.8 or name.endswith(("+", "-"))):  # else a rare marker
-            return True
-        return len(leaders) <= len(column) / 5 and np.array_equal(column, column[leaders][sample_of], equal_nan=True)
-
-    return [name for name in in_doubt if name in signal and not column_names.surely_marker(name) and is_metadata(name)]
-
-
-def _is_whole(values: np.ndarray) -> bool:
-    return np.array_equal(values, np.round(values), equal_nan=True)
 
 
 def _matrix(values: list[np.ndarray]) -> np.ndarray:

@@ -10,13 +10,16 @@ import shapely
 
 from ..._cells import obs as _obs
 from ..._utils import keys
-from ..._utils.messages import listed, warn
-from .. import geojson, text
+from ..._utils.messages import listed, log, warn
+from .. import geojson
 from .. import numbers as _numbers
 from ..text import Sheet
-from . import column_names
+from . import column_names, vendors
+from .account import LEFT_OUT, MARKER, OBS, Entry
 from .cell_ids import identify, repeated
+from .column_names import Standing
 from .column_roles import Layout, Marker, Request, lay_out
+from .sheets import NoCells, open_sheet
 
 
 @dataclass
@@ -26,8 +29,7 @@ class Part:
     path: Path
     format: str
     markers: list[Marker]
-    headers: list[str]
-    """The column of each marker."""
+    account: list[Entry]
     values: list[np.ndarray]
     """The values of each marker."""
     obs: pd.DataFrame
@@ -41,27 +43,24 @@ class Part:
     outlines: pd.DataFrame | None = None
 
 
-def read_part(path: Path, request: Request, shapes: Path | None = None) -> Part:
-    """Read a file. `shapes` is a second one with the positions and shapes of the same cells, as steinbock writes."""
+def read_part(path: Path, request: Request) -> Part:
+    """Read a file."""
     if geojson.is_geojson(path):
         return _read_geojson(path, request)
-    sheet = Sheet(path) if shapes is None else _joined(path, shapes)
-    return _read(sheet, request, "steinbock" if shapes else None)
+    sheet, vendor, span = open_sheet(path, request.compartments or ())
+    return _read(sheet, lay_out(sheet, request, vendor, span))
 
 
-def _read(sheet: Sheet, request: Request, format_name: str | None) -> Part:
-    layout = lay_out(sheet, request)
-    frame = _without_shifted(sheet, layout, sheet.read(_types(sheet, layout))).reset_index(drop=True)
+def _read(sheet: Sheet, layout: Layout) -> Part:
+    frame = _cells_only(sheet, layout, _without_shifted(sheet, layout, sheet.read(_types(sheet, layout))))
     roles = {role: [i for i in found if frame[i].notna().any()] for role, found in layout.roles.items()}
-    if roles["kind"]:
-        frame = _cells_only(frame, frame[roles["kind"][0]])
     if not len(frame):
-        raise ValueError(f"{sheet.path} has a header but no cells.")
-    for i in [i for i, marker in layout.markers.items() if marker.in_doubt and _is_remarks(sheet, frame[i])]:
-        del layout.markers[i]
+        raise NoCells(f"{sheet.path} has a header but no cells.")
+    for i in [i for i, marker in layout.markers.items() if _is_remarks(sheet, marker, frame[i])]:
+        del layout.markers[i], layout.reasons[i]
         layout.described.append(i)
     values = [sheet.numbers(frame.pop(i)).to_numpy() for i in layout.markers]
-    positions, unit, placed_by = _positions(sheet, frame, roles)
+    positions, unit, placed_by = _positions(sheet, layout, frame, roles)
     ids = _ids(sheet, frame[roles["id"][0]]) if roles["id"] else pd.Series(np.arange(1, len(frame) + 1))
     obs, used, taken = identify(sheet, frame, roles, ids)
     if roles["area"]:
@@ -74,18 +73,28 @@ def _read(sheet: Sheet, request: Request, format_name: str | None) -> Part:
             used, unit = [*used, stated[0]], obs[keys.SPATIAL_UNIT][0]
     taken["position"] = f"{', '.join(repr(sheet.names[i]) for i in placed_by)} ({unit})" if placed_by else "none"
     spent = {*used, *roles["area"][:1], *roles["name"], *(placed_by if len(placed_by) == 2 else ())}
+    filled = {found[0]: role for role, found in reversed(roles.items()) if found and found[0] in {*spent, *placed_by}}
+    account = [Entry(name, LEFT_OUT, "", layout.reasons.get(i, "is not needed")) for i, name in enumerate(sheet.names)]
+    for i, marker in layout.markers.items():
+        account[i] = Entry(marker.header, MARKER, marker.name, marker.reason)
     for i in layout.described:
-        is_row_number = column_names.words(sheet.names[i]) in ("", "unnamed 0") and sheet.holds_numbers(i)
-        if i not in spent and not is_row_number and frame[i].notna().any():
-            key = column_names.obs_key(sheet.names[i])
-            while key.casefold() in map(str.casefold, obs):
-                key += "_"
+        name, key = sheet.names[i], ""
+        is_row_number = column_names.words(name) in ("", "unnamed 0") and sheet.holds_numbers(i)
+        if i in spent:
+            reason = "is named so"
+        elif is_row_number or frame[i].isna().all():
+            reason = "numbers the rows" if is_row_number else "is empty"
+        else:
+            key = column_names.obs_key(name, obs)
             obs[key] = _described(sheet, frame[i])
+            reason = layout.reasons.get(i, Standing.METADATA.value if sheet.holds_numbers(i) else "holds text")
+        use = filled.get(i, OBS if key or i in spent else LEFT_OUT)
+        account[i] = Entry(name, use, key, reason if use in (OBS, LEFT_OUT) else "is named so")
     return Part(
         sheet.path,
-        format_name or layout.format,
+        layout.format,
         list(layout.markers.values()),
-        [sheet.names[i] for i in layout.markers],
+        account,
         values,
         pd.DataFrame(obs, index=frame.index, copy=False),
         positions,
@@ -109,7 +118,10 @@ def _types(sheet: Sheet, layout: Layout) -> dict[int, str]:
     ids = layout.roles["id"] + layout.roles["name"]
     types |= {i: "string" for i in ids if types[i] == "category" or not all(map(str.isdigit, head(i)))}
     # What may yet turn out to be an id or a date must keep all its digits.
-    wide = {i for i, marker in layout.markers.items() if marker.in_doubt and all(map(str.isdigit, head(i)))}
+    wide = {i for i, marker in layout.markers.items() if marker.standing != Standing.MARKER}
+    wide -= {
+        i for i in wide if layout.markers[i].standing == Standing.UNFAMILIAR and not all(map(str.isdigit, head(i)))
+    }
     return types | {i: "float64" if i in wide else "float32" for i in layout.markers}
 
 
@@ -122,10 +134,9 @@ def _without_shifted(sheet: Sheet, layout: Layout, frame: pd.DataFrame) -> pd.Da
         raise ValueError(f"The last row of {sheet.path} is incomplete. Remove it, or copy the file again.")
     rows = listed([row + 1 for row in short], 5)
     message = f"Data rows {rows} of {sheet.path} have fewer values than the header has names."
-    # QuPath's scripts skip a shape that they could not measure, such as the solidity of a nucleus in two parts.
     placed = {i for role in ("id", "x", "y") for i in layout.roles[role]}
     shapes = [i for i in layout.described if i > max(layout.markers) and i not in placed and sheet.holds_numbers(i)]
-    if layout.format == "QuPath" and shapes:
+    if shapes and any(program.skips_shapes for program in layout.programs):
         frame.loc[list(short), shapes] = np.nan
         warn(f"{message} It is not known which were skipped, so their measurements after the markers were left out.")
     else:
@@ -133,38 +144,37 @@ def _without_shifted(sheet: Sheet, layout: Layout, frame: pd.DataFrame) -> pd.Da
     return frame
 
 
-def _is_remarks(sheet: Sheet, values: pd.Series) -> bool:
-    """Whether a column that begins empty, and so passed for numbers, stays empty or goes on with words."""
-    if any(row[values.name] not in _numbers.MISSING for row in sheet.head[:50]):
+def _is_remarks(sheet: Sheet, marker: Marker, values: pd.Series) -> bool:
+    """Whether a column that passed for numbers stays empty, or goes on with words that no marker would have."""
+    begins_empty = all(row[values.name] in _numbers.MISSING for row in sheet.head[:50])
+    if marker.standing == Standing.MARKER or not (begins_empty or marker.standing != Standing.UNFAMILIAR):
         return False
-    return not column_names.surely_marker(sheet.names[values.name]) and not (
-        values.notna().any() and _numbers.all_numbers(values)
-    )
+    return not (values.notna().any() and _numbers.all_numbers(values))
 
 
-def _cells_only(frame: pd.DataFrame, kinds: pd.Series) -> pd.DataFrame:
-    """Without QuPath's annotations, cores and tiles, nor the spots inside its cells, nor ark's other masks."""
-    spelled = {kind: str(kind).casefold() for kind in kinds.dropna().unique()}
-    others = ("annotation", "tma core", "tile", *(["detection"] if "cell" in spelled.values() else []))
-    if "whole_cell" in spelled.values():
-        others = tuple(name for name in spelled.values() if name != "whole_cell")
-    dropped = kinds.isin([kind for kind, name in spelled.items() if name in others]).to_numpy()
-    return frame[~dropped].reset_index(drop=True) if dropped.any() else frame
+def _cells_only(sheet: Sheet, layout: Layout, frame: pd.DataFrame) -> pd.DataFrame:
+    """Without the rows that their program says are other objects."""
+
+    def column(pattern: str) -> pd.Series:
+        found = [i for i in column_names.find(sheet.names, [pattern]) if i in frame]
+        return frame[found[0]] if found else pd.Series(np.nan, frame.index)
+
+    others = np.logical_or.reduce([p.not_cells(column).to_numpy() for p in layout.programs if p.not_cells])
+    if not others.any():
+        return frame
+    log.info("Left out %s rows of %s that it says are not whole cells.", f"{others.sum():,}", sheet.path.name)
+    return frame[~others].reset_index(drop=True)
 
 
 def _positions(
-    sheet: Sheet, frame: pd.DataFrame, roles: dict[str, list[int]]
+    sheet: Sheet, layout: Layout, frame: pd.DataFrame, roles: dict[str, list[int]]
 ) -> tuple[np.ndarray | None, str, list[int]]:
     """The centres, their unit, and the columns that gave them."""
     for needed in (("x", "y"), ("xmin", "xmax", "ymin", "ymax")):
         if all(roles[role] for role in needed):
             used = [roles[role][0] for role in needed]
             values = np.column_stack([sheet.numbers(frame[i]).to_numpy(float) for i in used])
-            unit = column_names.unit(sheet.names[used[0]])
-            if column_names.find(sheet.names, ["cell x position"]) and column_names.find(
-                sheet.names, [".+ square microns"]
-            ):
-                unit = keys.MICRONS  # inForm gives the unit only with its areas
+            unit = vendors.position_unit(layout.programs, sheet.names) or column_names.unit(sheet.names[used[0]])
             return values if len(used) == 2 else values.reshape(-1, 2, 2).mean(axis=2), unit or keys.PIXELS, used
     return None, keys.PIXELS, []
 
@@ -192,19 +202,11 @@ def _whole_if_possible(values: pd.Series) -> pd.Series:
     return values.astype(np.int64) if whole else values
 
 
-def _joined(intensities: Path, shapes: Path) -> Sheet:
-    left, right = text.read_frame(intensities), text.read_frame(shapes)
-    key = left.columns[0]
-    if right.columns[0] != key or right[key].duplicated().any() or not left[key].isin(right[key]).all():
-        raise ValueError(f"{intensities} and {shapes} do not list the same cells. Measure both with the same masks.")
-    return Sheet(intensities, frame=left.merge(right, "left", on=key))
-
-
 def _read_geojson(path: Path, request: Request) -> Part:
     objects = geojson.read_objects(path)
     cells = geojson.cells(objects)
     if not cells:
-        raise ValueError(f"{path} has no cells or detections. Annotations are not cells: export the detections too.")
+        raise NoCells(f"{path} has no cells or detections. Annotations are not cells: export the detections too.")
     centres, polygons = geojson.centroids(cells), np.array([cell.geometry for cell in cells], dtype=object)
     core = np.full(len(cells), None)
     for found in (found for found in objects if found.kind == "tmaCore"):
@@ -221,7 +223,8 @@ def _read_geojson(path: Path, request: Request) -> Part:
     frame = pd.concat([pd.DataFrame(own), measured.drop(columns=list(own), errors="ignore")], axis=1)
     if (areas := shapely.area(polygons)).all():  # in pixels, like the positions, where QuPath's own are in µm²
         request = replace(request, columns={"area": None, **request.columns})
-    part = _read(Sheet(path, frame=frame), request, "QuPath GeoJSON")
+    sheet = Sheet(path, frame=frame)
+    part = _read(sheet, replace(lay_out(sheet, request), format="QuPath GeoJSON"))
     if keys.AREA not in part.obs and areas.all():
         part.obs[keys.AREA] = areas
     nuclei = np.array([cell.nucleus for cell in cells], dtype=object)

@@ -1,68 +1,101 @@
-"""How each program names its intensity columns. To read another program's tables, add a Format."""
+"""Everything that is particular to one program's tables. To read another program's, add a Vendor."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from functools import cache
-from itertools import combinations
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
+import pandas as pd
+
+from ..._utils import keys
 from ..text import Sheet
 from . import channel_names
-from .column_names import OWN_INDEX, could_be_channel, describes_cell, find, surely_marker, words
+from .column_names import OWN_INDEX, find
 
-CELL, MEAN = "cell", "mean"
-
-COMPARTMENTS = {
-    CELL: "(?:entire |whole )?cell(?:ring)?",
-    "nucleus": "nuc(?:leus|lear|lei)?(?:ring)?",
-    "cytoplasm": "cyto(?:plasm|ring)?",
-    "membrane": "membrane",
-}
-STATISTICS = {
-    MEAN: "mean|average|avg",
-    "median": "median",
-    "sum": "sum|total|integrated",
-    "min": "min(?:imum)?",
-    "max": "max(?:imum)?",
-    "std": "std dev|stdev|std|sd",
-    "variance": "variance|var",
-    "range": "range",
-    "gini": "gini index",
-}
-_OTHER_ANTIBODY = re.compile(r"[\d ]*|p|phospho\w*|cleaved|blank|empty|(?:cyc|cycle|round) ?\d+")
-
-
-class Measure(NamedTuple):
-    """What an intensity column holds."""
-
-    marker: str
-    compartment: str = CELL
-    statistic: str = MEAN
+Roles = dict[str, list[int]]
+Column = Callable[[str], pd.Series]
+"""Gives the best column whose name fits a pattern; blanks if there is none."""
 
 
 @dataclass(frozen=True)
-class Format:
-    """One program's header. In a pattern, a space stands for any punctuation, and case does not count."""
+class Join:
+    """A second file about the same cells, found by substituting in the path of the first."""
+
+    pattern: str
+    replacement: str
+    compartment: str | None = None
+    """What it measures, if it holds intensities. It is then read only on request."""
+
+
+@dataclass(frozen=True)
+class Vendor:
+    """One program. In a pattern for columns, a space stands for any punctuation, and case does not count."""
 
     name: str
-    signature: Sequence[str]
-    """Patterns that each fit some column of every such file."""
-    intensities: Sequence[str]
+    signature: Sequence[str] | None
+    """Patterns that each fit some column of every such file. None where `joins` tell the program."""
+    intensities: Sequence[str] = ()
     """Patterns made of ``<marker>``, and perhaps ``<compartment>`` and ``<statistic>``."""
     derived: str = "(?!)"
     """Columns to leave out, although they may look like intensities."""
+    describes: str = "(?!)"
+    """Columns for ``obs``, although they may look like intensities."""
     bare: bool = False
     """Whether a marker's name alone can head a column."""
     between: tuple[str, str] | None = None
     """The columns between which such markers stand."""
+    exact: bool = False
+    """Whether its markers are always where and as it says, so that nothing is left to judge."""
     namer: Callable[[Sheet, list[str]], list[str]] | None = None
     """Gives the markers their names, where the header has other ones."""
+    roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Its own names for roles, which go before the usual ones."""
+    amend_roles: Callable[[Sheet, Roles], None] | None = None
+    microns_if: str = "(?!)"
+    """A column which shows that positions are in µm."""
+    not_cells: Callable[[Column], pd.Series] | None = None
+    """Finds the rows about other objects."""
+    skips_shapes: bool = False
+    """Whether a short row may lack a shape's value anywhere after the markers."""
+    folders: Sequence[str] = ()
+    """Where its tables are in its output folder."""
+    cell_files: str = "(?!)"
+    """The names of its tables of cells, beside which other files are passed over."""
+    file_suffix: str = "(?!)"
+    """What it adds to the name of the image."""
+    joins: Sequence[Join] = ()
+    refusal: str | None = None
+    """Why such a table, if it has no ids, holds no cells."""
+
+
+def _qupath_roles(sheet: Sheet, roles: Roles) -> None:
+    if roles["kind"] or find(sheet.names, ["parent"]):
+        roles["region"] = []  # its "ROI" is the kind of shape
+    for i in [] if roles["core"] else find(sheet.names, ["parent"])[:1]:
+        if all(re.fullmatch(r"[A-Z]{1,2}-\d{1,3}|\d{1,3}-[A-Z]{1,2}", row[i]) for row in sheet.head):
+            roles["core"] = [i]
+
+
+def _qupath_others(column: Column) -> pd.Series:
+    kinds = column("object type")
+    others = _fits(kinds, "annotation|tma core|tile")
+    if _fits(kinds, "cell").any():
+        spots = _fits(column("class(?:ification)?"), "subcellular.*") | _fits(column("name"), "subcellular.*")
+        others |= _fits(kinds, "detection") & (spots | _fits(column("parent"), r"cell(?: \(.*)?|pathcellobject"))
+    return others
+
+
+def _other_masks(column: Column) -> pd.Series:
+    whole = _fits(column("mask type"), "whole_cell")
+    return ~whole & whole.any() & column("mask type").notna()
+
+
+def _fits(values: pd.Series, pattern: str) -> pd.Series:
+    return values.isin([v for v in values.dropna().unique() if re.fullmatch(pattern, str(v), re.IGNORECASE)])
 
 
 _PLAIN = (
     "<marker> <compartment> <statistic>(?: intensity)?",
+    "<marker> <compartment> intensity <statistic>",
     "<marker> <statistic>(?: intensity)? <compartment>",
     "<compartment> <marker> <statistic>(?: intensity)?",
     "<compartment>s? <statistic> intensity <marker>",
@@ -74,31 +107,96 @@ _PLAIN = (
     "<marker> intensity",
     "<compartment>_<marker>",
 )
+_SPRM_FILE = r"-(?:cell|nuclei)_channel_(mean|total)"
 
-FORMATS = (
-    Format("fluoroforest", [OWN_INDEX.replace("_", " "), "x", "y"], [], bare=True, between=("y", "")),
-    Format(
+PLAIN = Vendor("plain", [], _PLAIN, bare=True, not_cells=_other_masks)
+VENDORS = (
+    Vendor("fluoroforest", [OWN_INDEX.replace("_", " "), "x", "y"], bare=True, between=("y", ""), exact=True),
+    Vendor(
+        "raw IMC",
+        ["x", "y", "z|start push", r"start push|.*[a-z]\d{2,3} ?di"],
+        refusal="holds the pixels of an IMC acquisition, not cells. Read it as an image, and segment it.",
+    ),
+    Vendor(
+        "steinbock",
+        None,
+        bare=True,
+        exact=True,
+        folders=["intensities*"],
+        joins=[Join(r"/intensities([^/]*/[^/]+)$", r"/regionprops\1")],
+    ),
+    Vendor(
+        "SPRM",
+        None,
+        ["<marker>@<compartment>"],
+        bare=True,
+        exact=True,
+        roles={"x": ["y"], "y": ["x"]},  # its x is the row
+        folders=["sprm_outputs"],
+        cell_files=".+-cell_channel_mean",
+        file_suffix=f"{_SPRM_FILE}$",
+        joins=[
+            Join(rf"{_SPRM_FILE}(?=\.csv)", "-cell_centers"),
+            Join(r"-cell_channel_(?=(?:mean|total)\.csv)", "-nuclei_channel_", "nucleus"),
+        ],
+    ),
+    Vendor(
         "CellProfiler",
         ["(?:.+ )?intensity [a-z]+intensity .+"],
-        ["(?:<compartment>s? |[a-z0-9]+ )?intensity <statistic>intensity <marker>"],
+        [
+            "(?:<compartment>s? |[a-z0-9]+ )?intensity <statistic>intensity <marker>",
+            "(?:<compartment>s? )?intensity <statistic> <marker>",
+        ],
         derived=r".*probab.*|(?:.+ )?(?:intensity \w+?edge|intensity (?:mad|mass|lower|upper)|texture |granularity "
         "|radialdistribution |correlation |location (?:centermass|max)intensity).*",
+        describes=r".*(?:distance|uncertainty).*|(?:mean|median|stdev) .+|(?:[a-z0-9]+ )?(?:areashape|children|parent"
+        "|metadata|math|location|neighbors|number|classify) .+",
         namer=channel_names.from_panel,
     ),
-    Format(
+    Vendor(
         "inForm",
         ["cell x position"],
         ["<compartment> <marker> <statistic>(?: (?:normalized|raw|counts|scaled|optical|od|percent).*)?"],
+        exact=True,
         namer=channel_names.without_fluorophore,
+        microns_if=".+ square microns",
+        cell_files=".*cell_seg_data",
+        file_suffix="_cell_seg_data$",
     ),
-    Format(
+    Vendor(
         "HALO",
         ["x ?min", ".+ (?:cell|nucleus|cytoplasm|membrane|average|avg) (?:intensity|od)"],
         ["<marker> <compartment>(?: <statistic>)? (?:intensity|od)", "<marker> <statistic> (?:intensity|od)"],
         derived=".+ positive (?:nucleus|cytoplasm|membrane).*|.+ completeness|analysis inputs",
         namer=channel_names.from_analysis_inputs,
     ),
-    Format(
+    Vendor(
+        "Horizon",
+        ["annotation (?:group|index)|(?:cells|nuclei) .*x position in .+", "(?:cells|nuclei|cytoplasm) .*intensity .+"],
+        [r"<compartment>s?(?: distance [\d.,]+ \w+?)? <statistic> intensity <marker>"],
+        describes=r".+ threshold.*",
+        namer=channel_names.without_filter,
+        roles={
+            "id": ["annotation index"],
+            "part": ["annotation group"],
+            "area": [f"{of} (?:distance .+ )?area in .+" for of in ("cells", "nuclei")],
+            **{axis: [f"{of} (?:distance .+ )?{axis} position.*" for of in ("cells", "nuclei")] for axis in "xy"},
+        },
+        # A region has a position of its own, and none as a cell.
+        not_cells=lambda column: column("x position.*").notna() & column("(?:cells|nuclei) .*x position.*").isna(),
+    ),
+    Vendor(
+        "MACS iQ",
+        ["(?:nuc|cell center) y inv(?:erted)?|quality (?:cell in focus|nuclear segmentation)"],
+        ["<marker> biomarker exp", *_PLAIN],
+        describes="(?:cell|nuc|nucleus|cytoplasm|quality|roi) .+",
+        bare=True,
+        roles={
+            "x": ["cell center x", "nuc x"],
+            "y": [f"{of} y{way}" for of in ("cell center", "nuc") for way in ("", " inv(?:erted)?")],
+        },
+    ),
+    Vendor(
         "CODEX",
         [r"cyc ?\d+ ch ?\d+(?: .+)?|.+ cyc ?\d+ ch ?\d+"],
         [
@@ -106,8 +204,9 @@ FORMATS = (
             r"<marker>(?:(?:\s-\s|[.]{3}).+?)? cyc ?\d+ ch ?\d+",
             r"(?=cyc\d+_ch\d+:?$)<marker>:?",
         ],
+        describes="profile .+|.+ (?:within)?tile",
     ),
-    Format(
+    Vendor(
         "QuPath",
         ["centroid x (?:um|px)|object type|nucleus cell area ratio|(?:cell|nucleus) (?:max caliper|length um)"],
         [
@@ -118,108 +217,29 @@ FORMATS = (
         ],
         derived="(?:smoothed|cluster mean|circle|square|subcellular|delaunay) .+|.+ (?:haralick|percentile).*"
         r"|.+:\s<compartment>:\s\S.*\s\S+",
+        amend_roles=_qupath_roles,
+        not_cells=_qupath_others,
+        skips_shapes=True,
     ),
-    Format(
+    Vendor(
         "MCMICRO",
         ["cellid", "x (?:centroid|position)"],
         _PLAIN,
         bare=True,
         between=("cellid", "x (?:centroid|position)"),
+        folders=["quantification"],
+        file_suffix="(?<=.)--.*",
     ),
-    Format("ark", ["cell size", "label", "fov"], _PLAIN, bare=True, between=("cell size", "label")),
-    Format("plain", [], _PLAIN, bare=True),
+    Vendor("ark", ["cell size", "label", "fov"], _PLAIN, bare=True, between=("cell size", "label")),
+    PLAIN,
 )
 
 
-def candidates(names: Sequence[str]) -> list[Format]:
-    """The formats that a header could be in, the most specific first."""
-    return [known for known in FORMATS if all(find(names, [pattern]) for pattern in known.signature)]
+def matching(names: Sequence[str]) -> list[Vendor]:
+    """The programs that could have written a header, the most specific first."""
+    return [v for v in VENDORS if v.signature is not None and all(find(names, [pattern]) for pattern in v.signature)]
 
 
-def is_derived(form: Format, name: str) -> bool:
-    """Whether a column is one that `form` leaves out."""
-    return _compile(form.derived).fullmatch(name) is not None
-
-
-def measures(form: Format, names: dict[int, str], header: Sequence[str]) -> tuple[dict[int, Measure], set[int]]:
-    """What each intensity column among `names` holds, and which of them have a marker's name alone."""
-    span = _span(form, header)
-    names = {
-        i: name
-        for i, name in names.items()
-        if not is_derived(form, name) and (span is None or i in span or surely_marker(name))
-    }
-    spelled, matched = _spelled(form, names)
-    bare = {
-        i: Measure(name)
-        for i, name in names.items()
-        if form.bare
-        and i not in spelled
-        and (not form.intensities or (span and could_be_channel(name)) or not (i in matched or describes_cell(name)))
-    }
-    # Where most markers spell out their statistic, a column that does not is something else.
-    markers = {measure.marker for measure in spelled.values()}
-    if len(markers) > len(bare):
-        bare = {i: found for i, found in bare.items() if found.marker in markers or surely_marker(found.marker)}
-    return dict(sorted((spelled | bare).items())), set(bare)
-
-
-def restated(markers: Collection[str]) -> set[str]:
-    """The names that add the same words to most markers, as ``CD3_contrast`` and ``CD8_contrast`` do."""
-    spelled = {name: tuple(words(name).split()[:20]) for name in markers}
-    known, families = set(spelled.values()), defaultdict(set)
-    for name, parts in spelled.items():
-        for start, stop in combinations(range(len(parts) + 1), 2):
-            added = " ".join(parts[:start] + parts[stop:])
-            if parts[start:stop] in known and not _OTHER_ANTIBODY.fullmatch(added):
-                families[added].add(name)
-    plain = set(markers).difference(*families.values())
-    return set().union(*(names for names in families.values() if len(names) > max(len(plain) / 2, 1)))
-
-
-def standard(word: str, spellings: dict[str, str]) -> str | None:
-    """Our name for a compartment or a statistic."""
-    return next(
-        (name for name, spelled in spellings.items() if re.fullmatch(spelled, words(word)) or name == word), None
-    )
-
-
-def _spelled(form: Format, names: dict[int, str]) -> tuple[dict[int, Measure], set[int]]:
-    """The intensities among the columns that fit one of the patterns, and all those that fit."""
-    patterns = [_compile(pattern) for pattern in form.intensities]
-    fits = {i: found for i, name in names.items() if (found := [m for p in patterns if (m := p.fullmatch(name))])}
-    clear = {i: found[0] for i, found in fits.items() if not describes_cell(found[0]["marker"])}
-    usual = Counter(match.re for match in clear.values() or [found[0] for found in fits.values()]).most_common(1)
-    for i in fits.keys() - clear.keys():
-        # A program spells all its channels alike, whatever they are called. A person's table may hold anything.
-        match = next((match for match in fits[i] if match.re is usual[0][0]), None)
-        if match and (not form.bare or ("intensity" in words(names[i]) and could_be_channel(match["marker"]))):
-            clear[i] = match
-    return {i: _measure(match) for i, match in clear.items()}, set(fits)
-
-
-def _span(form: Format, header: Sequence[str]) -> range | None:
-    """The positions at which a program puts its markers, or None for anywhere."""
-    if form.between is None:
-        return None
-    first, last = (find(header, [name])[0] if name else len(header) for name in form.between)
-    return range(first + 1, last) or (None if form.intensities else range(0))
-
-
-@cache
-def _compile(pattern: str) -> re.Pattern[str]:
-    for name, spellings in (("compartment", COMPARTMENTS), ("statistic", STATISTICS)):
-        pattern = pattern.replace(f"<{name}>", f"(?P<{name}>{'|'.join(spellings.values())})")
-    pattern = pattern.replace("<marker>", r"(?P<marker>.+?[)\]+]*)").replace(" ?", r"[\W_]*").replace(" ", r"[\W_]+")
-    return re.compile(rf"(?:{pattern})[.)\]]*", re.IGNORECASE)
-
-
-def _measure(match: re.Match[str]) -> Measure:
-    parts, marker = match.groupdict(), match["marker"]
-    if marker.count(")") > marker.count("("):
-        marker = marker.removesuffix(")")
-    return Measure(
-        marker,
-        standard(parts.get("compartment") or CELL, COMPARTMENTS) or CELL,
-        standard(parts.get("statistic") or MEAN, STATISTICS) or MEAN,
-    )
+def position_unit(programs: Sequence[Vendor], names: Sequence[str]) -> str | None:
+    """The unit of positions, where a program gives it only in other columns."""
+    return keys.MICRONS if find(names, [program.microns_if for program in programs]) else None
