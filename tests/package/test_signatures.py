@@ -12,7 +12,8 @@ OWN_DEFAULTS = {"by", "method", "model", "n", "path", "size"}
 
 # Where a function says more exactly what a shared argument applies to. Elsewhere the description is the shared one.
 OWN_WORDS = {
-    "data": {"get.crops", "pl.channels", "pl.gallery", "pl.spatial", "pp.quantify", "pp.segment"},
+    "data": {"get.crops", "pl.channels", "pl.gallery", "pl.spatial", "pp.quantify", "pp.segment"}
+    | {"pl.comparison", "pl.report", "tl.compare"},
     "key": {"io.write"},
     "label_key": {"tl.audit", "tl.predict"},
     "layer": {"io.write", "pl.qc", "pp.normalize", "pp.qc", "tl.evaluate", "tl.predict"},

@@ -12,7 +12,8 @@ Type the cells of multiplexed tissue images from a few hundred labels.
 
   fluoroforest annotate slides/ --masks masks/ --cell-types Tumour,T,B --journal labels.jsonl
   fluoroforest classify slides/ --masks masks/ --labels labels.jsonl -o typed.h5ad --model model.npz
-  fluoroforest predict more/ --masks more_masks/ --model model.npz -o more.h5ad"""
+  fluoroforest predict more/ --masks more_masks/ --model model.npz -o more.h5ad
+  fluoroforest compare more.h5ad --clinical patients.csv --groupby response"""
 _INPUT = (
     "an .h5ad or .zarr; cell tables (QuPath, inForm, HALO, MCMICRO, steinbock, any CSV); images (TIFF, OME-Zarr, a "
     "folder of channels); or .npz archives. Files or folders, all of one kind. They are never changed"
@@ -121,6 +122,7 @@ def make_parser() -> ArgumentParser:
         ("annotate", _annotate, "INPUT... --cell-types A,B,C --journal FILE", "label cells by eye, in a browser"),
         ("classify", _classify, "INPUT... --labels FILE -o OUT", "learn from the labels and type every cell"),
         ("predict", _predict, "INPUT... --model FILE -o OUT", "type new cells with a saved model"),
+        ("compare", _compare, "INPUT... --groupby COLUMN", "test whether the types differ between groups of patients"),
     ):
         command = commands.add_parser(
             name,
@@ -217,3 +219,22 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("--model", **_option("FILE", "a model that classify saved", path, required=True))
     _outputs(parser)
     _inputs(parser, learns=False)
+
+
+def _compare(parser: ArgumentParser) -> None:
+    help = "typed cells (.h5ad, .zarr or .csv), or a cohort's table of counts by sample"
+    parser.add_argument("inputs", nargs="+", type=path, metavar="INPUT", help=help)
+    help = "the column that tells the groups apart, or several as A,B"
+    parser.add_argument("--groupby", **_option("COLUMN", help, names, required=True))
+    help = "a group to compare, the reference first; may be repeated (default: all)"
+    parser.add_argument("--groups", **_option("NAME", help, action="append"))
+    options = {
+        "clinical": _option("FILE", "a table with a row for each sample, whose columns may be named here", path),
+        "patient_key": _option("COLUMN", "the column of patients (default: each sample is one)"),
+        "of": _option("A,B", "the denominator: a type with subtypes, or several types (default: all cells)", names),
+        "level": _option("N", "the depth in the tree of types, from 1 (default: the leaves)", at_least(1)),
+    }
+    _add(parser, "the question", options | {name: CELL_OPTIONS[name] for name in CELL_OPTIONS if name != "layer"})
+    parser.add_argument("-o", "--output", **_option("FILE", "save a row for each type (.csv)", path))
+    parser.add_argument("--plot", **_option("FILE", "draw every patient as a point (.png, .pdf or .svg)", path))
+    parser.add_argument("--report", **_option("FILE", "write a report with the comparison (.html)", path))

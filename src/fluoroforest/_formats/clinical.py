@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,28 @@ from .text import read_frame
 Clinical: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
+class ClinicalTable(NamedTuple):
+    """The data, and what to call them in a message. Both are empty if none were given."""
+
+    frame: pd.DataFrame
+    where: str
+
+
+def read_clinical(source: Clinical | None) -> ClinicalTable:
+    """Read a file, or take a frame, which may be indexed by sample."""
+    if source is None:
+        return ClinicalTable(pd.DataFrame(), "")
+    if not isinstance(source, pd.DataFrame):
+        return ClinicalTable(read_frame(source, text=True), str(source))
+    frame = source.reset_index(drop=source.index.dtype.kind == "i" and not source.index.name, allow_duplicates=True)
+    return ClinicalTable(frame.rename(columns=str), "The clinical data")
+
+
 def columns_for(
-    wanted: Sequence[str], own: pd.DataFrame, samples: pd.Categorical, clinical: Clinical | None, argument: str
+    wanted: Sequence[str], own: pd.DataFrame, samples: pd.Categorical, clinical: ClinicalTable, argument: str
 ) -> dict[str, pd.Categorical]:
     """The `wanted` columns for each row of `own`: from `clinical`, joined by sample, else from `own` itself."""
-    frame, where = _read(clinical)
+    frame, where = clinical
     found = {}
     for name in wanted:
         given = [column for column in frame.columns if spelling_key(column) == spelling_key(str(name))]
@@ -30,19 +47,10 @@ def columns_for(
         elif name in own:
             found[name] = obs.as_names(own[name])
         else:
-            more = f"Join a table of samples with {named('clinical')}." if clinical is None else ""
+            more = f"Join a table of samples with {named('clinical')}." if not where else ""
             columns = listed(list(dict.fromkeys([*frame.columns, *own.columns])), 20)
             raise ValueError(f"{named(argument, name)} is not a column. The columns are {columns}. {more}".strip())
     return found
-
-
-def _read(clinical: Clinical | None) -> tuple[pd.DataFrame, str]:
-    if clinical is None:
-        return pd.DataFrame(), ""
-    if not isinstance(clinical, pd.DataFrame):
-        return read_frame(clinical, text=True), str(clinical)
-    indexed = not isinstance(clinical.index, pd.RangeIndex)
-    return clinical.reset_index(drop=not indexed, allow_duplicates=True).rename(columns=str), "The clinical data"
 
 
 def _keys(frame: pd.DataFrame, column: str, own: pd.DataFrame, samples: pd.Categorical) -> Mapping[int, pd.Categorical]:

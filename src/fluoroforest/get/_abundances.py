@@ -8,11 +8,12 @@ from anndata import AnnData
 
 from .._cells import obs
 from .._cells.grouping import combinations
+from .._cells.stains import uncalled
 from .._cells.table import Data, get_table
 from .._classify import abundances as _abundances
 from .._classify.audit import AuditTable
 from .._classify.counts import count_answers
-from .._formats.clinical import Clinical, columns_for
+from .._formats.clinical import Clinical, columns_for, read_clinical
 from .._labels import snapshots
 from .._labels.type_tree import TypeTree
 from .._utils import keys
@@ -64,11 +65,11 @@ def abundances(
     table = get_table(data, table_key)
     answers = TypeTree.of(table).recoded(snapshots.calls(table, key), level)
     names = [] if groupby is None else [groupby] if isinstance(groupby, str) else list(groupby)
-    samples = obs.samples(table)
-    columns = columns_for(names, table.obs, samples, clinical, "groupby")
+    samples, known = obs.samples(table), read_clinical(clinical)
+    columns = columns_for(names, table.obs, samples, known, "groupby")
     groups, found = combinations({name: _with_gaps_named(values) for name, values in columns.items()}, table.n_obs)
     if patient_key is not None:
-        samples = _with_gaps_named(columns_for([patient_key], table.obs, samples, clinical, "patient_key")[patient_key])
+        samples = _with_gaps_named(columns_for([patient_key], table.obs, samples, known, "patient_key")[patient_key])
     audit, cells = _abundances.current_audit(table, key, level, anew=bool(names)) or (None, None)
 
     shares = _shares(table, answers, cells if names else None, key, groups, len(found), samples)
@@ -79,6 +80,16 @@ def abundances(
     types = list(dict.fromkeys(name for wide in shares.values() for name in wide if name != keys.UNKNOWN))
     types += [keys.UNKNOWN] * (keys.UNKNOWN in shares["called"] and shares["called"][keys.UNKNOWN].any())
     shares["called"] = shares["called"].reindex(columns=types, fill_value=0.0)
+
+    reasons = uncalled(table, pd.Categorical(groups, range(len(found))), key).filter(types)
+    by_sample = uncalled(table, obs.samples(table), key).filter(reasons.columns) != ""
+    for lost, same in by_sample.T.groupby(list(by_sample.index)) if reasons.size else ():
+        rest = np.where(np.array(lost, ndmin=1)[obs.samples(table).codes], -1, groups)
+        for name, wide in _shares(table, answers, cells, key, rest, len(found), samples if names else None).items():
+            wide = wide.reindex(columns=same.index, fill_value=0.0 if name == "called" else np.nan)
+            shares[name][same.index] = wide[np.bincount(rest + 1, minlength=len(found) + 1)[1:] > 0]
+    if reasons.size:
+        shares["reason"] = reasons.reindex(columns=types, fill_value="").reset_index(drop=True)
 
     rows = found[occupied].astype(object).merge(pd.DataFrame({"": types}), how="cross")
     index = pd.MultiIndex.from_frame(rows, names=[*found, "cell_type"]) if names else pd.Index(types, name="cell_type")

@@ -1,6 +1,7 @@
 from ._abundances import abundances as abundances
 from ._agreement import agreement as agreement
 from ._channels import channels as channels
+from ._comparison import comparison as comparison
 from ._confidence import confidence as confidence
 from ._confusion import confusion as confusion
 from ._cv_metrics import cv_metrics as cv_metrics

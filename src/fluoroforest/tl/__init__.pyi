@@ -2,6 +2,7 @@ from ._annotate import annotate as annotate
 from ._audit import audit as audit
 from ._classify import classify as classify
 from ._cluster import cluster as cluster
+from ._compare import compare as compare
 from ._cross_validate import cross_validate as cross_validate
 from ._evaluate import evaluate as evaluate
 from ._learning_curve import learning_curve as learning_curve
