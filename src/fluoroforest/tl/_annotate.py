@@ -17,6 +17,7 @@ from .._labels.editor import LabelEditor
 from .._labels.journal import Journal
 from .._labels.readings import clean_annotator
 from .._labels.restoring import default_journal
+from .._labels.unread_journal import used_in_notebook
 from .._tissue import locate
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -117,6 +118,8 @@ def annotate(
 
     record = Journal(default_journal(table, label_key) if journal is None else journal, annotator, read_only=read_only)
     close_viewer_of(record)
+    if in_notebook():
+        used_in_notebook.add(record.path)
     as_widget = in_notebook() and port is None and not block
     with ExitStack() as unless_opened:
         sock = None if as_widget else unless_opened.enter_context(listen(port))
