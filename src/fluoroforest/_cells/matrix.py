@@ -27,7 +27,7 @@ def choose_markers(table: AnnData, markers: str | Sequence[str] | None = None) -
     return list(dict.fromkeys(names))
 
 
-def marker_columns(table: AnnData, markers: Sequence[str], for_model: bool = False) -> np.ndarray:
+def marker_columns(table: AnnData, markers: Sequence[str]) -> np.ndarray:
     """The column of each marker, found by name."""
     present = list(table.var_names)
     if repeated := sorted(set(table.var_names[table.var_names.duplicated()]) & set(markers)):
@@ -39,9 +39,9 @@ def marker_columns(table: AnnData, markers: Sequence[str], for_model: bool = Fal
         others = {name.casefold(): name for name in present if name not in markers}
         close = [others[c] for name in missing for c in difflib.get_close_matches(str(name).casefold(), others, 1)]
         raise ValueError(
-            f"{'The model' if for_model else 'This call'} needs markers that this table lacks: {listed(missing)}. "
+            f"This call needs markers that this table lacks: {listed(missing)}. "
             f"The table has {listed(list(dict.fromkeys(close)) or present, 60)}. "
-            f"Rename them in var_names, or {'train again' if for_model else 'choose others'} with {named('markers')}."
+            f"Rename them in var_names, or choose others with {named('markers')}."
         )
     return np.array([present.index(name) for name in markers], dtype=np.intp)
 

@@ -1,18 +1,21 @@
 """From a table to the features that a model sees."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs
-from .._cells.matrix import marker_columns, marker_values
+from .._cells.matrix import marker_values
 from .._cells.table import CellTable
 from .._learning.model import Model, fill_gaps
 from .._learning.scaling import Scaler
 from .._utils import keys
-from .normalization import is_logged, plain_recipe, staining_in, stored_normalization
+from .missing_markers import reference_of
+from .normalization import by_name, is_logged, plain_recipe, staining_in, stored_normalization
+from .stains import Stains
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Features:
     layer: str | None
     batches: pd.Categorical
     staining: np.ndarray
+    model: Model | None = None
+    """The one that the recipe belongs to, unless it is yet to be trained."""
 
     @classmethod
     def to_train(cls, cells: CellTable) -> "Features":
@@ -41,20 +46,18 @@ class Features:
 
     @classmethod
     def of_model(cls, cells: CellTable, model: Model) -> "Features":
-        """By the model's recipe, if the table has its markers and is on its scale."""
+        """By the model's recipe, if the table is on its scale. Markers that it lacks are missing measurements."""
         table, layer = cells.table, cells.layer
         if layer is None and model.source is not None and model.source in table.layers:
             layer = model.source
-        marker_columns(table, model.markers, for_model=True)
-        values = marker_values(table, model.markers, layer, obs.survey(table))
+        values = _values(table, model.markers, layer, obs.survey(table))
         if problem := model.recipe.mismatch(values, is_logged(table, layer)):
             raise ValueError(
                 f"The values in {'X' if layer is None else f'the layer {layer}'} are on another scale than the "
                 f"model's: {problem}. Name a layer with the same kind of values, convert them, or train on this data."
             )
-        return cls(
-            cells, model.recipe, layer, *staining_in(table, model.recipe, layer, cells.library_key, cells.batch_key)
-        )
+        batches, staining = staining_in(table, model.recipe, layer, cells.library_key, cells.batch_key)
+        return cls(cells, model.recipe, layer, batches, staining, model)
 
     @property
     def table(self) -> AnnData:
@@ -66,21 +69,44 @@ class Features:
         """Where a model should look for its input. Without a raw layer ``X`` is raw, and `normalize` would move it."""
         return keys.RAW if self.layer is None and keys.RAW not in self.table.layers else self.layer
 
+    @property
+    def heeds_stains(self) -> bool:
+        """Whether the check acts by itself. A model of format 1 gives the calls that it always gave."""
+        return self.model is None or self.model.stain_reference is not None
+
+    @cached_property
+    def stains(self) -> Stains:
+        """Whether each marker worked in each sample."""
+        trained_in = None if self.model is None else reference_of(self.model)
+        return Stains.check(self.cells, self.recipe.markers, self.scaled, self._gains, trained_in, self.heeds_stains)
+
+    def _gains(self, rows: np.ndarray) -> np.ndarray:
+        return self.staining[self.batches.codes[rows], 0]
+
     def scaled(self, rows: np.ndarray) -> np.ndarray:
         """The features of some cells, NaN where they are missing."""
-        values = marker_values(self.table, self.recipe.markers, self.layer, rows)
+        values = _values(self.table, self.recipe.markers, self.layer, rows)
         return self.recipe.apply(values, self.staining, self.batches.codes[rows])
 
     def of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those of `rows` that have any measurement, and their features with the gaps filled."""
+        """Those of `rows` that have any measurement, and their features with the gaps and failed stains filled."""
         features = self.scaled(rows)
+        if self.stains.missing.any():
+            features = self.stains.reference.filled(features, self.stains.missing[self.cells.samples.codes[rows]])
         measured = fill_gaps(features)
         return rows[measured], features[measured]
 
     def fingerprints(self, rows: np.ndarray) -> np.ndarray:
         """A hash of each cell's measurements, by which a model knows a cell that it has seen, under any name."""
-        values = marker_values(self.table, self.recipe.markers, self.layer, rows)
+        values = _values(self.table, self.recipe.markers, self.layer, rows)
         hashes = pd.util.hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
         # Cells with hardly any signal can share their values; only their names tell those apart.
         sparse = np.count_nonzero(values != np.round(values), axis=1) < 3
         return hashes + sparse * obs.name_hashes(self.table, rows)
+
+
+def _values(table: AnnData, markers: list[str], layer: str | None, rows: np.ndarray) -> np.ndarray:
+    """NaN for the markers that the table lacks."""
+    present = [name for name in markers if name in table.var_names]
+    values = marker_values(table, present, layer, rows)
+    return values if present == markers else by_name(values, present, markers, np.nan)

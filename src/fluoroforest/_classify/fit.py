@@ -150,6 +150,7 @@ class Fit:
             hints=hints,
             parents=dict(training.labels.tree.parents),
             no_estimate=doubt,
+            stain_reference=space.stains.reference,
         )
 
     @property

@@ -1,7 +1,6 @@
 """Applying a model to every cell of a table, and storing its calls."""
 
 import hashlib
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ from anndata import AnnData
 
 from .._cells import obs, results
 from .._cells.colors import store_categories, type_colors
-from .._cells.matrix import map_blocks, marker_columns, stored_matrix
 from .._cells.table import detach
 from .._labels import audit_design, snapshots
 from .._labels.label_set import LabelSet
@@ -17,9 +15,9 @@ from .._labels.type_tree import TypeTree
 from .._learning.model import Model, from_stored, to_stored
 from .._utils import keys
 from .._utils.messages import log
-from . import levels
-from .drift import warn_of_drift
+from . import earlier_calls, levels
 from .features import Features
+from .routes import Routes
 
 
 def check_model(model: object) -> None:
@@ -64,18 +62,24 @@ def call_cells(
         known = LabelSet(table, known.question)
     labels, excluded = known.labels, known.excluded
     outdated = _scores_of_other_models(table, model, key)
-    drift = np.array(warn_of_drift(space, model), dtype=object)
-    called, confidence, columns = _predict(space, model, n_jobs)
+    routes = Routes.plan(space, model, known.tree)
+    called, confidence, columns = routes.predict(n_jobs)
 
     names = [*sorted({*model.cell_types, *labels.categories, *known.tree.inner} - {keys.UNKNOWN}), keys.UNKNOWN]
     unknown = len(names) - 1
     predicted = _recode(called, model.cell_types, names, unknown)
+    routes.back_off(predicted, names, confidence, columns)
     answer, doubtful = predicted.copy(), np.flatnonzero(~(confidence >= min_confidence))
     answer[doubtful] = levels.backed_off(known.tree, names, doubtful, model.cell_types, columns, min_confidence)
+    routes.back_off(answer, names)
+    codes = {keys.cell_type(key): answer, keys.predicted(key): predicted}
+    numbers = {keys.confidence(key): confidence}
+    numbers |= {keys.probability(name, key): column for name, column in zip(model.cell_types, columns, strict=True)}
+    earlier_calls.keep_signed_off(known, key, names, codes, numbers, routes.missing)
     given = _recode(labels.codes, list(labels.categories), names, unknown)
     given = levels.likeliest_leaves(known.tree, names, given, model.cell_types, columns)
-    answer = np.where(excluded, unknown, np.where(given != unknown, given, answer))
-    counted = ~excluded & (called >= 0)
+    answer[:] = np.where(excluded, unknown, np.where(given != unknown, given, answer))
+    counted = ~excluded & (predicted != unknown)
     expected = float(confidence[counted].mean(dtype=np.float64)) if counted.any() else np.nan
     colors = type_colors(table, names, key)
     if keys.AUDIT_RESULT in results.record(table, key) and not _same_calls(table, key, predicted, names):
@@ -85,14 +89,15 @@ def call_cells(
     detach(table)
     for name in [name for name in table.obs if str(name).startswith(keys.probability("", key))]:
         del table.obs[name]
-    for name, codes in ((keys.cell_type(key), answer), (keys.predicted(key), predicted)):
-        store_categories(table, name, obs.as_names(pd.Categorical.from_codes(codes, names)), colors)
+    earlier_calls.note_changes(known, key, pd.Categorical.from_codes(answer, names))
+    for name, values in codes.items():
+        store_categories(table, name, obs.as_names(pd.Categorical.from_codes(values, names)), colors)
     levels.store_levels(table, known.tree, key)
-    table.obs[keys.confidence(key)] = confidence
-    for name in model.cell_types:
-        table.obs[keys.probability(name, key)] = columns.pop(0)  # one at a time, since pandas copies each
+    columns.clear()
+    for name in list(numbers):
+        table.obs[name] = numbers.pop(name)  # one at a time, since pandas copies each
 
-    results.store(table, key, {**dict.fromkeys(outdated), keys.DRIFT: drift if len(drift) else None})
+    results.store(table, key, dict.fromkeys([*outdated, keys.DRIFT]))
     results.store(
         table, key, {keys.NO_ESTIMATE: model.no_estimate or None, keys.PROVISIONAL: model.provisional or None}
     )
@@ -102,6 +107,7 @@ def call_cells(
         log.info(f"There is no expected accuracy. {model.no_estimate}")
     results.store_params(table, "train", model.params, key)
     results.store_params(table, "predict", {"min_confidence": min_confidence, "label_key": label_key}, key)
+    routes.store(key)
 
 
 def _scores_of_other_models(table: AnnData, model: Model, key: str) -> list[str]:
@@ -116,27 +122,6 @@ def _same_calls(table: AnnData, key: str, codes: np.ndarray, names: list[str]) -
     """An audit is of calls, which even the same model changes when it is given other values."""
     before = table.obs.get(keys.predicted(key))
     return before is not None and np.array_equal(obs.as_names(before).set_categories(names).codes, codes)
-
-
-def _predict(space: Features, model: Model, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-    """Each cell's type code (-1 without measurements), its probability, and one array of probabilities per type."""
-    table = space.table
-    called, confidence = np.empty(table.n_obs, dtype=np.int16), np.empty(table.n_obs, dtype=np.float32)
-    columns = [np.empty(table.n_obs, dtype=np.float32) for _ in model.cell_types]
-    work = partial(_predict_block, model, marker_columns(table, model.markers), space.staining)
-    matrix = stored_matrix(table, space.layer)
-    for rows, (codes, top, by_type) in map_blocks(work, matrix, space.batches.codes, "Typing cells", n_jobs):
-        called[rows], confidence[rows] = codes, top
-        for column, part in zip(columns, by_type, strict=True):
-            column[rows] = part
-    return called, confidence, columns
-
-
-def _predict_block(
-    model: Model, columns: np.ndarray, staining: np.ndarray, values: np.ndarray, batches: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    result = model.predict_proba(model.recipe.apply(values.take(columns, axis=1), staining, batches))
-    return np.where(np.isnan(result[:, 0]), -1, result.argmax(axis=1)), result.max(axis=1), result.T
 
 
 def _recode(codes: np.ndarray, old: list[str], new: list[str], missing: int) -> np.ndarray:

@@ -17,6 +17,7 @@ from .calibration import sharpen
 from .classifier import Classifier, ClassifierSpec
 from .hints import Hints
 from .scaling import Scaler
+from .stain_check import StainReference
 
 FORMAT_VERSION = 2
 _MOST_BYTES = 2 * 1024**3
@@ -67,10 +68,12 @@ class Model:
     """The tree of types that it was trained on."""
     no_estimate: str = ""
     """Why its confidences give no expected accuracy, if they do not."""
+    stain_reference: StainReference | None = None
+    """The tissue that it was trained in, against which the stains of other samples are judged."""
 
     @property
     def markers(self) -> list[str]:
-        """The markers that it needs."""
+        """The markers that it uses."""
         return self.recipe.markers
 
     @property
@@ -104,6 +107,7 @@ class Model:
             examples=examples,
             example_codes=codes,
             hints=hints,
+            stain_reference=None,
         )
 
     def __repr__(self) -> str:
@@ -147,6 +151,8 @@ def from_stored(stored: Mapping[str, Any], where: str) -> Model:
     try:
         model = serialize.restore(Model, stored, FORMAT_VERSION)
         model.classifier.forest.check(len(model.markers), len(model.cell_types))
+        if model.stain_reference is not None and not np.isfinite(model.stain_reference.expected(model.examples)).all():
+            raise ValueError("its tissue holds numbers that are not finite")
         trial = model.predict_proba(model.recipe.apply(np.ones((1, len(model.markers)))))
         if not np.isfinite(trial).all():
             raise ValueError("it holds numbers that are not finite")

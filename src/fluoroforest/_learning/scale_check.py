@@ -7,9 +7,13 @@ import numpy as np
 # Staining differs severalfold between runs; a change of unit differs by more.
 _GROSS_RATIO = 15
 _CELLS_TO_JUDGE, _CELLS_FOR_QUANTILES = 30, 100
+_MARKERS_TO_JUDGE = 4
 _QUANTILES = (0.1, 0.5, 0.98)
-# Above this, a logarithm or a root is far from a straight line.
-_BRIGHT = 3
+_CURVES: list[Callable[..., np.ndarray]] = [
+    np.sqrt,
+    *(lambda x, base=base: np.log1p(x) / np.log(base) for base in (np.e, 2, 10)),
+    *(lambda x, cofactor=cofactor: np.arcsinh(x / cofactor) for cofactor in (0.01, 1, 5, 150)),
+]
 
 
 def magnitudes(cells: np.ndarray) -> np.ndarray:
@@ -85,17 +89,14 @@ def _ratios(cells: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
 
 
 def _is_compressed(small: np.ndarray, large: np.ndarray) -> bool:
-    """A curve moves the markers, narrows their dim half and takes the bright tail off every one of them.
+    """Whether a usual curve takes the quantiles `large` to `small` far better than a gain does, or any has halved them.
 
-    A gain only moves them, and a sample of a single type only loses the tails of the other types' markers.
+    A sample of a single type also lacks most markers' bright tails, but it keeps those of its own.
     """
-    dim, tail = np.diff(np.log(small), axis=0) / (np.diff(np.log(large), axis=0) + 1e-6)
-    moved = np.log(small[1] / large[1])
-    return any(
-        np.median(tail[some]) < 0.65
-        and np.quantile(tail[some], 0.9) < 0.8
-        and np.median(dim[some]) < 0.9
-        and abs(np.median(moved[some])) > 0.25
-        for some in (large[2] > 0, large[2] > _BRIGHT)
-        if some.sum() >= 3
-    )
+    if small.shape[1] < _MARKERS_TO_JUDGE:
+        return False
+    by_gain = np.log(small / large).std()
+    by_curve = min(np.sqrt(np.mean(np.log(small / curve(large)) ** 2)) for curve in _CURVES)
+    widths = np.diff(np.log(small), axis=0) / (np.diff(np.log(large), axis=0) + 1e-6)
+    is_halved = np.quantile(widths[1], 0.9) < 0.6 and np.median(widths[0]) < 0.8
+    return bool(is_halved or by_curve + 0.03 < 0.65 * by_gain)

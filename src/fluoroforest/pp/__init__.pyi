@@ -4,3 +4,4 @@ from ._normalize import normalize as normalize
 from ._qc import qc as qc
 from ._quantify import quantify as quantify
 from ._segment import segment as segment
+from ._set_stain import set_stain as set_stain

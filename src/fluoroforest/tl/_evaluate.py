@@ -6,7 +6,9 @@ import numpy as np
 
 from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify.features import Features
+from .._classify.panels import adapted
 from .._classify.predict import check_model, model_digest
+from .._classify.routes import Routes
 from .._classify.scores import scores_record
 from .._labels import snapshots
 from .._labels.label_set import LabelSet
@@ -68,11 +70,14 @@ def evaluate(
     check_model(model)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
+    model = adapted(model, table)
     space = Features.of_model(CellTable(table, None, layer, library_key, batch_key), model)
     labels = LabelSet.of(table, label_key)
     labelled = np.flatnonzero(labels.called)
     parts = np.array_split(labelled, len(labelled) // _CELLS_AT_ONCE + 1)
-    found = progress(thread_map(partial(_call_unseen, space, model), parts), "Evaluating", len(parts))
+    found = progress(
+        thread_map(partial(_call_unseen, Routes.plan(space, model, labels.tree)), parts), "Evaluating", len(parts)
+    )
     seen, rows, calls = map(np.concatenate, zip(*found, strict=True))
     if not len(rows):
         raise ValueError(
@@ -88,8 +93,9 @@ def evaluate(
     return data if copy else None
 
 
-def _call_unseen(space: Features, model: Model, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _call_unseen(routes: Routes, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which of `rows` the model was trained on; the others that have measurements; and its calls of those."""
-    seen = np.isin(space.fingerprints(rows), model.fingerprints)
-    rows, features = space.of(rows[~seen])
-    return seen, rows, model.predict_proba(features).argmax(axis=1)
+    seen = np.isin(routes.space.fingerprints(rows), routes.model.fingerprints)
+    probabilities = routes.predict_rows(rows[~seen])
+    measured = ~np.isnan(probabilities[:, 0])
+    return seen, rows[~seen][measured], probabilities[measured].argmax(axis=1)

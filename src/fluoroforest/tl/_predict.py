@@ -1,8 +1,11 @@
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from .._cells import obs
 from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify.features import Features
+from .._classify.panels import adapted
 from .._classify.predict import call_cells, check_min_confidence, check_model
 from .._labels.label_set import LabelSet
 from .._learning.model import Model
@@ -18,6 +21,7 @@ def predict(
     model: Model,
     *,
     min_confidence: float = 0,
+    rename: Mapping[str, str] | None = None,
     label_key: str = keys.LABEL,
     layer: str | None = None,
     library_key: str | None = None,
@@ -30,14 +34,18 @@ def predict(
     """Call a type for every cell.
 
     The model scales the raw values by its own recipe, so new data needs no :func:`~fluoroforest.pp.normalize`.
-    A warning names the samples and markers that lie far from what the model has seen.
+    Every stain is checked in every sample. Where one failed or is not in the panel, cells are typed without it, and a
+    warning says which types that costs.
 
     Parameters
     ----------
     data
     model
-        From :func:`train` or :meth:`fluoroforest.Model.load`. Its markers are matched by name.
+        From :func:`train` or :meth:`fluoroforest.Model.load`. Its markers are matched by name, whatever their case,
+        punctuation or dye.
     min_confidence
+    rename
+        The model's names for markers that the table calls otherwise, such as ``{"CD8a": "CD8"}``.
     label_key
         The ``obs`` column of labels, which take the place of predictions in ``ff_cell_type``.
     layer
@@ -67,6 +75,7 @@ def predict(
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     obs.check_unique_cells(table)
+    model = adapted(model, table, rename)
     space = Features.of_model(CellTable(table, None, layer, library_key, batch_key), model)
     call_cells(space, LabelSet.of(table, label_key), model, min_confidence, key_added, n_jobs)
     return data if copy else None

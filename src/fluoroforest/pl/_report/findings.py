@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from ... import get
 from ..._cells import obs, results
+from ..._cells.stains import sentences
 from ..._labels import snapshots
 from ..._labels.label_set import LabelSet
 from ..._learning.model import Model
@@ -85,6 +86,7 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> A
         types=types.reset_index(names="name").to_dict("records"),
         outdated=[words for field, words in _SNAPSHOTS.items() if snapshots.is_stale(table, field, key)],
         cautions=[
+            *sentences(table, key),
             *_other_tissue(table, unlabelled, stored),
             *_weak_types(types),
             *_confused_pairs(table, key),
