@@ -69,11 +69,12 @@ class LabelEditor:
         now.cell_types, now.renamed = list(self.types.names), dict(self.journal.contents.renamed)
         return now
 
-    def catch_up(self) -> None:
-        """Take in what another process has added to the journal."""
+    def catch_up(self) -> bool:
+        """Take in what another process has added to the journal. True if there was any."""
         self.now()
-        if self.journal.refresh():
+        if added := self.journal.refresh():
             self._restore()
+        return added
 
     def label(self, answers: pd.DataFrame, suggested: Sequence[str | None], via: str, seconds: float | None) -> Step:
         """Record an answer for each of some cells; a label of None removes one. `suggested` is what was shown."""

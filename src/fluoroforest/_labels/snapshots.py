@@ -69,4 +69,4 @@ def _label_columns(table: AnnData) -> set[str]:
 
 def decided_cells(table: AnnData) -> np.ndarray:
     """Which cells a person has labelled or excluded."""
-    return np.any([obs.excluded(table), *(LabelSet.of(table, name).answered for name in _label_columns(table))], axis=0)
+    return np.any([obs.excluded(table), *(LabelSet.of(table, name).seen for name in _label_columns(table))], axis=0)

@@ -81,9 +81,9 @@ class Learner:
 
     def audited(self, now: LabelSet, advice: Advice | None) -> dict[str, Any] | None:
         """The accuracy of the `advice` by the audit. None until that is complete, since it is blind."""
-        if advice is None or not now.audit.any() or (now.audit & ~now.answered & ~now.excluded).any():
+        if advice is None or not now.audit.any() or (now.audit & ~now.seen & ~now.excluded).any():
             return None
-        rows, codes = np.flatnonzero(now.answered), np.full(len(now.audit), -1, np.int16)
+        rows, codes = np.flatnonzero(now.seen), np.full(len(now.audit), -1, np.int16)
         codes[rows] = advice.calls(rows)
         if (found := measure_accuracy(now, pd.Categorical.from_codes(codes, advice.cell_types))) is None:
             return None

@@ -19,6 +19,7 @@ from .display_defaults import COLORS, default_display
 from .image_windows import Pixels
 from .page import Page, Send
 from .payloads import cards, points
+from .readers import Reader
 from .session import Session
 
 Reply = tuple[Any, list[bytes]]
@@ -61,7 +62,7 @@ class Protocol:
         elif op in ("ping", "leave", "finish"):
             if op == "leave":
                 page.leave()
-            if was_away or op == "leave":
+            if self._others_wrote() or was_away or op == "leave":
                 self._announce()
             page.send({"id": message.get("id"), "result": None})
             if op == "finish":
@@ -104,6 +105,12 @@ class Protocol:
                 self._announce()
                 page.send(page.replies[message.get("id")])
 
+    def _others_wrote(self) -> bool:
+        """Follow other readers while this one is idle. A fault is reported at the next action."""
+        with self.session.lock, suppress(ValueError, OSError):
+            return self.session.book.catch_up()
+        return False
+
     def _announce(self) -> None:
         with suppress(ValueError):  # an action is saved, whatever has happened to the table since
             self.session.announce()
@@ -112,6 +119,7 @@ class Protocol:
     def _hello(self, page: Page) -> Reply:
         session, tissue, display = self.session, self.session.tissue, self._display.result()
         remembered = session.book.journal.contents.display
+        self._others_wrote()
         state = session.state(page)
         session.loop.wake()  # the page may have taken the last spare cells
         return {
@@ -124,6 +132,8 @@ class Protocol:
             "histograms": tissue.histograms(),
             "places": tissue.describe_places(),
             "journal": str(session.book.journal.path),
+            "annotator": session.book.journal.annotator,
+            "read_only": session.book.journal.read_only,
             "notices": session.book.notices,
             "options": session.book.journal.contents.display_options,
             "command": bool(typed_as),
@@ -132,7 +142,9 @@ class Protocol:
 
     def _cells(self, page: Page, rows: list[int]) -> Reply:
         session, found = self.session, self.session.rows(rows[:_MOST_CARDS]).tolist()
-        return cards(session.tissue, session.now(), session.fit, found, [None] * len(found)), []
+        return session.cards(
+            page, Reader(session.now(), session.book.journal.annotator), found, [None] * len(found)
+        ), []
 
     def _window(
         self, page: Page, place: int, box: list[int], step: int, channels: list[int], smooth: bool, mask: bool
@@ -143,10 +155,10 @@ class Protocol:
         return self.pixels.window(slide, box, step, channels, smooth * self._display.result()["blur"], mask)
 
     def _points(self, page: Page, place: int, box: list[float] | None, calls: bool, most: int) -> Reply:
-        return points(self.session.tissue, self.session.now(), self.session.fit, place, box, calls, most)
+        return points(self.session.tissue, *self.session.shown(page), place, box, calls, most)
 
     def _gallery(self, page: Page, types: list[str], order: str, start: int, n: int) -> Reply:
-        now, fit = self.session.now(), self.session.fit
+        now, fit = self.session.shown(page)
         if order == "labelled":
             rows = np.flatnonzero(now.trainable & now.labels.isin(types))
         else:

@@ -12,7 +12,8 @@ from .._labels.label_set import LabelSet
 from .._labels.readings import Readings, answer_frame
 from .._utils import keys
 
-MODES = ("second", "reread", "disagreements")
+BLIND_MODES = ("second", "reread")
+MODES = (*BLIND_MODES, "disagreements")
 """None of them shows the model's opinion."""
 
 
@@ -43,7 +44,7 @@ class Reader:
 
     def visible(self, mode: str) -> LabelSet:
         """The labels that a page may show: during a blind reading, only those of that reading."""
-        if mode not in ("second", "reread"):
+        if mode not in BLIND_MODES:
             return self.now
         blind = copy.copy(self.now)
         blind.labels = self.readings.of(self.annotator if mode == "second" else self._again)
@@ -57,7 +58,7 @@ class Reader:
         removes, shown = pd.isna(np.array(names, object)), pd.notna(np.array(was, object))
         if mode == "disagreements":
             shown = np.ones(len(rows), dtype=bool)
-        settles = shown & readings.read_by_others(self.annotator, rows) & (mode not in ("second", "reread"))
+        settles = shown & readings.read_by_others(self.annotator, rows) & (mode not in BLIND_MODES)
         if (settles & removes).any():
             decided = np.asarray(readings.settled_by[rows] == readings.spelt(self.annotator))
             if (settles & removes & ~decided & ~own).any():
@@ -73,9 +74,11 @@ class Reader:
 
     def add_readings(self, cards: list[dict[str, Any]]) -> None:
         """Say on each cell's card what every reader answered, and who settled it."""
+        if not self.readings.are_named:
+            return
         rows = np.array([card["row"] for card in cards], dtype=np.intp)
         given = {name: obs.names_of(own[rows]) for name, own in self.readings.by_annotator.items()}
         for i, (card, decider) in enumerate(zip(cards, obs.names_of(self.readings.settled_by[rows]), strict=True)):
             readings = [[name, own[i]] for name, own in given.items() if own[i] is not None]
-            if [name for name, _ in readings] != [keys.UNNAMED] or decider:
+            if decider or {name for name, _ in readings} - {self.readings.spelt(self.annotator), keys.UNNAMED}:
                 card.update(readings=readings, settled_by=decider)

@@ -11,9 +11,12 @@ from .._labels.label_set import LabelSet
 from .._utils import keys
 from .background import Learned, Learner
 from .loop import Loop
+from .pace import pace
 from .page import Page, Send
 from .payloads import cards, examples
 from .queue import Queue
+from .readers import BLIND_MODES, Reader
+from .readers import MODES as READER_MODES
 from .samples import Tissue
 
 _FIRST_ROUND = 50
@@ -55,7 +58,7 @@ class Session:
         """The table's labels and flags, which the notebook too may have changed."""
         with self.lock:
             now = self.book.now().snapshot()
-            self.queue.add_sampled(np.flatnonzero((now.sampled | now.audit) & ~now.answered), now.rounds)
+            self.queue.add_sampled(np.flatnonzero((now.sampled | now.audit) & ~now.seen), now.rounds)
             return now
 
     def state(self, page: Page) -> dict[str, Any]:
@@ -73,6 +76,21 @@ class Session:
                 for page in pages:
                     page.send({"state": shared | self._own_state(now, page)})
 
+    def shown(self, page: Page) -> tuple[LabelSet, Learned]:
+        """The labels and the advice that a page may show."""
+        return Reader(self.now(), self.book.journal.annotator).visible(page.mode), self._advice(page)
+
+    def cards(self, page: Page, reader: Reader, rows: list[int], reasons: list[str | None]) -> list[dict[str, Any]]:
+        """What a page is told of some cells."""
+        found = cards(self.tissue, reader.visible(page.mode), self._advice(page), rows, reasons)
+        if page.mode not in BLIND_MODES:
+            reviews = page.mode == "disagreements" or self.book.journal.read_only
+            reader.add_readings([card for card in found if reviews or card["label"]])
+        return found
+
+    def _advice(self, page: Page) -> Learned:
+        return Learned() if page.mode in READER_MODES else self.fit
+
     def rows(self, rows: object) -> np.ndarray:
         """Rows from the page, checked."""
         found = np.asarray(rows)
@@ -83,7 +101,7 @@ class Session:
     def unseen_audit(self, now: LabelSet) -> np.ndarray:
         """The cells that may leave the audit, in the queue's order. Were skipped ones to go, it would flatter."""
         rows, skipped = self.queue.waiting(now, "audit"), self.book.journal.contents.skipped
-        if not skipped or not (now.audit & now.answered).any():
+        if not skipped or not (now.audit & now.seen).any():
             return rows
         return rows[~self.tissue.table.obs_names[rows].isin(skipped)]
 
@@ -96,11 +114,10 @@ class Session:
             {"name": name, **types.styles[name], "count": counts.get(name, 0)}
             for name in (*now.cell_types, keys.UNKNOWN)
         )
-        drawn, audited = int((now.audit & ~now.excluded).sum()), int(now.audit[labelled].sum())
+        drawn, audited = int((now.audit & ~now.excluded).sum()), int((now.audit & now.seen & ~now.excluded).sum())
         signed = now.signed_off[self._first_of_place]
         return {
             "serial": next(self._serial),
-            "revision": self.book.journal.contents.n_actions,
             "types": offered,
             "unknown": unknown,
             "labelled": len(labelled),
@@ -126,15 +143,27 @@ class Session:
         trainable, is_open = now.trainable, now.open
         suspects = [row for row in self.fit.suspects if trainable[row] and row not in self.book.reviewed]
         similar = [row for row in page.similar if is_open[row]]
-        rest = np.array(suspects, np.intp) if page.mode == "suspects" else self.queue.waiting(now, page.mode)
+        journal = self.book.journal
+        reader = Reader(now, journal.annotator)
+        pending = reader.pending()
+        if page.mode in pending:
+            rest = reader.in_order(pending[page.mode])
+        else:
+            rest = np.array(suspects, np.intp) if page.mode == "suspects" else self.queue.waiting(now, page.mode)
         rows = np.concatenate([np.array(similar, np.intp), rest[~np.isin(rest, similar)]])
         hand, elsewhere = self.queue.deal(page, rows, _SHOWN_AHEAD)
-        reasons = ["similar" if row in similar else "suspect" if page.mode == "suspects" else "useful" for row in hand]
+        reason = {"suspects": "suspect", "audit": "useful"}.get(page.mode, page.mode)
         choosing = page.mode == "useful" and not self._exhausted and not self._problem
         self._running_out |= choosing and len(hand) < _SHOWN_AHEAD - 2
-        return {
+        # The most useful cells never run out, unless the user sampled a round of them.
+        n_left = (int(now.sampled[rest].sum()) or None) if page.mode == "useful" else len(rest)
+        blind = page.mode in BLIND_MODES
+        return ({"examples": examples(self.tissue, reader.visible(page.mode))} if blind else {}) | {
+            "revision": f"{journal.contents.n_actions} {page.mode if page.mode in pending else ''}",
             "mode": page.mode,
-            "queue": cards(self.tissue, now, self.fit, hand, reasons),
+            "queue": self.cards(page, reader, hand, ["similar" if row in similar else reason for row in hand]),
+            "pending": {mode: len(rows) for mode, rows in pending.items()},
+            "pace": pace(journal.contents.seconds.get(journal.annotator, []), n_left, int(now.answered.sum())),
             "elsewhere": elsewhere,
             "suspects": len(suspects),
             "skipped": len(page.skipped),

@@ -109,7 +109,7 @@ def read_images(
     first = next(iter(slides.values()))
     log.info("Opened %s with channels %s.", listed(slides, 4), listed(first.channels, 8))
     if table is not None:
-        locate.attach_table(sdata, join_table(table, slides, LabelSet.of(table).answered))
+        locate.attach_table(sdata, join_table(table, slides, LabelSet.of(table).seen))
     return sdata
 
 

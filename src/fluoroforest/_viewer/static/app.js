@@ -46,6 +46,7 @@ class App {
 
   build(info) {
     Object.assign(this, { info, state: this.state ?? info.state, notices: info.notices });
+    this.root.toggleAttribute("data-read-only", info.read_only);
     this.images = new Images(this);
     this.header = new Header(this);
     this.types = new TypeList(this);

@@ -17,6 +17,7 @@ class GalleryView {
   ready = false;
   saving = false;
   shownAt = null;
+  watch = new Stopwatch();
   refresh = latestOnly(() => this.refreshNow());
 
   /** @param {App} app */
@@ -150,6 +151,7 @@ class GalleryView {
     this.tiles = cells.map((cell, i) => this.tile(cell, patches[i], mix));
     fill(this.grid, cells.length ? this.tiles : h("p.empty", {}, none));
     this.ready = true;
+    if (this.shownAt === null) this.watch.restart();
     this.shownAt ??= performance.now();
     this.select([...this.selected]);
   }
@@ -217,9 +219,11 @@ class GalleryView {
   async save(cells, typeOf, via) {
     const { app, page } = this;
     if (!cells.length || !this.ready || this.saving || !app.canSave) return;
+    if (app.info.read_only) return app.toast(READ_ONLY_HINT);
     this.saving = true;
     const [types, suggested] = [cells.map(typeOf), cells.map((cell) => (cell.label ? null : (cell.likely[0]?.[0] ?? null)))];
-    const args = { rows: cells.map(({ row }) => row), types, was: cells.map(({ label }) => label), suggested, via };
+    const args = { rows: cells.map(({ row }) => row), types, was: cells.map(({ label }) => label), suggested, via, seconds: this.watch.seconds };
+    this.watch.restart();
     const saved = await app.act("label", args, plural(cells.length, "label"));
     this.saving = false;
     if (!saved) return this.refresh();

@@ -4,7 +4,7 @@ const CELLS_ACROSS = 5.5;
 const LARGEST_PIXEL = 7.5; // on screen; beyond it, coarse images are all blur and no shape
 const PREFETCHED = 3;
 const REACTION_MS = 400;
-const queueNames = ({ suspects }) => [["useful", "Most useful cells"], ["suspects", `Doubted labels (${count(suspects)})`], ["audit", "Blind audit"]];
+const queueNames = (state) => [["useful", "Most useful cells"], ["suspects", `Doubted labels (${count(state.suspects)})`], ["audit", "Blind audit"], ...readerQueueNames(state)];
 const EXCLUDED_HINT = "This cell is excluded. Include it in the Overview to label it";
 const REASONS = { similar: "More like this", suspect: "Second look" };
 
@@ -17,6 +17,7 @@ class LabelView {
   leaving = new Set();
   outlines = 0;
   scale = null;
+  watch = new Stopwatch();
 
   /** @param {App} app */
   constructor(app) {
@@ -114,13 +115,13 @@ class LabelView {
       useful: model.problem ? `No more cells could be chosen: ${model.problem}` : "No cell is left to offer.",
       suspects: model.source === "model" ? "None of the most doubted labels is left to look at." : "There is no model yet to check the labels against.",
       audit: skipped ? "The only audit cells left are those that you skipped." : audited,
-    }[mode];
+    }[mode] ?? READER_QUEUES[mode].done;
     fill(
       this.empty,
       h("p", {}, choosing || this.leaving.size ? "Choosing the next cells…" : elsewhere ? `The last ${plural(elsewhere, "cell")} went to another tab.` : done),
       !choosing && elsewhere > 0 && button("Label them here", () => this.app.act("take_over")),
       !choosing && skipped > 0 && button(`Offer the ${count(skipped)} skipped again`, () => this.setMode(mode)),
-      mode === "audit" && button("Draw more audit cells", () => askForAudit(this.app, () => this.advance())),
+      mode === "audit" && !this.app.info.read_only && button("Draw more audit cells", () => askForAudit(this.app, () => this.advance())),
       mode !== "useful" && button("Go on labelling", () => this.setMode("useful")),
     );
     this.empty.hidden = false;
@@ -169,6 +170,7 @@ class LabelView {
     });
     if (this.wanted !== cell) return;
     if (this.latest(cell) !== cell) return this.show(this.latest(cell), inPlace);
+    if (!inPlace || this.shown?.row !== cell.row) this.watch.restart();
     Object.assign(this, { patch, shown: cell });
     this.empty.hidden = true;
     this.scene.mix = this.app.images.mix(cell);
@@ -197,14 +199,16 @@ class LabelView {
 
   describe(cell) {
     const { app } = this;
-    const reason = cell.audit ? "Blind audit" : cell.excluded ? "Excluded" : REASONS[cell.reason];
+    const queue = READER_QUEUES[app.state.mode];
+    const reason = queue ? `${queue.name}${cell.audit ? ", audit" : ""}` : cell.audit ? "Blind audit" : cell.excluded ? "Excluded" : REASONS[cell.reason];
     const place = app.info.places.length > 1 && app.info.places[cell.place].name;
     fill(this.title, h("b", { title: cell.name }, cell.name), place && !cell.name.startsWith(place) && h("span", {}, place), reason && h("span.badge", {}, reason));
     const [name, share] = cell.likely[0] ?? [];
     const basis = { prior: "from your prior", doubt: "says cross-validation" }[cell.source] ?? percent(share);
-    const none = cell.excluded ? EXCLUDED_HINT : cell.audit ? "No suggestions for audit cells" : app.state.types.length ? "Press a number to label this cell" : "Type a name to add the first cell type";
+    const none = app.info.read_only ? "" : cell.excluded ? EXCLUDED_HINT : queue ? queue.hint : cell.audit ? "No suggestions for audit cells" : app.state.types.length ? "Press a number to label this cell" : "Type a name to add the first cell type";
     fill(
       this.verdict,
+      readingsOf(app, cell, (type) => this.choose(type, "click")),
       cell.label && h("span.given", {}, "Labelled", swatch(app.colorOf(cell.label)), h("b", { title: cell.label }, app.shortName(cell.label))),
       this.isDoubted(cell) && h("button.button.keep", { onclick: this.keys.ArrowRight }, "Keep", kbd("Space")),
       name && name !== cell.label
@@ -262,8 +266,9 @@ class LabelView {
   async choose(type, via) {
     const { cell, app } = this;
     if (!cell || !app.canSave) return;
+    if (app.info.read_only) return app.toast(READ_ONLY_HINT);
     if (cell.excluded && type) return app.toast(EXCLUDED_HINT);
-    const args = { rows: [cell.row], types: [type], was: [cell.label], suggested: [cell.likely[0]?.[0] ?? null], via };
+    const args = { rows: [cell.row], types: [type], was: [cell.label], suggested: [cell.likely[0]?.[0] ?? null], via, seconds: this.watch.seconds };
     const saved = await this.leave("label", args, `${type ?? "no label"} for ${cell.name}`);
     if (saved) app.toast(h("span.hint", {}, "Previous cell"), type && swatch(app.colorOf(type)), h("b", {}, type ?? "label removed"));
   }
@@ -284,7 +289,7 @@ class LabelView {
   }
 
   isDoubted(cell) {
-    return Boolean(cell.label) && (cell.reason === "suspect" || cell.source === "doubt");
+    return Boolean(cell.label) && !this.app.info.read_only && (cell.reason === "suspect" || cell.source === "doubt");
   }
 
   back() {
@@ -296,7 +301,7 @@ class LabelView {
     if (rows.length === 1) {
       this.history = this.history.filter((row) => row !== rows[0]);
       this.visit(rows[0]);
-    } else if (this.cell && this.cell.audit !== (this.app.state.mode === "audit")) this.advance();
+    } else if (this.cell && !READER_QUEUES[this.app.state.mode] && this.cell.audit !== (this.app.state.mode === "audit")) this.advance();
     else if (this.cell) this.visit(this.cell.row, true);
   }
 
@@ -325,6 +330,8 @@ class LabelView {
     const { app } = this;
     this.mode.value = app.state.mode;
     if (mode === "audit" && !app.state.audit.drawn) return askForAudit(app, () => this.advance());
-    if (await app.act("set_mode", { mode })) this.advance();
+    if (!(await app.act("set_mode", { mode }))) return;
+    this.scene.points = null; // their colours would give away a blind reading
+    this.advance();
   }
 }

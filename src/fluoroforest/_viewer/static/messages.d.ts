@@ -10,6 +10,8 @@ interface Cell extends Spot {
   levels: number[];
   lead: number[];
   likely: [string, number][];
+  readings?: [string, string][];
+  settled_by?: string | null;
   profiles?: number[][];
   source?: "model" | "prior" | "doubt";
 }
@@ -20,14 +22,16 @@ interface Audited { accuracy: number; low: number; high: number; cells: number; 
 
 interface State {
   serial: number;
-  revision: number;
+  revision: string;
   types: CellType[];
   unknown: CellType;
   labelled: number;
   excluded: number;
   audit: { drawn: number; labelled: number; fewest: number; result: Audited | null };
   model: { version: number; source: "model" | "prior" | null; labels: number; accuracy: number | null; problem: string | null };
-  mode: "useful" | "suspects" | "audit";
+  mode: "useful" | "suspects" | "audit" | "second" | "reread" | "disagreements";
+  pending: Record<string, number>;
+  pace: { each: number; left: number; goal: number | null } | null;
   queue: Cell[];
   suspects: number;
   skipped: number;
@@ -50,6 +54,8 @@ interface Info {
   options: { smooth?: boolean; guests?: boolean };
   command: boolean;
   journal: string;
+  annotator: string | null;
+  read_only: boolean;
   notices: string[];
   state: State;
 }

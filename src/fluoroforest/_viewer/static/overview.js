@@ -42,7 +42,7 @@ class Overview {
     const group = (excluded, verb) => {
       this.lassos.get(excluded).setAttribute("aria-label", `${verb} a region`);
       const whole = button("Sample", () => this.exclude(null, excluded), { "aria-label": `${verb} the sample` });
-      return h(".field", {}, h(".heading", {}, verb), h(".pair", {}, this.lassos.get(excluded), whole));
+      return h(".field.edits", {}, h(".heading", {}, verb), h(".pair", {}, this.lassos.get(excluded), whole));
     };
     this.tools = h(".stack", {}, h("p.hint", {}, "Click a type to see it alone, or a cell to label it."), group(true, "Exclude"), group(false, "Include"), tool("Undo", "Ctrl Z", () => app.undo()));
   }
