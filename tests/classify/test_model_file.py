@@ -25,12 +25,6 @@ def test_a_loaded_model_types_raw_data_exactly_as_before(path, labelled, typed):
     pd.testing.assert_frame_equal(ff.get.probabilities(labelled), ff.get.probabilities(typed))
 
 
-def test_missing_markers_are_named(labelled, model):
-    labelled.var_names = labelled.var_names.str.replace("FOXP3", "FoxP3")
-    with pytest.raises(ValueError, match=r"lacks: FOXP3\. The table has FoxP3"):
-        ff.tl.predict(labelled, model)
-
-
 @pytest.mark.parametrize(
     "damage",
     [

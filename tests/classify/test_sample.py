@@ -1,5 +1,3 @@
-import warnings
-
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -131,17 +129,13 @@ def test_bad_arguments_name_the_cause_and_change_nothing(unlabelled, n, options,
     pd.testing.assert_frame_equal(unlabelled.obs, before)
 
 
-def test_a_sample_that_lacks_a_marker_is_named_and_asked_about_until_it_has_labels(labelled):
-    lacking = (labelled.obs["sample"] == "core3").to_numpy()
-    labelled.X[lacking, labelled.var_names.get_loc("CD3")] = np.nan
-    ff.pp.normalize(labelled)
-    with warnings.catch_warnings(action="error"):
-        ff.tl.classify(labelled)
-    labelled.obs.loc[lacking, "ff_label"] = None
-    with pytest.warns(UserWarning, match=r"core3 \(CD3\)"):
-        ff.tl.classify(labelled)
+def test_a_sample_unlike_the_labelled_ones_gets_half_of_a_round(labelled):
+    unlike = (labelled.obs["sample"] == "core3").to_numpy()
+    labelled.X[unlike, labelled.var_names.get_loc("CD3")] *= 100
+    labelled.obs.loc[unlike, "ff_label"] = None
+    ff.pp.normalize(labelled, align=False)
     ff.tl.sample(labelled, 30)
-    assert labelled.obs["ff_sampled"][lacking].sum() >= 15
+    assert labelled.obs["ff_sampled"][unlike].sum() >= 15
 
 
 def test_a_first_round_may_name_a_column_of_labels_that_does_not_exist_yet(unlabelled):

@@ -116,12 +116,12 @@ def test_calls_that_are_all_labels_are_not_passed_off_as_the_models(typed, tmp_p
     assert {row.select("td")[2].get_text() for row in page.select("#types tbody tr")} == {"–"}
 
 
-def test_a_sample_whose_staining_drifted_is_named(typed, tmp_path, undrawn):
+def test_a_failed_stain_is_named_with_its_cost(typed, tmp_path, undrawn):
     new = AnnData(typed.layers["ff_raw"].copy(), obs=typed.obs[["sample"]], var=typed.var[[]])
-    new.X[new.obs["sample"] == "core2", new.var_names.get_loc("CD20")] *= 300
+    new.X[new.obs["sample"] == "core2", new.var_names.get_loc("CD8")] = 0
     with pytest.warns(UserWarning, match="core2"):
         ff.tl.predict(new, ff.get.model(typed))
-    assert "core2 (CD20)" in text(written(new, tmp_path), "cautions")
+    assert "CD8 failed in core2. Without CD8, " in text(written(new, tmp_path), "cautions")
 
 
 def test_a_refusal_leaves_the_older_report_and_other_files_alone(typed, tmp_path):

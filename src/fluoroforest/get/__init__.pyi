@@ -1,5 +1,6 @@
 from ._abundances import abundances as abundances
 from ._agreement import agreement as agreement
+from ._changes import changes as changes
 from ._columns import columns as columns
 from ._confusion import confusion as confusion
 from ._crops import crops as crops
@@ -7,4 +8,5 @@ from ._cv_metrics import cv_metrics as cv_metrics
 from ._learning_curve import learning_curve as learning_curve
 from ._model import model as model
 from ._probabilities import probabilities as probabilities
+from ._stains import stains as stains
 from ._suspect_labels import suspect_labels as suspect_labels

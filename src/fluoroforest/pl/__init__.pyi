@@ -14,3 +14,4 @@ from ._qc import qc as qc
 from ._report import report as report
 from ._sankey import sankey as sankey
 from ._spatial import spatial as spatial
+from ._stains import stains as stains
