@@ -1,4 +1,5 @@
 import os
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,12 @@ settings.register_profile(
     "quick", max_examples=20, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    """No command of a test reads or fills the cache in the user's home."""
+    monkeypatch.setenv("FLUOROFOREST_CACHE", str(tmp_path_factory.getbasetemp() / "caches" / uuid.uuid4().hex))
 
 
 @pytest.fixture(scope="session")

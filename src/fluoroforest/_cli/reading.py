@@ -11,13 +11,15 @@ import fluoroforest as ff
 
 from .._cells.table import Data, get_table
 from .._utils import keys
-from .._utils.files import by_name
+from .._utils.files import by_name, is_zarr
+from .._utils.messages import log
 from . import arguments
-from .messages import say
 from .paths import input_kind
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
+
+PREDICT_OPTIONS = ("min_confidence", "layer", "library_key", "batch_key", "n_jobs", "table_key")
 
 _PANEL_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet")
 
@@ -30,9 +32,12 @@ def given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
 def read_cells(args: Namespace, measurement: Mapping[str, Any], segment_unasked: bool = False) -> Data:
     """Read the inputs. Images are measured with the options `measurement`, unless they come with a table."""
     kind = input_kind(args)
-    say(f"Reading {args.inputs[0]}{f' and {len(args.inputs) - 1} more' if len(args.inputs) > 1 else ''}")
+    log.info(f"Reading {args.inputs[0]}{f' and {len(args.inputs) - 1} more' if len(args.inputs) > 1 else ''}")
+    inputs = args.inputs
+    if kind in ("saved tables", "SpatialData stores") and any(path.is_dir() and not is_zarr(path) for path in inputs):
+        inputs = list(ff.io.list_inputs(inputs)["path"])
     if kind == "saved tables":
-        return ff.io.read_table(args.inputs, lazy=args.scheduler is not None)
+        return ff.io.read_table(inputs, lazy=args.scheduler is not None)
     if kind == "cell tables":
         return ff.io.read_table(args.inputs, **given(args, arguments.TABLE_OPTIONS))
     if kind == "archives":
@@ -41,12 +46,25 @@ def read_cells(args: Namespace, measurement: Mapping[str, Any], segment_unasked:
         if "band_width" in measurement and {"rim", "ring"} & set(measurement.get("extras", ())):
             ff.pp.quantify(sdata, n_jobs=args.n_jobs, **measurement)
         return sdata
-    if kind == "SpatialData stores" and len(args.inputs) > 1:
-        stores = {
-            name: _measured(args, path, measurement, segment_unasked) for name, path in by_name(args.inputs).items()
-        }
+    if kind == "SpatialData stores" and len(inputs) > 1:
+        stores = {name: _measured(args, path, measurement, segment_unasked) for name, path in by_name(inputs).items()}
         return ff.io.read_table({name: get_table(sdata, args.table_key) for name, sdata in stores.items()})
-    return _measured(args, args.inputs[0] if len(args.inputs) == 1 else args.inputs, measurement, segment_unasked)
+    return _measured(args, inputs[0] if len(inputs) == 1 else inputs, measurement, segment_unasked)
+
+
+def channels(args: Namespace) -> Path | list[str] | None:
+    """The panel file, or else the names, that --channels gives."""
+    if (text := args.channels) is None:
+        return None
+    is_file = text.lower().endswith(_PANEL_SUFFIXES) or ("," not in text and Path(text).exists())
+    return Path(text).expanduser() if is_file else arguments.names(text)
+
+
+def measurement_of(model: ff.Model) -> dict[str, Any]:
+    """The options with which the model's own cells were measured."""
+    return {
+        name: value for name, value in model.measurement.items() if name in ("extras", "band_width", "normalize_image")
+    }
 
 
 def flag_cells(data: Data, args: Namespace) -> None:
@@ -61,17 +79,16 @@ def normalize(data: Data, args: Namespace, again: bool = False) -> None:
         raise ValueError("--layer is used as it is, so --batch-key would do nothing. Leave one of them out.")
     is_due = again or keys.NORMALIZE not in get_table(data, args.table_key).uns or args.batch_key is not None
     if args.layer is None and is_due:
-        say("Normalising")
+        log.info("Normalising")
         ff.pp.normalize(data, **given(args, ["library_key", "batch_key", "n_jobs", "table_key"]))
 
 
 def _measured(args: Namespace, images: Any, measurement: Mapping[str, Any], segment_unasked: bool) -> SpatialData:
     options = given(args, arguments.IMAGE_OPTIONS)
+    if args.masks == []:
+        raise ValueError("No mask is named like this image.")
     if args.channels is not None:
-        is_file = args.channels.lower().endswith(_PANEL_SUFFIXES) or (
-            "," not in args.channels and Path(args.channels).exists()
-        )
-        options["channels"] = Path(args.channels).expanduser() if is_file else arguments.names(args.channels)
+        options["channels"] = channels(args)
     if args.segment and (args.masks or args.table):
         raise ValueError("--segment finds new cells, so it cannot go with --masks or --table. Leave one out.")
     sdata = ff.io.read_images(images, **options)
@@ -83,11 +100,11 @@ def _measured(args: Namespace, images: Any, measurement: Mapping[str, Any], segm
         args.segment = "watershed"
     settings = given(args, arguments.SEGMENT_OPTIONS)
     if method := settings.pop("segment", None):
-        say(f"Finding cells ({method})")
+        log.info(f"Finding cells ({method})")
         ff.pp.segment(sdata, method, n_jobs=args.n_jobs, **settings)
     elif settings:
         raise ValueError(f"{', '.join(map(arguments.flag, settings))} only apply with --segment.")
     if method or not sdata.tables or given(args, arguments.MEASURE_OPTIONS):
-        say("Measuring cells")
+        log.info("Measuring cells")
         ff.pp.quantify(sdata, n_jobs=args.n_jobs, table_key=args.table_key, **measurement)
     return sdata

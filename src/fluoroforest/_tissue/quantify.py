@@ -10,10 +10,11 @@ import pandas as pd
 from anndata import AnnData
 
 from .._imaging.measure import image_normalization
-from .._imaging.measure.measure import CELL, COMPARTMENTS, SHAPE, SHAPE_FEATURES, Measurements, MeasureOptions, measure
+from .._imaging.measure.measure import CELL, COMPARTMENTS, SHAPE, SHAPE_FEATURES, Measurements, MeasureOptions
 from .._imaging.slide import Slide
 from .._utils import keys
 from .._utils.messages import check_choice, listed, named, warn
+from . import kept
 
 _WIDEST_BAND = 20
 
@@ -58,7 +59,7 @@ def measure_slides(
                 f"Means of the nucleus need a nuclear mask, and {slide.name!r} has none. "
                 f"Read one with the cell mask, or run {named('ff.pp.segment')} with {named('expand')} above 0."
             )
-    found = measure(slides, channels, recipe, n_jobs)
+    found = kept.measured(slides, channels, recipe, n_jobs)
     cells = []
     for slide, objects in zip(slides, found, strict=True):
         if slide.object_ids is not None and (n := len(slide.object_ids) - len(objects.ids)):

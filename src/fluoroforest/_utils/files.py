@@ -3,6 +3,7 @@
 import atexit
 import os
 import platform
+import re
 import shutil
 import uuid
 import zlib
@@ -10,11 +11,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
+
+from .messages import listed
+
 TIFF = (".tif", ".tiff", ".qptiff", ".btf", ".tf8")
 SAVED_TABLES = (".h5ad", ".zarr")
 OUTPUTS = (*SAVED_TABLES, ".csv", ".geojson")
 
 _STAGE = ".fluoroforest-"
+_OUR_STAGE = f"{_STAGE}{zlib.crc32(platform.node().encode()):08x}-"
 
 
 def existing(path: str | os.PathLike[str], folder_too: bool = False) -> Path:
@@ -34,10 +40,14 @@ def is_zarr(path: Path) -> bool:
 
 def by_name(paths: Sequence[Path]) -> dict[str, Path]:
     """Each path under its stem, or under its folder's name and its stem if stems repeat."""
-    for names in ([path.stem for path in paths], [f"{path.parent.name}_{path.stem}" for path in paths]):
-        if len(set(names)) == len(names):
+    stems = [
+        path.name if path.is_dir() and not is_zarr(path) else re.sub(r"(?i)\.(ome|csv|tsv|txt)$", "", path.stem)
+        for path in paths
+    ]
+    for names in (stems, [f"{path.absolute().parent.name}_{stem}" for path, stem in zip(paths, stems, strict=True)]):
+        if len({name.casefold() for name in names}) == len(names):
             return dict(zip(names, paths, strict=True))
-    raise ValueError(f"Several inputs have the same name and folder name: {', '.join(names)}. Rename them.")
+    raise ValueError(f"Several inputs have the same name and folder name: {listed(names)}. Rename them.")
 
 
 def identity(path: Path) -> list[object]:
@@ -65,18 +75,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 @contextmanager
 def replacing_all(folder: Path, names: Sequence[str]) -> Iterator[Path]:
     """Yield a folder in which to write `names`. They take their places in `folder` only if the block succeeds."""
-    from filelock import FileLock
-
     folder.mkdir(parents=True, exist_ok=True)
-    ours = f"{_STAGE}{zlib.crc32(platform.node().encode()):08x}-"
-    for stage in folder.glob(f"{_STAGE}*"):
-        # A lock may not be seen from another machine, whose write could be under way.
-        if (stage / "new").is_dir() and (stage.name.startswith(ours) or (stage / "new" / names[0]).exists()):
-            with suppress(OSError, NotImplementedError):
-                FileLock(stage / "lock", timeout=0).acquire().lock.release()  # free only if its writer was killed
-                _put_back(stage)
-                shutil.rmtree(stage)
-    stage = folder / f"{ours}{uuid.uuid4().hex[:8]}"
+    clear_leftovers(folder, names[0])
+    stage = folder / f"{_OUR_STAGE}{uuid.uuid4().hex[:8]}"
     stage.mkdir(0o700 if os.name == "posix" else 0o777)  # on Windows, the finished file would keep that restriction
     lock = FileLock(stage / "lock")
     try:
@@ -99,6 +100,18 @@ def replacing_all(folder: Path, names: Sequence[str]) -> Iterator[Path]:
         _put_back(stage)
         lock.release()
         shutil.rmtree(stage, ignore_errors=True)
+
+
+def clear_leftovers(folder: Path, name: str | None = None) -> None:
+    """Remove what killed writes left in a folder. Another machine's lock may not show, so only its write of `name`."""
+    for stage in folder.glob(f"{_STAGE}*"):
+        with suppress(OSError, NotImplementedError):
+            if (stage / "new").is_dir() and (
+                stage.name.startswith(_OUR_STAGE) or (name and (stage / "new" / name).exists())
+            ):
+                with FileLock(stage / "lock", timeout=0):  # free only if its writer is dead
+                    _put_back(stage)
+                shutil.rmtree(stage)
 
 
 def _put_back(stage: Path) -> None:

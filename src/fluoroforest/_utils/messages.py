@@ -4,7 +4,9 @@ import logging
 import sys
 import threading
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -40,8 +42,26 @@ def named(name: str, value: object = ..., of: str = "") -> str:
     return typed_as.get(f"{of}({python})", typed_as.get(python, python))
 
 
+_held_back: ContextVar[list[str] | None] = ContextVar("held_back", default=None)
+log.addFilter(lambda _: _held_back.get() is None)
+
+
+@contextmanager
+def silenced() -> Iterator[list[str]]:
+    """Drop this thread's log lines, and gather its warnings for the caller to give."""
+    said: list[str] = []
+    before = _held_back.set(said)
+    try:
+        yield said
+    finally:
+        _held_back.reset(before)
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the user's line and not at ours."""
+    if (said := _held_back.get()) is not None:
+        said.append(message)
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1

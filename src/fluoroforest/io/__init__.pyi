@@ -1,3 +1,4 @@
+from ._list_inputs import list_inputs as list_inputs
 from ._read_images import read_images as read_images
 from ._read_npz import read_npz as read_npz
 from ._read_table import read_table as read_table

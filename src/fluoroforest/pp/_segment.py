@@ -15,6 +15,7 @@ from .._imaging.segment.nuclear_channels import guess_nuclear
 from .._imaging.segment.segmenter import METHODS, Method, Segmenter
 from .._imaging.slide import Slide
 from .._labels.snapshots import decided_cells
+from .._tissue.kept import segmented
 from .._tissue.locate import attach_table, check_has_pixels, locate_cells, open_slides
 from .._tissue.requantify import MEASURED_COLUMNS
 from .._utils import keys
@@ -112,7 +113,7 @@ def segment(
     outdated = {key: _outdated_rows(data, key, list(stains), overwrite) for key in data.tables}
 
     try:
-        masks = {name: segmenter(slides[name], *channels) for name, channels in stains.items()}
+        masks = {name: segmented(segmenter, slides[name], *channels) for name, channels in stains.items()}
     finally:
         release_models()
 

@@ -99,7 +99,7 @@ def _images_at(path: Path, masks: Collection[Path], depth: int = 0) -> list[tupl
         ]
     children = [child for child in _children(path) if child not in masks]
     taken_for_masks = any(mask.parent == path for mask in masks)
-    files = {child: _images_in_file(child) for child in _without_copies(children) if is_image_file(child)}
+    files = {child: _images_in_file(child) for child in without_copies(children) if is_image_file(child)}
     planes = [
         child
         for child, found in files.items()
@@ -148,7 +148,7 @@ def _images_in_file(path: Path) -> list[tuple[str, ImageFile]]:
     return [(name + (s.suffix or (f"_{i}" if len(scenes) > 1 else "")), s) for i, s in enumerate(scenes, 1)]
 
 
-def _without_copies(files: list[Path]) -> list[Path]:
+def without_copies(files: list[Path]) -> list[Path]:
     """A Hyperion writes each acquisition of an ``.mcd`` again as text."""
     originals = tuple(f"{path.stem}_" for path in files if path.suffix.lower() == ".mcd")
     return [path for path in files if not (path.name.startswith(originals) and is_imc_text(path))]
