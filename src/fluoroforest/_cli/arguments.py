@@ -41,6 +41,19 @@ def names(text: str) -> list[str]:
     raise ArgumentTypeError("expected names separated by commas")
 
 
+class Headers(dict[str, str | None]):
+    """The header for each role, typed as ``id=nr,x=east``. An empty one says that no column has the role."""
+
+    def __init__(self, text: str) -> None:
+        pairs = [pair.partition("=") for pair in names(text)]
+        if not all(sign for _, sign, _ in pairs):
+            raise ArgumentTypeError("expected ROLE=HEADER, as in id=nr,x=east")
+        super().__init__({role.strip(): header.strip() or None for role, _, header in pairs})
+
+    def __str__(self) -> str:
+        return ",".join(f"{role}={header or ''}" for role, header in self.items())
+
+
 def path(text: str) -> Path:
     """A path, also where the shell left its ``~`` alone."""
     if not text:
@@ -96,6 +109,9 @@ MEASURE_OPTIONS = {
 TABLE_OPTIONS = {
     "compartment": _option("A,B", "of a cell table: any of cell,nucleus,cytoplasm,membrane", names),
     "statistic": _option("A,B", "of a cell table: mean, median, sum and so on", names),
+    "also_markers": _option("A,B", "columns of a cell table that are markers, where that is not recognised", names),
+    "not_markers": _option("A,B", "columns of a cell table that are no markers", names),
+    "columns": _option("ROLE=HEADER", "the columns of id, x, y, image, sample or area, as id=nr,x=east", Headers),
 }
 ARCHIVE_OPTIONS = {"meta": _option("FILE", "the meta.yaml of .npz archives, if it is not beside them", path)}
 CELL_OPTIONS = {
@@ -122,6 +138,7 @@ def make_parser() -> ArgumentParser:
         ("annotate", _annotate, "INPUT... --cell-types A,B,C --journal FILE", "label cells by eye, in a browser"),
         ("classify", _classify, "INPUT... --labels FILE -o OUT", "learn from the labels and type every cell"),
         ("predict", _predict, "INPUT... --model FILE -o OUT", "type new cells with a saved model"),
+        ("columns", _columns, "INPUT...", "list what is made of each column of a cell table, and why"),
         ("compare", _compare, "INPUT... --groupby COLUMN", "test whether the types differ between groups of patients"),
     ):
         command = commands.add_parser(
@@ -219,6 +236,11 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("--model", **_option("FILE", "a model that classify saved", path, required=True))
     _outputs(parser)
     _inputs(parser, learns=False)
+
+
+def _columns(parser: ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", type=path, metavar="INPUT", help="cell tables: files or folders")
+    _add(parser, "tables", TABLE_OPTIONS)
 
 
 def _compare(parser: ArgumentParser) -> None:
