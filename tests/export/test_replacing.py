@@ -71,7 +71,7 @@ def test_values_that_were_read_from_a_csv_are_not_written_over(tmp_path, cells, 
 
 def test_other_programs_files_are_not_replaced(tmp_path, cells):
     cells.to_df().to_csv(tmp_path / "a.csv")
-    assert_refused(cells, tmp_path / "a.csv", "did not write")
+    assert_refused(cells, tmp_path / "a.csv", "another kind of table")
     for name in ("cells_a.geojson", "cells.geojson"):
         (tmp_path / name).write_text(json.dumps({"type": "FeatureCollection", "features": [{"type": "Feature"}]}))
     assert_refused(cells, tmp_path / "cells.geojson", "cells_a.geojson holds other objects")

@@ -14,6 +14,7 @@ from anndata import AnnData
 from .._cells import obs
 from .._cells.matrix import dense, marker_columns, stored_matrix
 from .._formats import numbers
+from .._formats.counts import COLUMNS
 from .._formats.tables.column_names import OWN_INDEX
 from .._utils import keys
 from .._utils.files import replacing
@@ -36,6 +37,21 @@ def csv_writer(
     if not overwrite:
         replaceable.check_csv(path, table, list(table.var_names[wanted]), layer)
     return partial(_write, table, path, wanted, layer)
+
+
+def counts_writer(counts: pd.DataFrame, path: Path, overwrite: bool) -> Callable[[], None]:
+    """What writes a table of counts by sample."""
+    if path.suffix.lower() != ".csv" or tuple(counts.columns[:3]) != COLUMNS[:3]:
+        raise TypeError("Expected an AnnData or a SpatialData, or for a .csv the counts of ff.get.counts.")
+    if not overwrite:
+        replaceable.own_header(path, ",".join(f'"{name}"' for name in COLUMNS[:3]))
+    table = pa.table({numbers.guard(str(name)): _column(values) for name, values in counts.items()})
+
+    def write() -> None:
+        with replacing(path) as new:
+            pa.csv.write_csv(table, new)
+
+    return write
 
 
 def _write(table: AnnData, path: Path, wanted: np.ndarray, layer: str | None) -> None:

@@ -59,16 +59,20 @@ def check_spatialdata(path: Path, sdata: SpatialData, keeps_the_rest: bool) -> N
         check_saved_table(path / "tables" / name, table)
 
 
-def check_csv(path: Path, table: AnnData, markers: list[str], layer: str | None) -> None:
-    """Refuse to lose another program's table, labels, or the values that were read from the file."""
+def own_header(path: Path, start: str) -> str:
+    """The first line of a CSV that has rows, else nothing. Refuses one that does not `start` as ours do."""
     if not path.is_file():
-        return
+        return ""
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         header, has_rows = file.readline(1 << 22), bool(file.read(1))
-    if not has_rows:
-        return
-    if not header.startswith(f'"{OWN_INDEX}",'):
-        _refuse(path, "is a table that fluoroforest did not write, or that was edited since")
+    if has_rows and not header.startswith(start):
+        _refuse(path, "is another kind of table, or was edited since it was written")
+    return header * has_rows
+
+
+def check_csv(path: Path, table: AnnData, markers: list[str], layer: str | None) -> None:
+    """Refuse to lose another program's table, labels, or the values that were read from the file."""
+    header = own_header(path, f'"{OWN_INDEX}",')
     names = next(csv.reader([header]))
     answers = [name for name in names if _ANSWERS.fullmatch(name)]
     measured = names[names.index("y") + 1 :] if path in tables_read and "y" in names else []

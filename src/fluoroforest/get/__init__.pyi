@@ -3,6 +3,7 @@ from ._agreement import agreement as agreement
 from ._changes import changes as changes
 from ._columns import columns as columns
 from ._confusion import confusion as confusion
+from ._counts import counts as counts
 from ._crops import crops as crops
 from ._cv_metrics import cv_metrics as cv_metrics
 from ._learning_curve import learning_curve as learning_curve

@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from .._cells.table import Data, get_table, is_spatialdata
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -13,7 +15,7 @@ from .._utils.messages import listed, named
 
 @shared_arguments
 def write(
-    data: Data,
+    data: Data | pd.DataFrame,
     path: str | os.PathLike[str],
     *,
     images: bool | None = None,
@@ -34,7 +36,8 @@ def write(
     ``.h5ad``     The table, which remembers where its images are and does not copy them.
     ``.zarr``     An AnnData or SpatialData store. Over the store that `data` was read from, only what
                   changed is written. A folder that is no such store is never replaced.
-    ``.csv``      One row for each cell: its name, ``obs``, ``x``, ``y`` and the markers.
+    ``.csv``      One row for each cell: its name, ``obs``, ``x``, ``y`` and the markers. The frame of
+                  :func:`~fluoroforest.get.counts` may be written too.
     ``.geojson``  Objects for QuPath, in pixels, with class, colour and probabilities. Several images
                   give several files, named ``<path>_<image>.geojson``.
     ============  ======================================================================================
@@ -75,7 +78,11 @@ def write(
         raise ValueError(f"{path} is a folder, so it was left alone. Choose another path.")
     if pixel_size is not None and not pixel_size > 0:
         raise ValueError(f"{named('pixel_size', pixel_size)} must be a positive number of µm.")
-    if suffix == ".zarr" and is_spatialdata(data) and images is not False:
+    if isinstance(data, pd.DataFrame):
+        from .._export.csv import counts_writer
+
+        save = counts_writer(data, target, overwrite)
+    elif suffix == ".zarr" and is_spatialdata(data) and images is not False:
         from .._export.stores import spatialdata_writer
 
         save = spatialdata_writer(data, target, bool(images), overwrite)
