@@ -63,7 +63,7 @@ function askForAudit(app, onDrawn) {
 /** @param {App} app */
 function askToShrinkAudit(app, onDone) {
   const { drawn, fewest } = app.state.audit;
-  const input = h("input.input", { type: "number", value: fewest, min: fewest, max: drawn, required: true, "aria-label": "Number of cells" });
+  const input = h("input.input", { type: "number", value: drawn, min: fewest, max: drawn, required: true, "aria-label": "Number of cells" });
   const text = fewest ? `You have seen ${count(fewest)} of its ${count(drawn)} cells, and those stay. A smaller audit has a wider interval.` : `Keep how many of its ${count(drawn)} cells? 0 cancels it.`;
   ask(app, "Make the audit smaller", [h("p", {}, text), input], "Keep this many", async () => (await app.act("shrink_audit", { n: Number(input.value) })) && onDone());
   input.select();

@@ -119,7 +119,7 @@ class GalleryView {
     Object.assign(this, { page, cells: page.cells, names: page.names, start: page.start, selected: new Set(), ready: false, shownAt: null, loading: null });
     this.order.value = page.order;
     setCss(this.grid, { "--columns": page.columns, "--rows": page.rows });
-    const subjects = new Map([...this.known.map((name) => [name]), ...page.pairs, page.names].map((names) => [JSON.stringify(names), names.join("  or  ")]));
+    const subjects = new Map([...this.known.map((name) => [name]), ...page.pairs, page.names].map((names) => [JSON.stringify(names), names.map((name) => this.app.shortName(name)).join("  or  ")]));
     setOptions(this.subject, [...subjects], JSON.stringify(page.names));
   }
 
