@@ -11,6 +11,7 @@ from anndata import AnnData
 from .._utils import keys
 
 UNKNOWN_COLOR = "#9e9e9e"
+_STATE_COLORS = {keys.NEGATIVE: "#6f9fd0", keys.POSITIVE: "#d9531e"}
 
 # Ordered so that the first few differ most. All show on both white paper and black images, and none is grey.
 _PALETTE = (
@@ -35,7 +36,7 @@ NUCLEAR_COLOR = "#1c34b8"
 
 def type_colors(table: AnnData, cell_types: Iterable[str], key: str = keys.DEFAULT) -> dict[str, str]:
     """The colour of each type: the one that the table has for it, else one that no type has."""
-    known = {keys.UNKNOWN: UNKNOWN_COLOR}
+    known = {keys.UNKNOWN: UNKNOWN_COLOR, **_STATE_COLORS}
     levels = [name for name in table.obs if str(name).startswith(keys.level("", key))]
     for name in (*levels, keys.LABEL, keys.predicted(), keys.cell_type(), keys.predicted(key), keys.cell_type(key)):
         known |= stored_colors(table, name)

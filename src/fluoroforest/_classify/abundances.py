@@ -45,7 +45,7 @@ def current_audit(
     if keys.AUDIT_RESULT not in results.record(table, key):
         return None
     stored = _complete(results.record(table, key)[keys.AUDIT_RESULT])
-    cells = audit_table(LabelSet.or_default(table, stored["label_key"]), key, level)
+    cells = audit_table(LabelSet.or_default(table, stored["label_key"], key), key, level)
     audited, present = stored["n_cells"] + stored["n_uncovered"], cells.kept.sum()
     if audited != present:
         again = named("ff.tl.audit")

@@ -94,9 +94,9 @@ def stored(table: AnnData, key: str) -> list[pd.DataFrame]:
 def heading(question: Mapping[str, Any]) -> str:
     """What was compared, in a few words."""
     level = f", at level {question['level']}" if question["level"] else ""
-    return (
-        f"Share of {listed(question['of']) if question['of'] else 'all cells'}{level}, by {listed(question['groupby'])}"
-    )
+    share = f"{question['state']} positive share" if "state" in question else "Share"
+    whole = listed(question["of"]) if question["of"] else "all cells"
+    return f"{share} of {whole}{level}, by {listed(question['groupby'])}"
 
 
 def _digest(table: AnnData, key: str) -> list[list[Any]]:

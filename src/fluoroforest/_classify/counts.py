@@ -1,6 +1,6 @@
 """Counting answers, and the names under which they are counted."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -54,6 +54,15 @@ def renamed(old: pd.Categorical, new: pd.Categorical, rows: np.ndarray, least: i
         if len(now) >= least and len(now.unique()) == 1 and now[0] not in keys.RESERVED_TYPES:
             found[name] = now[0]
     return found
+
+
+def answers_within(table: AnnData, key: str, within: str | Sequence[str] | None) -> pd.Categorical:
+    """The stored answers, missing for cells of other types than those `within`."""
+    answers = snapshots.calls(table, key)
+    if within is None:
+        return answers
+    codes = np.where(LabelSet.of(table).within(within).outside, -1, answers.codes)
+    return pd.Categorical.from_codes(codes, dtype=answers.dtype).remove_unused_categories()
 
 
 def count_answers(table: AnnData, answers: pd.Categorical, groups: np.ndarray, n_groups: int) -> pd.DataFrame:

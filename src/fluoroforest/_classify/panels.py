@@ -19,9 +19,10 @@ _LEAST_LEFT = 0.5
 def adapted(model: Model, table: AnnData, rename: Mapping[str, str] | None = None) -> Model:
     """The model with the table's names for its markers, if enough of them are there."""
     present = list(map(str, table.var_names))
-    names = _renamed(model.markers, present, rename or {})
-    wanted = [name for name in model.markers if name not in names and (name not in present or name in names.values())]
-    spare = [name for name in present if name not in model.markers and name not in names.values()]
+    markers = list(dict.fromkeys([*model.markers, *(rule.marker for rule in model.states)]))
+    names = _renamed(markers, present, rename or {})
+    wanted = [name for name in markers if name not in names and (name not in present or name in names.values())]
+    spare = [name for name in present if name not in markers and name not in names.values()]
     counts = Counter(map(marker_key, wanted)) + Counter(map(marker_key, spare))
     spelled = {marker_key(name): name for name in spare}
     names |= {name: spelled[key] for name in wanted if (key := marker_key(name)) in spelled and counts[key] == 2}
@@ -39,7 +40,13 @@ def adapted(model: Model, table: AnnData, rename: Mapping[str, str] | None = Non
         )
     if changed := {old: new for old, new in names.items() if old != new}:
         log.info(f"Markers matched: {listed([f'{new} for {old}' for old, new in changed.items()], 60)}.")
-        return replace(model, recipe=model.recipe.renamed(changed), params=model.params | {"markers": final})
+        states = tuple(
+            replace(rule, marker=names.get(rule.marker, rule.marker), recipe=rule.recipe.renamed(changed))
+            for rule in model.states
+        )
+        return replace(
+            model, recipe=model.recipe.renamed(changed), params=model.params | {"markers": final}, states=states
+        )
     return model
 
 

@@ -12,11 +12,10 @@ from .._cells import obs
 from .._cells.grouping import combinations
 from .._cells.stains import uncalled
 from .._formats import counts as counts_file
-from .._labels import snapshots
 from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.messages import listed, named
-from .counts import count_answers
+from .counts import answers_within, count_answers
 
 
 @dataclass(frozen=True)
@@ -38,10 +37,11 @@ class SampleCounts:
         key: str = keys.DEFAULT,
         library_key: str | None = None,
         columns: Mapping[str, pd.Categorical] | None = None,
+        within: Sequence[str] | None = None,
     ) -> Self:
         """Count a table's answers. The `columns` have a value for each cell."""
         rows, about = combinations({"": obs.samples(table, library_key), **(columns or {})}, table.n_obs)
-        counts = count_answers(table, snapshots.calls(table, key), rows, len(about))
+        counts = count_answers(table, answers_within(table, key, within), rows, len(about))
         reasons = uncalled(table, pd.Categorical(rows, range(len(about))), key).reset_index(drop=True)
         return cls(about.pop("").to_numpy(object), about, counts, counts.sum(axis=1).to_numpy(), reasons)
 
@@ -77,6 +77,10 @@ class SampleCounts:
             own = reasons.reindex(columns=counts.columns.union(of), fill_value="")
             reasons = own.mask(own == "", reasons[lost], axis=0)
         return replace(self, counts=counts, totals=inside.sum(axis=1).to_numpy(), reasons=reasons)
+
+    def only(self, answer: str) -> Self:
+        """One answer, as a share of all. A state's negatives would only repeat the test of its positives."""
+        return replace(self, counts=self.counts.reindex(columns=[answer], fill_value=0))
 
     @property
     def why_missing(self) -> pd.DataFrame:

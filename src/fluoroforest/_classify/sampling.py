@@ -12,12 +12,14 @@ from .._cells.matrix import choose_markers, map_blocks, marker_columns, marker_v
 from .._cells.table import CellTable
 from .._labels.label_set import LabelSet
 from .._learning import drift, selection
+from .._learning.boundary import telling
 from .._learning.classifier import ClassifierSpec
 from .._utils import keys
 from .features import Features
 from .fit import Fit, TrainingSet
 from .predict import stored_model
 from .prior import Prior, prior_scores
+from .states import StateFit
 
 # A model looks at this many cells a round, fresh ones each time, so a round takes as long on a cohort as on a core.
 _CANDIDATES = 20_000
@@ -78,7 +80,7 @@ def quick_fit(space: Features, labels: LabelSet, rng: np.random.Generator) -> Fi
 def open_rows(labels: LabelSet, strategy: str) -> np.ndarray:
     """The cells that a strategy may choose. An audit speaks also for those that failed QC."""
     barred = labels.excluded if strategy == "audit" else labels.failed_qc
-    return np.flatnonzero(~(barred | labels.sampled | labels.audit | labels.outside | labels.answered))
+    return np.flatnonzero(~(barred | labels.sampled | labels.audit | labels.outside | labels.seen))
 
 
 def check_n(n: int, available: int) -> None:
@@ -94,7 +96,8 @@ def check_n(n: int, available: int) -> None:
 
 def choose(this: Round, strategy: str) -> np.ndarray:
     """`n` cells by a strategy, made up with random ones. Fewer only if no more have measurements."""
-    offered = pd.unique(STRATEGIES[strategy](this))[: this.n]
+    is_boundary = this.labels.question.state is not None and strategy in ("auto", "uncertain")
+    offered = pd.unique((near_boundary if is_boundary else STRATEGIES[strategy])(this))[: this.n]
     if strategy == "audit":
         return offered
     chosen, left = _measured(this.cells, offered), this.open_rows
@@ -134,6 +137,14 @@ def uncertain(this: Round) -> np.ndarray:
     if opinion is None:
         raise ValueError("strategy='uncertain' needs labels of at least two types. Start with strategy='auto'.")
     return opinion.rows[selection.best(-selection.margins(opinion.probabilities), this.samples[opinion.rows], this.n)]
+
+
+def near_boundary(this: Round) -> np.ndarray:
+    """For a state, cells on both sides of its boundary. One with no signal has nothing to teach."""
+    fit = StateFit.of(this.cells, this.labels)
+    rows = this.open_rows[np.isfinite(fit.signal[this.open_rows])]
+    rows = this.rng.choice(rows, min(len(rows), max(_CANDIDATES, 2 * this.n)), replace=False)
+    return rows[telling(fit.chance(rows), this.n)]
 
 
 def cluster(this: Round) -> np.ndarray:

@@ -14,6 +14,7 @@ from .._cells.colors import store_categories, type_colors
 from .._cells.table import detach
 from .._utils import keys
 from .._utils.messages import named
+from . import states
 from .type_tree import TypeTree
 
 _COLUMNS = ("labels", "read", "sampled", "rounds", "audit", "excluded", "failed_qc", "signed_off", "tree", "outside")
@@ -30,6 +31,16 @@ class Question:
     signed_off: str = keys.SIGNED_OFF
     within: tuple[str, ...] = ()
     """The types whose cells it is asked of; all if there are none."""
+    state: str | None = None
+    """The marker, if the question is whether a cell is positive for it."""
+
+    @classmethod
+    def of_state(cls, table: AnnData, state: str, label_key: str) -> Self:
+        """A state's answers have a column of their own, unless `label_key` names another."""
+        marker = states.find(table, state)
+        label, *flags = (f"{keys.state(marker)}_{name}" for name in ("label", "sampled", "round", "audit"))
+        within = states.declared(table)[marker]
+        return cls(label if label_key == keys.LABEL else label_key, *flags, within=within, state=marker)
 
 
 class LabelSet:
@@ -42,25 +53,31 @@ class LabelSet:
         self.renamed: dict[str, str] = {}
 
     @classmethod
-    def of(cls, table: AnnData, label_key: str = keys.LABEL, *, may_be_new: bool = False) -> Self:
-        """The types in the column `label_key`, which must exist unless it is the default or `may_be_new`."""
+    def of(
+        cls, table: AnnData, label_key: str = keys.LABEL, *, state: str | None = None, may_be_new: bool = False
+    ) -> Self:
+        """The types, or a `state`, in the column `label_key`. It must exist, unless the default or `may_be_new`."""
         if label_key != keys.LABEL and not may_be_new:
             obs.column(table, label_key, "label_key")
-        return cls(table, Question(label_key))
+        return cls(table, Question(label_key) if state is None else Question.of_state(table, state, label_key))
 
     @classmethod
-    def or_default(cls, table: AnnData, label_key: str) -> Self:
-        """The types in `label_key`, or the default ones if the table has no such column."""
-        return cls.of(table, label_key if label_key in table.obs else keys.LABEL)
+    def or_default(cls, table: AnnData, label_key: str, key: str = keys.DEFAULT) -> Self:
+        """The labels behind the results `key`: those in `label_key`, or the default ones if there is no such column."""
+        return cls.of(table, label_key if label_key in table.obs else keys.LABEL, state=states.of_key(table, key))
 
     def within(self, types: str | Sequence[str] | None) -> Self:
         """The same question, asked only of the cells of some types."""
         if types is None:
             return self
-        names = (types,) if isinstance(types, str) else tuple(types)
-        narrowed = type(self)(self.table, replace(self.question, within=names))
-        self.tree.check_known(names, [name for column in narrowed._types() for name in column.categories], "within")
-        return narrowed
+        return type(self)(self.table, replace(self.question, within=self.known_types(types)))
+
+    def known_types(self, types: str | Sequence[str] | None) -> tuple[str, ...]:
+        """The names that the user gave as ``within``, if the tree, the labels or the calls have them."""
+        names = () if types is None else (types,) if isinstance(types, str) else tuple(types)
+        others = [name for column in self._types() for name in column.categories]
+        TypeTree.of(self.table).check_known(names, others, "within")
+        return names
 
     def snapshot(self) -> Self:
         """Read everything now, so that another thread can work on it while the table changes."""
@@ -72,7 +89,8 @@ class LabelSet:
     def labels(self) -> pd.Categorical:
         """The label of every cell, missing where there is none."""
         if self.question.label in self.table.obs:
-            return obs.as_labels(self.table.obs[self.question.label])
+            column, state = self.table.obs[self.question.label], self.question.state
+            return obs.as_labels(column) if state is None else states.as_answers(column, state)
         return pd.Categorical.from_codes(np.full(self.table.n_obs, -1, np.int8), pd.Index([], dtype=object))
 
     @property
@@ -124,19 +142,24 @@ class LabelSet:
     @cached_property
     def tree(self) -> TypeTree:
         """The study's types. A label that it lacks counts as a leaf at its top."""
-        return TypeTree.of(self.table)
+        return TypeTree.of(self.table) if self.question.state is None else TypeTree()
 
     @cached_property
     def outside(self) -> np.ndarray:
         """Which cells the question is not asked of, going by their label or else by their call."""
-        inside = np.full(self.table.n_obs, not self.question.within)
-        if self.question.within:
-            for types in self._types():
-                wanted = self.tree.members(self.question.within, list(types.categories)).any(axis=0)
-                # A label above the wanted types, or Unknown, leaves the matter to the call.
-                above = {keys.UNKNOWN}.union(*map(self.tree.ancestors, self.question.within))
-                decides = np.append(wanted | ~types.categories.isin(above), False)[types.codes]
-                inside[decides] = wanted[types.codes[decides]]
+        within, tree = self.question.within, TypeTree.of(self.table)
+        inside = np.full(self.table.n_obs, not within)
+        if not within and self.question.state is None:
+            return ~inside
+        if within and keys.cell_type() not in self.table.obs and not LabelSet.of(self.table).answered.all():
+            raise ValueError(f"{named('within')} needs every cell's type. Run {named('ff.tl.classify')} first.")
+        # A label above the wanted types, or Unknown, leaves the matter to the call.
+        above = {keys.UNKNOWN}.union(*map(tree.ancestors, within))
+        for types in self._types():
+            names = types.categories
+            wanted = tree.members(within, list(names)).any(axis=0) if within else names != keys.NOT_A_CELL
+            decides = np.append(wanted | ~names.isin(above), False)[types.codes]
+            inside[decides] = wanted[types.codes[decides]]
         return ~inside
 
     @property
@@ -249,11 +272,10 @@ class LabelSet:
         if len(decided):
             self.set_qc(decided["row"].to_numpy(), [keys.EXCLUDED if out else None for out in decided["excluded"]])
 
-    def _types(self) -> tuple[pd.Categorical, pd.Categorical]:
-        """Each cell's call and its label."""
-        if keys.cell_type() not in self.table.obs:
-            raise ValueError(f"{named('within')} needs every cell's type. Run {named('ff.tl.classify')} first.")
-        return obs.as_names(self.table.obs[keys.cell_type()]), LabelSet.of(self.table).labels
+    def _types(self) -> list[pd.Categorical]:
+        """Each cell's call, if there are any, and its label."""
+        calls = [obs.as_names(self.table.obs[keys.cell_type()])] if keys.cell_type() in self.table.obs else []
+        return [*calls, LabelSet.of(self.table).labels]
 
     def _flag(self, name: str) -> np.ndarray:
         """A missing column or value, as after `concat`, is False."""

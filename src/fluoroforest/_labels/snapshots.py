@@ -11,10 +11,12 @@ from .._cells import obs, results
 from .._cells.results import load_params, model_keys, record
 from .._utils import keys
 from .._utils.messages import warn
+from . import states
 from .label_set import LabelSet
 
 _MADE_BY = {
     keys.MODEL: "ff.tl.classify or ff.tl.predict",
+    keys.RULE: "ff.tl.classify",
     keys.EXPECTED_ACCURACY: "ff.tl.classify or ff.tl.predict",
     keys.CV: "ff.tl.classify or ff.tl.cross_validate",
     keys.EVALUATION: "ff.tl.evaluate",
@@ -49,22 +51,23 @@ def is_stale(table: AnnData, field: str, key: str = keys.DEFAULT) -> bool:
     note = record(table, key).get(keys.LABELS_USED, {}).get(field)
     if note is None:
         return False
-    return note["digest"] != LabelSet.or_default(table, note["label_key"]).digest(field == keys.AUDIT_RESULT)
+    return note["digest"] != LabelSet.or_default(table, note["label_key"], key).digest(field == keys.AUDIT_RESULT)
 
 
 def calls(table: AnnData, key: str = keys.DEFAULT) -> pd.Categorical:
     """The answer for every cell, with a warning if the labels have changed since."""
     if keys.cell_type(key) not in table.obs:
         raise ValueError(f"There are no calls in obs[{keys.cell_type(key)!r}]. Run {_MADE_BY[keys.MODEL]} first.")
-    if keys.MODEL in record(table, key):
-        load(table, keys.MODEL, key)
+    for field in {keys.MODEL, keys.RULE} & set(record(table, key)):
+        load(table, field, key)
     return obs.as_names(table.obs[keys.cell_type(key)])
 
 
 def _label_columns(table: AnnData) -> set[str]:
     """The ``obs`` columns of labels, among them the user's own that a model learnt from."""
     steps = [step for key in model_keys(table) for step in load_params(table, key).values()]
-    return {keys.LABEL, *(str(step.get("label_key")) for step in steps)} & set(table.obs.columns)
+    answers = (LabelSet.of(table, state=marker).question.label for marker in states.declared(table))
+    return {keys.LABEL, *answers, *(str(step.get("label_key")) for step in steps)} & set(table.obs.columns)
 
 
 def decided_cells(table: AnnData) -> np.ndarray:

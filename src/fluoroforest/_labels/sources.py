@@ -24,7 +24,7 @@ from .._formats.tables.column_names import CLASS_CODE, ROLES, find
 from .._utils import keys as _keys
 from .._utils import placeholders
 from .._utils.messages import listed, log, named
-from . import audit_design, journal, own_calls
+from . import audit_design, journal, own_calls, states
 from .journal_contents import match_cells
 from .label_set import LabelSet
 from .readings import Readings, clean_annotator
@@ -67,13 +67,13 @@ class Source:
     """The table's rows of each sample that it signs off or reopens."""
 
 
-def read_source(source: Any, table: AnnData, column: str | None) -> Source:
-    """Read a source of labels for `table`."""
+def read_source(source: Any, table: AnnData, column: str | None, state: str | None = None) -> Source:
+    """Read a source of labels for `table`: of types, or of the answers to a `state`."""
     name = type(source).__name__
     if isinstance(source, str | os.PathLike):
-        name, found = str(source), _from_file(_text.existing(source), table, column)
+        name, found = str(source), _from_file(_text.existing(source), table, column, state)
     elif isinstance(source, AnnData) or is_spatialdata(source):
-        found = _from_table(get_table(source), column)
+        found = _from_table(get_table(source), column, state)
     elif isinstance(source, pd.DataFrame):
         frame = source if isinstance(source.index, pd.RangeIndex) else source.reset_index(allow_duplicates=True)
         names = [*map(str, frame.columns)]
@@ -90,10 +90,10 @@ def read_source(source: Any, table: AnnData, column: str | None) -> Source:
         )
     if found.by_row_number and "0" not in table.obs_names:
         raise ValueError(f"{name} is indexed by row number. Labels are matched by cell id: index it by obs_names.")
-    return replace(found, name=name, entries=_tidied(found.entries, table, name))
+    return replace(found, name=name, entries=_tidied(found.entries, table, name, state))
 
 
-def _tidied(entries: pd.DataFrame, table: AnnData, name: str) -> pd.DataFrame:
+def _tidied(entries: pd.DataFrame, table: AnnData, name: str, state: str | None) -> pd.DataFrame:
     """Entries with every field, names as text, and placeholders as what they stand for."""
     found = entries.reset_index(drop=True).assign(**{key: blank for key, blank in FIELDS.items() if key not in entries})
     for key in ("label", "id", "image", "sample", "annotator"):
@@ -104,16 +104,18 @@ def _tidied(entries: pd.DataFrame, table: AnnData, name: str) -> pd.DataFrame:
     for key, clean in (("label", str), ("annotator", clean_annotator)):
         tidy = {text: unicodedata.normalize("NFC", _numbers.unguard(text)) for text in found[key].dropna().unique()}
         found[key] = found[key].map({text: clean(" ".join(new.split())) for text, new in tidy.items()}).astype(object)
-    if meant := placeholders.meanings(found["label"].dropna().unique()):
+    if state is not None:
+        found["label"] = pd.Series(states.as_answers(found["label"], state)).astype(object)
+    elif meant := placeholders.meanings(found["label"].dropna().unique()):
         told = [f"{text!r} as {new or 'no label'}" for text, new in meant.items()]
         log.info("In %s, read %s.", name, listed(told))
         found["label"] = found["label"].map(lambda text: meant.get(text, text)).astype(object)
     return found
 
 
-def _from_file(path: Path, table: AnnData, column: str | None) -> Source:
+def _from_file(path: Path, table: AnnData, column: str | None, state: str | None) -> Source:
     if journal.is_journal(path):
-        contents = journal.Journal(path).contents
+        contents = journal.Journal(path, state=state).contents
         cells = match_cells(contents, table).rename(columns={"name": "id"})
         return Source(cells, "journal", signed_off=list(signed_rows(contents, table)))
     if geojson.is_geojson(path):
@@ -121,7 +123,7 @@ def _from_file(path: Path, table: AnnData, column: str | None) -> Source:
     if path.suffix.lower() == ".h5ad":
         saved = anndata.read_h5ad(path, backed="r")
         saved.file.close()
-        return _from_table(saved, column)
+        return _from_table(saved, column, state)
     sheet = _text.Sheet(path)
     names = sheet.names
     if len(names) <= 3 and _lacks_header(sheet, table):
@@ -166,7 +168,7 @@ def _from_series(labels: pd.Series) -> Source:
     return Source(found, by_row_number=isinstance(labels.index, pd.RangeIndex) and 0 in labels.index[:1])
 
 
-def _from_table(table: AnnData, column: str | None) -> Source:
+def _from_table(table: AnnData, column: str | None, state: str | None) -> Source:
     own_calls.refuse_column(column, table.obs, "the table")
     found = pd.DataFrame({"id": table.obs_names})
     for field, key in (("image", _keys.IMAGE), ("sample", _keys.SAMPLE)):
@@ -175,7 +177,7 @@ def _from_table(table: AnnData, column: str | None) -> Source:
         found[["x", "y"]] = obs.positions(table)
         if _keys.SPATIAL_UNIT in table.obs:
             found["unit"] = np.where(obs.in_microns(table), _keys.MICRONS, _keys.PIXELS)
-    return _saved(found, LabelSet.of(table, column or _keys.LABEL))
+    return _saved(found, LabelSet.of(table, column or _keys.LABEL, state=state))
 
 
 def _saved(cells: pd.DataFrame, labels: LabelSet) -> Source:

@@ -18,6 +18,7 @@ from .classifier import Classifier, ClassifierSpec
 from .hints import Hints
 from .scaling import Scaler
 from .stain_check import StainReference
+from .state_rule import StateRule
 
 FORMAT_VERSION = 2
 _MOST_BYTES = 2 * 1024**3
@@ -70,6 +71,8 @@ class Model:
     """Why its confidences give no expected accuracy, if they do not."""
     stain_reference: StainReference | None = None
     """The tissue that it was trained in, against which the stains of other samples are judged."""
+    states: tuple[StateRule, ...] = ()
+    """The states that were answered in its table, which it calls too."""
 
     @property
     def markers(self) -> list[str]:

@@ -8,6 +8,9 @@ UNKNOWN: Final = "Unknown"
 NOT_A_CELL: Final = "Not a cell"
 """The answer for debris, a fragment or two cells in one outline. It is learnt, and leaves every denominator."""
 RESERVED_TYPES: Final = (UNKNOWN, NOT_A_CELL)
+POSITIVE: Final = "positive"
+NEGATIVE: Final = "negative"
+"""The answers to a state."""
 EXCLUDED: Final = "excluded"
 """The value of ``obs[QC]`` for cells that a person ruled out."""
 
@@ -76,6 +79,7 @@ RAW: Final = "ff_raw"
 
 # uns
 TYPES: Final = "ff_types"
+STATES: Final = "ff_states"
 NORMALIZE: Final = "ff_normalize"
 QUANTIFY: Final = "ff_quantify"
 ANNOTATORS: Final = "ff_annotators"
@@ -102,6 +106,8 @@ DEFAULT: Final = "ff"
 VERSION: Final = "version"
 PARAMS: Final = "params"
 MODEL: Final = "model"
+RULE: Final = "rule"
+"""What a state has in place of a model."""
 CV: Final = "cv"
 EVALUATION: Final = "evaluation"
 EXPECTED_ACCURACY: Final = "expected_accuracy"
@@ -116,7 +122,12 @@ LABELS_USED: Final = "labels_used"
 
 def cell_type(key: str = DEFAULT) -> str:
     """The ``obs`` column of answers: the label where there is one, else the prediction."""
-    return f"{key}_cell_type"
+    return key if key.startswith(state("")) else f"{key}_cell_type"
+
+
+def state(marker: str) -> str:
+    """The ``obs`` column of a state's answers. It is also the prefix of its other columns, and its key in ``uns``."""
+    return f"ff_state_{escape(marker)}"
 
 
 def predicted(key: str = DEFAULT) -> str:

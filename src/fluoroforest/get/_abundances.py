@@ -12,9 +12,9 @@ from .._cells.stains import uncalled
 from .._cells.table import Data, get_table
 from .._classify import abundances as _abundances
 from .._classify.audit import AuditTable
-from .._classify.counts import count_answers
+from .._classify.counts import answers_within, count_answers
 from .._formats.clinical import Clinical, columns_for, read_clinical
-from .._labels import snapshots
+from .._labels import states
 from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -28,6 +28,8 @@ def abundances(
     level: int | None = None,
     clinical: Clinical | None = None,
     patient_key: str | None = None,
+    within: str | Sequence[str] | None = None,
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
 ) -> pd.DataFrame:
@@ -43,6 +45,8 @@ def abundances(
     level
     clinical
     patient_key
+    within
+    state
     key
     table_key
 
@@ -51,8 +55,8 @@ def abundances(
     A frame indexed by type, or by group and type. ``called`` is the share in ``ff_cell_type``, without excluded cells
     and those that are "Not a cell". ``estimate`` is the share among the cells that the reader can call, and ``low``
     to ``high`` its 95% interval. These three are missing without an audit, which ``attrs["audited"]`` tells, for
-    cells that it does not cover, and for Unknown. Where a stain failed, the types that need it leave that sample
-    out, and a column ``reason`` says so.
+    cells that it does not cover, for Unknown, and with `within`. Where a stain failed, the types that need it
+    leave that sample out, and a column ``reason`` says so.
 
     Examples
     --------
@@ -63,20 +67,23 @@ def abundances(
     >>> by_sample = ff.get.abundances(cells, groupby="sample")["called"].unstack()
     """
     table = get_table(data, table_key)
-    answers = TypeTree.of(table).recoded(snapshots.calls(table, key), level)
+    key = states.results_key(table, key, state)
+    answers = TypeTree.of(table).recoded(answers_within(table, key, within), level)
     names = [] if groupby is None else [groupby] if isinstance(groupby, str) else list(groupby)
     samples, known = obs.samples(table), read_clinical(clinical)
     columns = columns_for(names, table.obs, samples, known, "groupby")
     groups, found = combinations({name: _with_gaps_named(values) for name, values in columns.items()}, table.n_obs)
     if patient_key is not None:
         samples = _with_gaps_named(columns_for([patient_key], table.obs, samples, known, "patient_key")[patient_key])
-    audit, cells = _abundances.current_audit(table, key, level, anew=bool(names)) or (None, None)
+    current = None if within else _abundances.current_audit(table, key, level, anew=bool(names))
+    audit, cells = current or (None, None)
 
     shares = _shares(table, answers, cells if names else None, key, groups, len(found), samples)
     if audit is not None and not names:
         audited = list(map(str, audit["cell_types"]))
         shares |= {name: pd.DataFrame([share], columns=audited) for name, share in audit["abundances"].items()}
     occupied = shares["called"].notna().any(axis=1)
+    occupied |= (uncalled(table, pd.Categorical(groups, range(len(found))), key) != "").any(axis=1).to_numpy()
     types = list(dict.fromkeys(name for wide in shares.values() for name in wide if name != keys.UNKNOWN))
     types += [keys.UNKNOWN] * (keys.UNKNOWN in shares["called"] and shares["called"][keys.UNKNOWN].any())
     shares["called"] = shares["called"].reindex(columns=types, fill_value=0.0)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._cells.table import Data, get_table
 from .._classify import comparison as _comparison
+from .._labels import states
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import check_choice, warn
@@ -21,6 +22,7 @@ def comparison(
     of: str | Sequence[str] | None = None,
     level: int | None = None,
     by: Literal["type", "patient"] = "type",
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
 ) -> pd.DataFrame:
@@ -34,6 +36,7 @@ def comparison(
     level
     by
         ``"patient"`` gives the numbers behind the tests: each patient's ``count``, ``total`` and ``share``.
+    state
     key
     table_key
 
@@ -54,7 +57,9 @@ def comparison(
     >>> found = ff.get.comparison(cells).query("q < 0.05")
     """
     check_choice("by", by, ("type", "patient"))
-    frames = _comparison.stored(get_table(data, table_key), key)
+    table = get_table(data, table_key)
+    key = states.results_key(table, key, state)
+    frames = _comparison.stored(table, key)
     asked = {name: value for name, value in {"groupby": groupby, "of": of, "level": level}.items() if value is not None}
     fitting = [
         frame

@@ -1,6 +1,9 @@
 from __future__ import annotations
 
+from dataclasses import replace
+
 from .._cells.table import Data, get_table
+from .._classify.states import stored_rules
 from .._labels import snapshots
 from .._learning.model import Model, from_stored
 from .._utils import keys
@@ -9,7 +12,7 @@ from .._utils.docs import shared_arguments
 
 @shared_arguments
 def model(data: Data, *, key: str = keys.DEFAULT, table_key: str | None = None) -> Model:
-    """The model that made the stored calls.
+    """The model that made the stored calls, with the table's states.
 
     Parameters
     ----------
@@ -24,4 +27,5 @@ def model(data: Data, *, key: str = keys.DEFAULT, table_key: str | None = None) 
     >>> ff.tl.classify(adata, label_key="cell_type")
     >>> ff.get.model(adata).save("model.npz")
     """
-    return from_stored(snapshots.load(get_table(data, table_key), keys.MODEL, key), f"uns[{key!r}]")
+    table = get_table(data, table_key)
+    return replace(from_stored(snapshots.load(table, keys.MODEL, key), f"uns[{key!r}]"), states=stored_rules(table))

@@ -5,7 +5,7 @@ import pandas as pd
 
 from .._cells.table import Data, get_table
 from .._classify.predict import stored_model
-from .._labels import snapshots
+from .._labels import snapshots, states
 from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -13,7 +13,12 @@ from .._utils.docs import shared_arguments
 
 @shared_arguments
 def probabilities(
-    data: Data, *, level: int | None = None, key: str = keys.DEFAULT, table_key: str | None = None
+    data: Data,
+    *,
+    level: int | None = None,
+    state: str | None = None,
+    key: str = keys.DEFAULT,
+    table_key: str | None = None,
 ) -> pd.DataFrame:
     """The calibrated probability of every type for every cell.
 
@@ -21,6 +26,7 @@ def probabilities(
     ----------
     data
     level
+    state
     key
     table_key
 
@@ -37,6 +43,7 @@ def probabilities(
     >>> expected_counts = ff.get.probabilities(adata).sum()
     """
     table = get_table(data, table_key)
+    key = states.results_key(table, key, state)
     called, model = snapshots.calls(table, key), stored_model(table, key)
     # `concat` drops uns and with it the model, but the calls still spell out the names.
     names = called.categories if model is None else model.cell_types

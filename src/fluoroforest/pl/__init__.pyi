@@ -15,3 +15,4 @@ from ._report import report as report
 from ._sankey import sankey as sankey
 from ._spatial import spatial as spatial
 from ._stains import stains as stains
+from ._state import state as state

@@ -7,6 +7,7 @@ from matplotlib.lines import Line2D
 from .. import get
 from .._cells.table import Data, get_table
 from .._classify.abundances import current_audit
+from .._labels import states
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from ._common import canvas, columns, wording
@@ -18,6 +19,7 @@ def abundances(
     groupby: str | None = None,
     *,
     level: int | None = None,
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -30,6 +32,7 @@ def abundances(
     groupby
         An ``obs`` column, such as ``"sample"``, for one stacked bar per group. These show the calls, uncorrected.
     level
+    state
     key
     table_key
     ax
@@ -48,6 +51,7 @@ def abundances(
     >>> ax = ff.pl.abundances(adata, "sample")
     """
     table = get_table(data, table_key)
+    key = states.results_key(table, key, state)
     if groupby is not None:
         columns.categories(table, groupby, key, "groupby")  # refuses a column with too many groups
     shares = get.abundances(table, groupby=groupby, level=level, key=key)
@@ -63,7 +67,9 @@ def abundances(
     else:
         title = "As called; not corrected by an audit"
     ax.set_xlim(0, min(1, 1.05 * shares[["called", "high"]].max(axis=None)))
-    canvas.describe(ax, title, "Share of all cells")
+    canvas.describe(
+        ax, title, "Share of all cells" if state is None else f"Share of the cells asked about {canvas.plain(state)}"
+    )
     return ax
 
 

@@ -13,6 +13,7 @@ from .._cells.table import Data, get_table, is_spatialdata
 from .._imaging.outlines import boundaries
 from .._imaging.pyramid import read_shrunk, step_to_fit
 from .._imaging.slide import Slide
+from .._labels import states
 from .._tissue.locate import locate_cells
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -40,6 +41,7 @@ def channels(
     fill: float = 0,
     limits: Mapping[str, tuple[float, float]] | None = None,
     level: int | None = None,
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -68,6 +70,7 @@ def channels(
     limits
         The values shown as black and as brightest, by channel; by default 0 and the view's 99.5th percentile.
     level
+    state
     key
     table_key
     ax
@@ -90,6 +93,7 @@ def channels(
     ys, xs = _window(slide, region)
     has_table = not is_spatialdata(data) or bool(data.tables) or color is not None or table_key is not None
     table = get_table(data, table_key) if has_table else AnnData()
+    key = states.results_key(table, key, state)
     column = _columns.default_column(table, key) if color is None else color
     types = None if column is None else _columns.categories(table, column, key, "color", level)
     wanted = _columns.chosen(groups, [] if types is None else types.categories, "groups")

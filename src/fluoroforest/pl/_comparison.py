@@ -28,6 +28,7 @@ def comparison(
     groupby: str | Sequence[str] | None = None,
     of: str | Sequence[str] | None = None,
     level: int | None = None,
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: canvas.Panels = None,
@@ -43,6 +44,7 @@ def comparison(
     groupby, of
         Which comparison; by default the latest.
     level
+    state
     key
     table_key
     ax
@@ -62,7 +64,7 @@ def comparison(
     >>> figure = ff.pl.comparison(cells)
     """
     if not isinstance(data, pd.DataFrame):
-        data = get.comparison(data, groupby=groupby, of=of, level=level, key=key, table_key=table_key)
+        data = get.comparison(data, groupby=groupby, of=of, level=level, state=state, key=key, table_key=table_key)
     elif "patients" not in data.attrs:
         raise ValueError("This frame is not the result of a comparison. Run ff.tl.compare first.")
     types, groups, points = columns.chosen(cell_types, data.index, "cell_types"), data.attrs["groups"], by_patient(data)

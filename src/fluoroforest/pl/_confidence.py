@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from .. import get
 from .._cells import obs, results
 from .._cells.table import Data, get_table
-from .._labels import snapshots
+from .._labels import snapshots, states
 from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -17,6 +17,7 @@ def confidence(
     groupby: str | None = None,
     *,
     level: int | None = None,
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -32,6 +33,7 @@ def confidence(
     groupby
         Another ``obs`` column for the rows. With ``"sample"``, a badly stained one stands out.
     level
+    state
     key
     table_key
     ax
@@ -50,6 +52,7 @@ def confidence(
     >>> ax = ff.pl.confidence(adata)
     """
     table = get_table(data, table_key)
+    key = states.results_key(table, key, state)
     snapshots.calls(table, key)
     column = groupby or keys.predicted(key)
     sure = table.obs[keys.confidence(key)].to_numpy(dtype=np.float32, na_value=np.nan)

@@ -11,6 +11,7 @@ from scipy.ndimage import distance_transform_edt
 
 from .._cells.table import Data, get_table
 from .._imaging.slide import Slide
+from .._labels import states
 from .._labels.label_set import LabelSet
 from .._tissue.locate import locate_cells
 from .._utils import keys
@@ -38,6 +39,7 @@ def gallery(
     markers: str | Sequence[str] | Mapping[str, Any] | None = None,
     size: int | None = None,
     level: int | None = None,
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     rng: int | np.random.Generator | None = 0,
@@ -67,6 +69,7 @@ def gallery(
     size
         The side of a picture in pixels; by default about three cells.
     level
+    state
     key
     table_key
     rng
@@ -83,6 +86,7 @@ def gallery(
     >>> ax = ff.pl.gallery(ff.datasets.tissue(), "cell_type", groups=["Treg", "CD8 T"])
     """
     table, slides = get_table(data, table_key), composite.slides_of(data, table_key)
+    key = states.results_key(table, key, state)
     check_choice("select", select, ("random", "confident", "uncertain"))
     column = columns.required_column(table, groupby, key, "groupby")
     types = columns.counted_categories(table, column, key, "groupby", level)

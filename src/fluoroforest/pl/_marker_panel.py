@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from .._cells.matrix import choose_markers
 from .._cells.table import Data, get_table
+from .._labels import states
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import check_choice
@@ -23,6 +24,7 @@ def marker_panel(
     markers: Sequence[str] | None = None,
     layer: str | None = None,
     level: int | None = None,
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -43,6 +45,7 @@ def marker_panel(
         The columns, in order. By default the features, each placed by the group in which it is highest.
     layer
     level
+    state
     key
     table_key
     ax
@@ -58,6 +61,7 @@ def marker_panel(
     >>> ax = ff.pl.marker_panel(ff.datasets.cells(), "cell_type")
     """
     table = get_table(data, table_key)
+    key = states.results_key(table, key, state)
     check_choice("values", values, ("z", "scaled", "mean"))
     column = columns.required_column(table, groupby, key, "groupby")
     groups = columns.counted_categories(table, column, key, "groupby", level)

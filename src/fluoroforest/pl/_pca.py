@@ -8,6 +8,7 @@ from matplotlib.patheffects import withStroke
 from .._cells import obs
 from .._cells.table import Data, get_table
 from .._classify.pca import principal_components
+from .._labels import states
 from .._labels.label_set import LabelSet
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -25,6 +26,7 @@ def pca(
     markers: Sequence[str] | None = None,
     layer: str | None = None,
     level: int | None = None,
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: Axes | None = None,
@@ -45,6 +47,7 @@ def pca(
         The markers to project; the features by default.
     layer
     level
+    state
     key
     table_key
     ax
@@ -63,6 +66,7 @@ def pca(
     >>> ax = ff.pl.pca(adata)
     """
     table = get_table(data, table_key)
+    key = states.results_key(table, key, state)
     ringed = LabelSet.of(table).sampled & ~LabelSet.of(table).audit & sampled
     rows = np.union1d(obs.survey(table, MOST_CELLS), np.flatnonzero(ringed))
     column = columns.default_column(table, key) if color is None else color

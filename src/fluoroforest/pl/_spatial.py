@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from .._cells import obs
 from .._cells.table import Data, get_table
+from .._labels import states
 from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import warn
@@ -33,6 +34,7 @@ def spatial(
     library_key: str | None = None,
     layer: str | None = None,
     level: int | None = None,
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     ax: canvas.Panels = None,
@@ -59,6 +61,7 @@ def spatial(
     library_key
     layer
     level
+    state
     key
     table_key
     ax
@@ -77,6 +80,7 @@ def spatial(
     >>> figure = ff.pl.spatial(adata, ["ff_cell_type", "FOXP3"], groups="Treg", samples="core1")
     """
     table = get_table(data, table_key)
+    key = states.results_key(table, key, state)
     if not size > 0:
         raise ValueError(f"size={size!r} leaves nothing to see. Give a positive number.")
     xy = obs.positions(table)

@@ -38,6 +38,7 @@ def add_labels(
     max_distance: float | None = None,
     overwrite: bool = False,
     ignore_missing: bool | None = None,
+    state: str | None = None,
     label_key: str = keys.LABEL,
     copy: bool = False,
     table_key: str | None = None,
@@ -45,7 +46,8 @@ def add_labels(
     """Add labels that were made elsewhere, matching cells by id or position and never by row.
 
     Spellings of a type that differ only in case or spaces become one. Placeholders such as ``NA``, ``None`` and ``-1``
-    are no label. A model's predictions are never taken for labels.
+    are no label. The answers to a `state` may be booleans, 1 and 0, or the usual words and signs. A model's
+    predictions are never taken for labels.
 
     Parameters
     ----------
@@ -77,6 +79,7 @@ def add_labels(
     ignore_missing
         Whether to skip labels whose cell the table lacks. By default only a journal's are skipped, and only if the
         table is plainly a subset of its cells.
+    state
     label_key
     copy
     table_key
@@ -101,11 +104,12 @@ def add_labels(
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     obs.check_unique_cells(table)
+    known = LabelSet.of(table, label_key, state=state, may_be_new=True)
 
     given = source if isinstance(source, list | tuple) else [source]
     if not given or (len(given) == table.n_obs and all(isinstance(s, str) and "." not in s for s in given)):
         raise ValueError("A list must name files. Labels are matched by cell id: give a Series indexed by obs_names.")
-    sources = lend_positions([read_source(one, table, column) for one in given])
+    sources = lend_positions([read_source(one, table, column, known.question.state) for one in given])
     for one in sources:
         if one.kind != "journal" and one.entries["label"].isna().all():
             raise ValueError(f"There are no labels in {one.name}.")
@@ -117,13 +121,12 @@ def add_labels(
         sign(sources, annotator)
 
     cells = CellMatcher(data, table, table_key, pixel_size, max_distance)
-    known = LabelSet.of(table, label_key, may_be_new=True)
     readings, was_labelled = Readings(known), known.seen
     found = [find_rows(one, cells, known, by, unit is not None, ignore_missing) for one in sources]
     entries = pd.concat(found, ignore_index=True)
     called = obs.as_names(table.obs[keys.predicted()]).categories if keys.predicted() in table.obs else ()
     read = [name for own in readings.by_annotator.values() for name in own.categories]
-    entries["label"] = respell(entries["label"], [*known.labels.categories, *read, *called])
+    entries["label"] = respell(entries["label"], [*known.labels.categories, *read, *called, *known.tree.nodes])
     answers = merge(entries, readings, overwrite)
     placeholders.check_commonest(
         answers.drop_duplicates("row")["label"], table.n_obs, listed([s.name for s in sources])

@@ -10,7 +10,7 @@ from .._classify.counts import renamed
 from .._classify.features import Features
 from .._classify.fit import check_distinct
 from .._classify.predict import stored_model
-from .._labels import snapshots
+from .._labels import snapshots, states
 from .._labels.label_set import LabelSet
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -22,6 +22,7 @@ def audit(
     data: Data,
     *,
     level: int | None = None,
+    state: str | None = None,
     label_key: str = keys.LABEL,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
@@ -38,6 +39,7 @@ def audit(
     ----------
     data
     level
+    state
     label_key
         The ``obs`` column with the labels of the audit cells.
     key
@@ -64,15 +66,15 @@ def audit(
     """
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    labels = LabelSet.of(table, label_key)
+    labels, key = LabelSet.of(table, label_key, state=state), states.results_key(table, key, state)
     cells = abundances.audit_table(labels, key, level)
     _check_cells(labels, cells)
     _check_model(labels, key)
 
-    result = abundances.findings(cells, key, level, label_key)
+    result = abundances.findings(cells, key, level, labels.question.label)
 
     snapshots.store(labels, key, {keys.AUDIT_RESULT: result})
-    results.store_params(table, "audit", {"label_key": label_key, "level": level}, key)
+    results.store_params(table, "audit", {"label_key": labels.question.label, "level": level}, key)
     log.info(describe(result))
     if n_open := result["n_open"]:
         warn(f"{n_open:,} of {result['n_drawn']:,} audit cells have no label yet, which widens every interval.")

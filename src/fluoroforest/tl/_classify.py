@@ -10,6 +10,8 @@ from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify.fit import fit
 from .._classify.predict import call_cells, check_min_confidence
 from .._classify.scores import store_cv
+from .._classify.states import StateFit, call_state, call_states
+from .._labels import states
 from .._labels.label_set import LabelSet
 from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._utils import keys
@@ -27,6 +29,7 @@ def classify(
     min_confidence: float = 0,
     n_folds: int | None = None,
     groupby: str | None = None,
+    state: str | None = None,
     label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
@@ -51,6 +54,7 @@ def classify(
     n_folds
     groupby
         An ``obs`` column whose groups cross-validation holds out whole. Otherwise folds are stratified.
+    state
     label_key
     markers
     layer
@@ -64,7 +68,8 @@ def classify(
     Returns
     -------
     Sets ``ff_cell_type``, ``ff_predicted``, ``ff_confidence`` and one ``ff_prob_<type>`` per type in ``obs``, and
-    ``model``, ``cv`` and ``expected_accuracy`` in ``uns["ff"]``.
+    ``model``, ``cv`` and ``expected_accuracy`` in ``uns["ff"]``. It also calls
+    every state, or with `state` that one alone, in ``obs["ff_state_<marker>"]``.
 
     Examples
     --------
@@ -78,9 +83,21 @@ def classify(
     check_min_confidence(min_confidence)
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    results.record(table, key_added)
-    labels = LabelSet.of(table, label_key)
-    fitted = fit(CellTable(table, markers, layer, library_key), labels, spec, rng, n_jobs)
+    results.record(table, states.results_key(table, key_added, state))
+    cells, labels = CellTable(table, markers, layer, library_key), LabelSet.of(table, label_key, state=state)
+    if state is not None:
+        if (classifier, balance, min_confidence, n_folds, groupby, markers) != (
+            "guided_forest",
+            None,
+            0,
+            None,
+            None,
+            None,
+        ):
+            raise ValueError("A state rests on its own marker. Leave out the arguments that shape the model of types.")
+        call_state(StateFit.of(cells, labels))
+        return data if copy else None
+    fitted = fit(cells, labels, spec, rng, n_jobs)
 
     # The default folds calibrate the model, so other folds change the scores and never the calls.
     by_default = n_folds is None and groupby is None
@@ -89,4 +106,6 @@ def classify(
     call_cells(fitted.training.space, labels, fitted.model, min_confidence, key_added, n_jobs)
     if len(scored[0]):
         store_cv(fitted, *scored, groupby, key_added)
+    if key_added == keys.DEFAULT:
+        call_states(cells)
     return data if copy else None

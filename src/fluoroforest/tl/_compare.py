@@ -13,6 +13,7 @@ from .._classify.normalization import stored_normalization
 from .._classify.sample_counts import SampleCounts
 from .._formats.clinical import Clinical, columns_for, read_clinical
 from .._formats.counts import SAMPLE, Counts, parents, read_counts
+from .._labels import states
 from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -31,6 +32,7 @@ def compare(
     clinical: Clinical | None = None,
     library_key: str | None = None,
     batch_key: str | None = None,
+    state: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
     copy: bool = False,
@@ -52,11 +54,13 @@ def compare(
         The groups to compare, the reference first; by default all.
     patient_key
     of
-        The denominator: a type that has subtypes, or several types. By default all cells.
+        The denominator: a type that has subtypes, or several types. By default all cells. For a state, the types
+        whose positive share is compared; by default all that it is asked of.
     level
     clinical
     library_key
     batch_key
+    state
     key
     table_key
     copy
@@ -79,11 +83,16 @@ def compare(
     if not by:
         raise ValueError(f"Give {named('groupby')} the column that tells the groups apart.")
     if isinstance(data, str | os.PathLike | pd.DataFrame):
+        if state is not None:
+            raise ValueError(
+                f"A table of counts holds types. To compare a state, give {named('state')} the typed cells."
+            )
         table, rows = None, read_counts(data)
         samples, tree = obs.as_names(rows[SAMPLE]), TypeTree(parents(rows))
     else:
         data = copy_if(copy, data)
         table = get_table(data, table_key)
+        key = states.results_key(table, key, state)
         rows, samples, tree = table.obs, obs.samples(table, library_key), TypeTree.of(table)
     known = read_clinical(clinical)
     batch_key = batch_key or _batch_key(table, [*rows.columns, *known.frame.columns])
@@ -93,10 +102,13 @@ def compare(
     if table is None:
         counts = SampleCounts.of_frame(rows, columns)
     else:
-        counts = SampleCounts.of_table(table, key, library_key, columns)
+        counts = SampleCounts.of_table(table, key, library_key, columns, of if state and of else None)
 
-    frame = comparison.compare(counts.among(tree, level, of), comparison.Plan(by, groups, patient_key, batch_key))
+    counts = counts.among(tree, level, of) if state is None else counts.only(keys.POSITIVE)
+    frame = comparison.compare(counts, comparison.Plan(by, groups, patient_key, batch_key))
     frame.attrs["question"] = {"groupby": by, "groups": groups, "patient_key": patient_key, "of": of, "level": level}
+    if table is not None and (marker := states.of_key(table, key)):
+        frame.attrs["question"] |= {"state": marker, "of": of or list(states.declared(table)[marker])}
     if patient_key is None:
         for name in _like("patient", [*rows.columns, *known.frame.columns]):
             if len(columns_for([name], rows, samples, known, "patient_key")[name].categories) < len(samples.categories):

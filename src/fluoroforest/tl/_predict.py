@@ -7,6 +7,7 @@ from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify.features import Features
 from .._classify.panels import adapted
 from .._classify.predict import call_cells, check_min_confidence, check_model
+from .._classify.states import call_states
 from .._labels.label_set import LabelSet
 from .._learning.model import Model
 from .._utils import keys
@@ -76,6 +77,9 @@ def predict(
     table = get_table(data, table_key)
     obs.check_unique_cells(table)
     model = adapted(model, table, rename)
-    space = Features.of_model(CellTable(table, None, layer, library_key, batch_key), model)
+    cells = CellTable(table, None, layer, library_key, batch_key)
+    space = Features.of_model(cells, model)
     call_cells(space, LabelSet.of(table, label_key), model, min_confidence, key_added, n_jobs)
+    if key_added == keys.DEFAULT:
+        call_states(cells, model.states)
     return data if copy else None

@@ -9,7 +9,7 @@ from .._cells import obs, results
 from .._cells.table import CellTable, Data, copy_if, get_table
 from .._classify import sampling
 from .._classify.prior import Prior
-from .._labels import audit_design
+from .._labels import audit_design, states
 from .._labels.label_set import LabelSet
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -29,6 +29,7 @@ def sample(
     low: str | Sequence[str] = (),
     prior: Prior | None = None,
     within: str | Sequence[str] | None = None,
+    state: str | None = None,
     label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
@@ -48,7 +49,8 @@ def sample(
         How many cells. About 100 suit the first round and 25 the later ones.
     strategy
         - ``"auto"``: cells that stand for the tissue while there are no labels; then the closest calls of every
-          predicted type, and cells of samples that are unlike all the labelled ones. With markers in the tree of
+          predicted type, and cells of samples that are unlike all the labelled ones. For a state, cells on both
+          sides of its boundary. With markers in the tree of
           types, it begins with candidates for each type.
         - ``"cluster"``: equal draws from each cluster, as in the paper.
         - ``"uncertain"``: the closest calls, whatever their type.
@@ -66,6 +68,7 @@ def sample(
         For ``"auto"``, what is known of the types: a table of which markers each has and lacks (a frame, a mapping
         or a file), or an ``obs`` column such as named clusters. Every type without a label yet gets candidates.
     within
+    state
     label_key
     markers
     layer
@@ -98,10 +101,11 @@ def sample(
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     obs.check_unique_cells(table)
-    results.record(table)
-    labels = LabelSet.of(table, label_key, may_be_new=True).within(within)
+    key = states.results_key(table, keys.DEFAULT, state)
+    results.record(table, key)
+    labels = LabelSet.of(table, label_key, state=state, may_be_new=True).within(within)
     open_rows = sampling.open_rows(labels, strategy)
-    open_rows = open_rows[~LabelSet.of(table).answered[open_rows]]
+    open_rows = open_rows[~LabelSet.of(table, state=state).seen[open_rows]]
     sampling.check_n(n, len(open_rows))
 
     # Mixed with the round, so that one seed does not draw the same candidates, or the same audit, again and again.
@@ -115,8 +119,8 @@ def sample(
         sampling.check_n(n, len(chosen))
         labels.set_chosen(chosen, labels.rounds.max() + 1)
 
-    earlier = results.load_params(table).get("sample", {}).get("cells", {})
-    results.store_params(table, "sample", {"cells": {**earlier, strategy: earlier.get(strategy, 0) + n}})
+    earlier = results.load_params(table, key).get("sample", {}).get("cells", {})
+    results.store_params(table, "sample", {"cells": {**earlier, strategy: earlier.get(strategy, 0) + n}}, key)
     return data if copy else None
 
 

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from .._cells.table import CellTable, Data, get_table
 from .._classify.fit import fit
+from .._classify.states import stored_rules
 from .._labels.label_set import LabelSet
 from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._learning.model import Model
@@ -56,4 +58,5 @@ def train(
     500
     """
     spec, table = ClassifierSpec(classifier, balance), get_table(data, table_key)
-    return fit(CellTable(table, markers, layer), LabelSet.of(table, label_key), spec, rng, n_jobs).model
+    model = fit(CellTable(table, markers, layer), LabelSet.of(table, label_key), spec, rng, n_jobs).model
+    return replace(model, states=stored_rules(table))

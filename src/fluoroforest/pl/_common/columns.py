@@ -70,7 +70,7 @@ def counted_categories(table: AnnData, name: str, key: str, argument: str, level
 def unlabelled(table: AnnData, key: str) -> np.ndarray:
     """Which cells owe their call to the model. It is too sure of the others, having been told their answers."""
     label_key = results.load_params(table, key).get("predict", {}).get("label_key", keys.LABEL)
-    labels = LabelSet.or_default(table, label_key)
+    labels = LabelSet.or_default(table, label_key, key)
     return ~labels.called & ~labels.excluded
 
 
@@ -113,7 +113,7 @@ def chosen(wanted: str | Sequence[str] | None, names: Iterable[str], argument: s
 def heading(name: str, key: str) -> str:
     """What a column is called in a figure."""
     headings = {
-        keys.cell_type(key): "Cell type",
+        keys.cell_type(key): key.removeprefix(keys.state("")) if keys.cell_type(key) == key else "Cell type",
         keys.predicted(key): "Predicted type",
         keys.confidence(key): "Confidence",
         keys.GIVEN_TYPE: "Given type",
