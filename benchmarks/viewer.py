@@ -3,6 +3,7 @@
     python benchmarks/viewer.py DATA/images/lymphnode_mibi SLIDE
 
 Each folder is either lymphnode_mibi or one that benchmarks/slides.py wrote. Cells get their reference types as labels.
+With --two-readers, a second person's labels arrive in the same journal at the same rate.
 Needs Playwright, and Chromium on PATH. Exits with 1 if a median reaches 50 ms or a 95th percentile 100 ms.
 """
 
@@ -13,6 +14,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -21,6 +23,8 @@ import pandas as pd
 from playwright.sync_api import sync_playwright
 
 import fluoroforest as ff
+from fluoroforest._labels.cell_identity import describe
+from fluoroforest._labels.journal import Journal
 
 LABELS_PER_SECOND = 2
 MEDIAN_MS, P95_MS = 50, 100
@@ -83,17 +87,39 @@ def press_keys(url, keys, n_labels):
         return page.evaluate("latencies"), len(models) - 1
 
 
-def measure(folder, n_labels):
+@contextlib.contextmanager
+def second_reader(path, table, truth):
+    """Write to the journal as another person's viewer would."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(truth.notna()))[:5000]
+    cells, journal, done = describe(table, rows), Journal(path, "B"), threading.Event()
+
+    def work():
+        for cell, name in zip(cells, truth.iloc[rows], strict=True):
+            if done.wait(1 / LABELS_PER_SECOND):
+                break
+            journal.append({"action": "label", "via": "key", "cells": [cell | {"label": name}]})
+
+    (thread := threading.Thread(target=work)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def measure(folder, n_labels, two_readers):
     data, truth = load(folder)
     types = list(truth.value_counts().index[:9])
     keys = truth.map({name: str(i + 1) for i, name in enumerate(types)}).fillna("0")
+    options = {"annotator": "A" if two_readers else None, "open_browser": False, "block": False}
     with (
         tempfile.TemporaryDirectory() as scratch,
         contextlib.redirect_stdout(io.StringIO()),
-        ff.tl.annotate(data, types, journal=Path(scratch, "labels.jsonl"), open_browser=False, block=False) as viewer,
+        ff.tl.annotate(data, types, journal=Path(scratch, "labels.jsonl"), **options) as viewer,
+        second_reader(viewer.journal, data["table"], truth) if two_readers else contextlib.nullcontext(),
     ):
         latencies, n_models = press_keys(viewer.url, keys, n_labels)
-    assert data["table"].obs["ff_label"].notna().sum() == n_labels
+    assert data["table"].obs["ff_reading_A" if two_readers else "ff_label"].notna().sum() == n_labels
     figures = dict(zip(["median_ms", "p95_ms", "max_ms"], np.percentile(latencies, [50, 95, 100]), strict=True))
     return {"data": folder.name, "cells": len(truth), "models": n_models, **figures, "load": os.getloadavg()[0]}
 
@@ -102,7 +128,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--labels", type=int, default=300)
+    parser.add_argument("--two-readers", action="store_true")
     arguments = parser.parse_args()
-    results = pd.DataFrame([measure(folder, arguments.labels) for folder in arguments.folders])
+    results = pd.DataFrame([measure(folder, arguments.labels, arguments.two_readers) for folder in arguments.folders])
     print(results.round(1).to_string(index=False))
     sys.exit(int((results["median_ms"] >= MEDIAN_MS).any() or (results["p95_ms"] >= P95_MS).any()))

@@ -1,6 +1,8 @@
 """Several people at the viewer: over its socket, and in a browser."""
 
 import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,6 +136,33 @@ def test_the_pace_is_ones_own_and_gives_the_time_left(table, annotate):
         client("label", rows=queue(client)[:1], types=["B"], was=[None], suggested=[None], via="key", seconds=seconds)
     assert client.state["pace"] == {"each": 28, "left": 15 * 28, "goal": None}
     assert Client(annotate(table, annotator="B")).state["pace"] is None
+
+
+@pytest.mark.slow
+def test_the_benchmark_turns_a_journal_into_seconds_and_accuracy(table, annotate):
+    truth = table.obs["cell_type"].astype(str)
+    ff.tl.sample(read := table.copy(), 60, strategy="audit")
+    client, audit = Client(viewer := annotate(read, sorted(set(truth)), annotator="A")), read.obs["ff_audit"].to_numpy()
+    for rows, seconds in ((np.flatnonzero(~audit)[:80], 3), (np.flatnonzero(audit), 6)):
+        for part in np.split(rows, 4):
+            blank, given = [None] * len(part), list(truth.iloc[part])
+            client(
+                "label",
+                rows=part.tolist(),
+                types=given,
+                was=blank,
+                suggested=blank,
+                via="key",
+                seconds=seconds * len(part),
+            )
+    viewer.close()
+    pace = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "pace.py")
+    given = pace["answers"](lines := viewer.journal.read_text().splitlines())
+    assert pace["seconds_per_label"](given).loc["A", "seconds"].to_dict() == {"key": 3, "audit": 6, "all": 600 / 140}
+    curve = pace["accuracy_per_minute"](lines, given, table, None, points=2)
+    ff.tl.classify(read)
+    assert curve[["minutes", "labels"]].to_numpy().tolist() == [[2, 40], [4, 80]]
+    assert curve["accuracy"].iloc[-1] == (read.obs["ff_predicted"].astype(str) == truth)[audit].mean()
 
 
 def test_a_read_only_viewer_changes_nothing(table, annotate, tmp_path):

@@ -30,7 +30,9 @@ _SHARED_WITH_CLASSIFY = (
 
 def check(args: Namespace) -> None:
     """Refuse what can be refused before any work."""
-    paths.check_outputs(args, {"--journal": [args.journal], "--output": args.output or (), "--report": [args.report]})
+    paths.check_outputs(
+        args, {"--journal": [args.journal], "--output": args.output or (), "--report": [args.report]}, args.labels or ()
+    )
 
 
 def run(args: Namespace) -> None:
@@ -38,11 +40,26 @@ def run(args: Namespace) -> None:
     data = reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS), segment_unasked=True)
     table = get_table(data, args.table_key)
     came_labelled, came_normalized = keys.LABEL in table.obs, keys.NORMALIZE in table.uns
+    if args.labels:
+        ff.pp.add_labels(data, args.labels, ignore_missing=False, table_key=args.table_key)
     reading.flag_cells(data, args)
     reading.normalize(data, args)
-    options = ["cell_types", "journal", "prior", "markers", "layer", "library_key", "port", "table_key"]
+    options = [
+        "cell_types",
+        "journal",
+        "annotator",
+        "read_only",
+        "prior",
+        "markers",
+        "layer",
+        "library_key",
+        "port",
+        "table_key",
+    ]
     viewer = ff.tl.annotate(data, open_browser=not args.no_browser, block=True, **reading.given(args, options))
 
+    if args.read_only:
+        return
     labels = table.obs.get(keys.LABEL, pd.Series()).dropna()
     print(f"\n{len(labels):,} cells are labelled, and saved in {viewer.journal}.")
     command = list(_classify_command(args, viewer.journal, came_labelled))
@@ -75,6 +92,9 @@ def _classify_command(args: Namespace, journal: Path, came_labelled: bool) -> It
         texts = value if name == "masks" else [",".join(value) if isinstance(value, list) else value]
         for text in map(str, texts):
             yield from [f"{arguments.flag(name)}={text}"] if text.startswith("-") else [arguments.flag(name), text]
+    for other in args.labels or ():
+        yield from ("--labels", _plain(other))
+    came_labelled |= bool(args.labels)
     yield from ("--labels", str(journal), *["--overwrite-labels"] * came_labelled)
     name = args.inputs[0].resolve().name.partition(".")[0].lstrip("-") or "cells"
     for output in args.output or [f"{name}-typed.h5ad"]:

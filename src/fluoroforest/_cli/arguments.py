@@ -203,6 +203,11 @@ def _annotate(parser: ArgumentParser) -> None:
     _viewer(parser)
     help = "a table of the markers that each type has and lacks, or a column of named clusters, for suggestions"
     parser.add_argument("--prior", metavar="FILE", help=help)
+    readers = parser.add_argument_group("several readers")
+    readers.add_argument("--annotator", metavar="NAME", help="your name, so that each person's labels are kept")
+    help = "other people's journals or labels, for a second reading; may be repeated"
+    readers.add_argument("--labels", **_option("FILE", help, path, action="append"))
+    readers.add_argument("--read-only", action="store_true", help="only look, as a reviewer")
     _outputs(parser, required=False)
     _inputs(parser, learns=True)
 

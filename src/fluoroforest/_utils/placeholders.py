@@ -14,9 +14,9 @@ _NO_LABEL = re.compile(
     r"|not(?:available|applicable|done)"
 )
 _COULD_NOT_TELL = re.compile(r"unknown|unclear|unsure|notsure|uncertain|can(?:no|'|’)?ttell|\?+")
-_EITHER = re.compile(
-    r"others?|rest|background|default|0|x|false|nd|ignored?|(?:un|not)(?:identified|assigned|defined|determined|gated)"
-)
+# These may be either. Those that often name a real type must cover nearly all cells to be doubted.
+_LIKELY_FILLER = re.compile(r"default|x|nd|ignored?|(?:un|not)(?:assigned|defined|determined|gated)")
+_LIKELY_TYPE = re.compile(r"others?|rest|background|0|false|(?:un|not)identified")
 
 
 def meanings(names: Collection[str]) -> dict[str, str | None]:
@@ -36,7 +36,8 @@ def check_commonest(labels: pd.Series, n_cells: int, where: str) -> None:
     if len(labels) <= n_cells / 2:
         return
     name, count = next(iter(labels.value_counts().items()), ("", 0))
-    if count > n_cells / 2 and _EITHER.fullmatch(_plain(str(name))):
+    plain, share = _plain(str(name)), count / n_cells
+    if (share > 0.5 and _LIKELY_FILLER.fullmatch(plain)) or (share > 0.8 and _LIKELY_TYPE.fullmatch(plain)):
         raise ValueError(
             f"{count:,} of the {n_cells:,} cells are labelled {name!r} in {where}. Is that a type, or a filler for "
             "cells that nobody looked at? If a filler, leave those labels blank. If a type, give it a name that "

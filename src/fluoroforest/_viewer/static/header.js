@@ -31,12 +31,11 @@ class Header {
   }
 
   render() {
-    const { labelled, model, audit, pace } = this.app.state;
+    const { labelled, model, audit } = this.app.state;
     for (const tab of this.tabs) tab.setAttribute("aria-selected", tab.dataset.view === this.app.root.dataset.view);
     const figure = (name, value, text, title) => h(".figure", { title, "data-figure": name }, h("b", {}, value), " ", text);
     fill(
       this.figures,
-      pace && !this.app.info.read_only && figure("pace", ...paceFigure(pace)),
       figure("labelled", count(labelled), "labelled"),
       audit.result ? figure("audited", ...auditedAccuracy(audit.result)) : figure("accuracy", ...expectedAccuracy(model)),
       audit.labelled < audit.drawn && figure("audit", `${count(audit.labelled)}/${count(audit.drawn)}`, "audit"),
@@ -47,7 +46,7 @@ class Header {
   showSaving() {
     const { unsaved, failures, link, info } = this.app;
     const failed = failures.length || (unsaved && link.status === "down");
-    const [status, text] = failed ? ["failed", "Not saved"] : unsaved ? ["saving", "Saving…"] : link.status === "up" ? ["saved", info.read_only ? "Read-only" : info.annotator ? `Saved as ${info.annotator}` : "Saved"] : ["failed", "Offline"];
+    const [status, text] = failed ? ["failed", "Not saved"] : unsaved ? ["saving", "Saving…"] : link.status === "up" ? ["saved", info.read_only ? "Read-only" : "Saved"] : ["failed", "Offline"];
     this.app.root.dataset.saved = status;
     this.saved.textContent = text;
   }

@@ -31,6 +31,7 @@ class LabelView {
     this.title = h(".title");
     this.verdict = h(".verdict", { "aria-live": "polite" });
     this.empty = h(".empty");
+    this.pace = h("p.hint", { "data-figure": "pace" });
     this.scene.element.append(this.minimap.element, this.legend.element);
     this.element = h(
       "main.view.label",
@@ -69,7 +70,8 @@ class LabelView {
       h(".pair", {}, tool("Back", "←", this.keys.ArrowLeft), tool("Skip", "→", this.keys.ArrowRight)),
       tool("Undo", "Ctrl Z", () => app.undo()),
       tool("More like this", "*", this.keys["*"]),
-      h("label.field", {}, h(".heading", {}, "Queue"), this.mode),
+      h("label.field", {}, h(".heading", {}, h("span", {}, "Queue"), app.info.annotator && h("span.who", { title: app.info.annotator }, app.info.annotator)), this.mode),
+      this.pace,
       this.shrink,
     );
   }
@@ -83,6 +85,7 @@ class LabelView {
   update() {
     const { mode, audit } = this.app.state;
     this.shrink.hidden = mode !== "audit" || audit.fewest >= audit.drawn;
+    showPace(this.pace, this.app.info.read_only ? null : this.app.state.pace);
     setOptions(this.mode, queueNames(this.app.state), mode);
     if (!this.wanted) return this.advance();
     if (this.cell && this.latest(this.cell) !== this.cell) this.show(this.latest(this.cell), true);

@@ -4,7 +4,7 @@ const READ_ONLY_HINT = "This viewer is read-only";
 const READER_QUEUES = {
   second: { name: "Second reading", hint: "Others' labels and the model are hidden", done: "You have read every cell that others have labelled." },
   reread: { name: "Reread my own", hint: "Your first labels and the model are hidden", done: "You have reread all of your labels." },
-  disagreements: { name: "Disagreements", hint: "Click an answer, or choose any type", done: "No disagreement is left to settle." },
+  disagreements: { name: "Disagreements", hint: "", done: "No disagreement is left to settle." },
 };
 
 /** @param {State} state */
@@ -17,12 +17,16 @@ function readingsOf(app, cell, choose) {
   return cell.readings && h(".readings", {}, cell.readings.map(answer), cell.settled_by && h("span.hint", {}, `settled by ${cell.settled_by}`));
 }
 
-/** @param {State["pace"]} pace @returns {[string, string, string]} a figure, its name, and what it means */
-function paceFigure({ each, left, goal }) {
+/** @param {HTMLElement} element @param {State["pace"]} pace */
+function showPace(element, pace) {
+  element.hidden = !pace;
+  if (!pace) return;
+  const { each, left, goal } = pace;
   const minutes = Math.ceil(left / 60);
   const time = minutes < 90 ? `${minutes} min` : `${count(Math.round(minutes / 60))} h`;
   const rest = goal ? `, ${time} to ${count(goal)}` : left ? `, ${time} left` : "";
-  return [`${each.toFixed(each < 10 ? 1 : 0)} s`, `a cell${rest}`, `Your recent pace, and the time at that pace ${goal ? `until there are ${count(goal)} labels` : "for the rest of this queue"}.`];
+  element.textContent = `${each.toFixed(each < 10 ? 1 : 0)} s a cell${rest}`;
+  element.title = `Your recent pace, and the time at that pace ${goal ? `until there are ${count(goal)} labels` : "for the rest of this queue"}.`;
 }
 
 // The time for which something has been in front of the person. It stands still while the tab is hidden.
