@@ -208,12 +208,12 @@ class LabelView {
     fill(this.title, h("b", { title: cell.name }, cell.name), place && !cell.name.startsWith(place) && h("span", {}, place), reason && h("span.badge", {}, reason));
     const [name, share] = cell.likely[0] ?? [];
     const basis = { prior: "from your prior", doubt: "says cross-validation" }[cell.source] ?? percent(share);
+    const given = cell.label && [swatch(app.colorOf(cell.label)), h("b", { title: cell.label }, app.shortName(cell.label))];
     const none = app.info.read_only ? "" : cell.excluded ? EXCLUDED_HINT : queue ? queue.hint : cell.audit ? "No suggestions for audit cells" : app.state.types.length ? "Press a number to label this cell" : "Type a name to add the first cell type";
     fill(
       this.verdict,
       readingsOf(app, cell, (type) => this.choose(type, "click")),
-      cell.label && h("span.given", {}, "Labelled", swatch(app.colorOf(cell.label)), h("b", { title: cell.label }, app.shortName(cell.label))),
-      this.isDoubted(cell) && h("button.button.keep", { onclick: this.keys.ArrowRight }, "Keep", kbd("Space")),
+      this.isDoubted(cell) ? h("button.button.keep", { onclick: this.keys.ArrowRight }, "Keep", given, kbd("Space")) : given && h("span.given", {}, "Labelled", given),
       name && name !== cell.label
         ? h("button.suggestion", { onclick: this.keys.Enter, css: { "--color": app.colorOf(name) } }, swatch(app.colorOf(name)), h("b", { title: name }, app.shortName(name)), h("span", {}, basis), kbd("Enter"))
         : !cell.label && h("span.hint", {}, none),
