@@ -10,7 +10,7 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 import fluoroforest as ff
-from fluoroforest.pl._report.findings import percent
+from fluoroforest.pl._report.parts import percent
 
 TITLE = "</title><img src=x onerror=alert(1)> {{ 7 * 7 }} µ"
 
@@ -33,13 +33,15 @@ def page(_typed, tmp_path_factory):
 @pytest.fixture
 def undrawn(monkeypatch):
     """For tests of the words alone."""
-    monkeypatch.setattr("fluoroforest.pl._report._picture", lambda plate: ("", 0))
+    monkeypatch.setattr("fluoroforest.pl._report.parts.Plate.picture", lambda plate: ("", 0))
+    monkeypatch.setattr("fluoroforest.pl._report.sections.maps", lambda *_: None)
 
 
 def test_the_page_holds_its_figures_and_refers_to_nothing_else(page):
-    assert not page.select("script, link, iframe, a, object, [onerror]")
+    assert not page.select("script[src], link, iframe, object, [onerror]") and len(page.select("script")) == 1
+    assert all(link["href"].startswith(("#", "data:text/csv")) for link in page.select("a"))
     assert "url(" not in page.style.get_text()
-    assert len(page.select("img")) == 11
+    assert len(page.select("img")) == 14
     for image in page.select("img"):
         picture = Image.open(io.BytesIO(base64.b64decode(image["src"].removeprefix("data:image/png;base64,"))))
         assert np.asarray(picture.convert("L")).std() > 10
@@ -47,7 +49,7 @@ def test_the_page_holds_its_figures_and_refers_to_nothing_else(page):
 
 def test_names_stay_text(page, typed):
     assert page.h1.get_text() == page.title.get_text() == TITLE
-    assert "$CD8^$<b>" in text(page, "features")
+    assert "$CD8^$<b>" in text(page, "section-markers")
     cells = {row.th.get_text(): row.td.get_text() for row in page.select("#types tbody tr")}
     assert cells == typed.obs["ff_cell_type"].value_counts().astype(str).to_dict()
 
@@ -63,7 +65,7 @@ def test_each_accuracy_has_its_own_place(page, typed):
 
 
 def test_markers_methods_and_versions_are_given(page):
-    assert [cell.get_text() for cell in page.select(".left-out")] == ["Blank"]
+    assert text(page, "section-markers").endswith("Left out (controls and blanks): Blank.")
     for words in ("asinh", "200 at random", "trained on 200 labelled cells", "5 folds", "100 cells", "kmeans"):
         assert words in text(page, "methods")
     assert f"fluoroforest {ff.__version__}" in text(page, "versions")
@@ -118,10 +120,10 @@ def test_calls_that_are_all_labels_are_not_passed_off_as_the_models(typed, tmp_p
 
 def test_a_failed_stain_is_named_with_its_cost(typed, tmp_path, undrawn):
     new = AnnData(typed.layers["ff_raw"].copy(), obs=typed.obs[["sample"]], var=typed.var[[]])
-    new.X[new.obs["sample"] == "core2", new.var_names.get_loc("CD8")] = 0
+    new.X[new.obs["sample"] == "core2", new.var_names.get_loc("$CD8^$<b>")] = 0
     with pytest.warns(UserWarning, match="core2"):
         ff.tl.predict(new, ff.get.model(typed))
-    assert "CD8 failed in core2. Without CD8, " in text(written(new, tmp_path), "cautions")
+    assert "$CD8^$<b> failed in core2. Without $CD8^$<b>, " in text(written(new, tmp_path), "cautions")
 
 
 def test_a_refusal_leaves_the_older_report_and_other_files_alone(typed, tmp_path):
@@ -136,3 +138,133 @@ def test_a_refusal_leaves_the_older_report_and_other_files_alone(typed, tmp_path
 
 def test_a_share_is_never_rounded_to_none_or_all():
     assert [percent(share) for share in (0, 0.001, 0.5, 0.999, 1, np.nan)] == ["0%", "<1%", "50%", ">99%", "100%", "–"]
+
+
+def saved(page, name):
+    link = page.find("a", download=f"{name}.csv")["href"]
+    return pd.read_csv(io.BytesIO(base64.b64decode(link.partition(",")[2])), index_col=0)
+
+
+def test_the_samples_table_has_every_count_and_share(page, typed):
+    counts, found = pd.crosstab(typed.obs["sample"], typed.obs["ff_cell_type"]), saved(page, "samples")
+    for name in counts:
+        assert list(found[f"{name} count"]) == list(counts[name])
+        assert list(found[f"{name} share"]) == pytest.approx(list(counts[name] / counts.sum(axis=1)))
+    assert len(page.select(".maps img")) == len(counts)
+
+
+def test_the_methods_say_what_was_done(typed, tmp_path, undrawn):
+    labels = typed.obs["ff_label"].astype(object)
+    labels[typed.obs_names[typed.obs["ff_audit"]][:30]] = "Unknown"
+    later = typed.obs_names[labels.isna()][:20]
+    typed.obs.loc[later, "ff_sampled"], labels[later] = True, typed.obs["cell_type"][later].astype(object)
+    typed.obs["ff_label"], typed.obs["ff_signed_off"] = labels, typed.obs["sample"] == "core2"
+    typed.obs["ff_accepted"] = pd.Series("suggestion", later[:5])
+    ff.tl.classify(typed)
+    ff.tl.audit(typed)
+    page, aligned = written(typed, tmp_path), ff.get.model(typed).recipe.aligned_markers
+    for words in (
+        "220 cells were chosen for labelling: 200 at random; 20 in the viewer.",
+        "the 70 cells that were given a type in a random sample of 100",
+        "5 labels were suggested",
+        "in each of 3 samples",
+        "All were first" if len(aligned) == len(ff.get.model(typed).markers) else f"{len(aligned)} of them",
+    ):
+        assert words in text(page, "methods")
+    assert "the reader could call" in text(page, "verdict")
+    assert saved(page, "samples")["signed_off"].to_dict() == {"core1": False, "core2": True, "core3": False}
+
+
+def test_a_single_image_is_not_said_to_be_corrected(tmp_path, undrawn):
+    cells = ff.datasets.cells(300, n_samples=1)
+    ff.pp.normalize(cells)
+    ff.tl.classify(cells, label_key="cell_type")
+    assert "corrected" not in text(written(cells, tmp_path), "methods")
+
+
+@pytest.mark.filterwarnings("ignore:The audit was of", "ignore:The labels have changed")
+@pytest.mark.parametrize("how", ["subset", "exclusion"])
+def test_figures_are_of_the_cells_that_are_left(typed, tmp_path, undrawn, how):
+    gone = typed.obs["sample"] == "core2"
+    typed.obs.loc[gone, "ff_confidence"], typed.uns["ff"]["drift"] = np.float32(0.1), np.array(["core2 (CD20)"], object)
+    expected = typed.obs["ff_confidence"][~gone].mean()
+    typed.obs["ff_qc"] = np.where(gone, "excluded", None)
+    page = written(typed[~gone].copy() if how == "subset" else typed, tmp_path)
+    assert text(page, "expected").startswith(f"Expected accuracy {expected:.1%}")
+    assert "No audit" in text(page, "audit") and "was not audited" in text(page, "methods")
+    assert "core2" not in page.body.get_text() and f"{(~gone).sum():,} cells in 2 samples" in text(page, "summary")
+
+
+def test_a_rows_count_and_confidence_are_of_the_same_cells(typed, tmp_path, undrawn):
+    ff.tl.predict(typed, ff.get.model(typed), min_confidence=0.9)
+    assert saved(written(typed, tmp_path), "types")["confidence"].min() >= 0.9
+
+
+def test_provisional_calls_are_said_to_be_so(tmp_path, undrawn):
+    cells = ff.datasets.cells(400)
+    ff.pp.add_types(cells, {"Tumour": "PanCK+", "T cell": "CD3+", "B": "CD20+"})
+    ff.tl.classify(cells)
+    page = written(cells, tmp_path)
+    assert "provisional" in text(page, "verdict") and "provisional" in text(page, "methods")
+    assert "%" not in text(page, "expected")
+
+
+def test_readers_and_their_agreement_are_reported(typed, tmp_path, undrawn):
+    first = typed.obs["ff_label"].dropna().astype(object)
+    del typed.obs["ff_label"]
+    ff.pp.add_labels(typed, first, annotator="A")
+    ff.pp.add_labels(typed, first.mask(np.arange(len(first)) < 30, "Mast"), annotator="B")
+    ff.tl.classify(typed)
+    found = saved(written(typed, tmp_path), "agreement-labelled")
+    assert list(found["agreement"]) == pytest.approx([1 - 30 / len(first)])
+
+
+def cohort_counts(n=14):
+    counts = np.random.default_rng(0).integers(1, 2000, (n, 2))
+    wide = pd.DataFrame(counts, [f"s{i}" for i in range(n)], ["=T", "B"]).rename_axis(
+        index="sample", columns="cell_type"
+    )
+    return wide, wide.stack().reset_index(name="count")
+
+
+def test_a_cohorts_counts_make_a_report_with_their_comparison(tmp_path):
+    wide, counts = cohort_counts()
+    counts.loc[1, ["count", "reason"]] = np.nan, "CD20 failed in s0"
+    with pytest.warns(UserWarning, match="CD20 failed"):
+        found = ff.tl.compare(counts, groupby="arm", clinical=pd.DataFrame({"arm": list("AB") * 7}, wide.index))
+    page = written(counts, tmp_path, comparisons=[found])
+    assert list(saved(page, "comparison-1")["q"]) == pytest.approx(list(found["q"]))
+    assert list(saved(page, "samples")["B count"].fillna(-1)) == [-1, *wide["B"][1:]]
+    assert "'=T count" in saved(page, "samples") and "not called" in text(page, "samples")
+    assert "Student's t-test" in text(page, "methods")
+
+
+@pytest.mark.slow
+def test_the_table_is_searched_sorted_and_saved_in_a_browser(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    wide, counts = cohort_counts()
+    ff.pl.report(counts, tmp_path / "report.html")
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch().new_page()
+        tab.goto((tmp_path / "report.html").as_uri())
+        names = tab.locator("#samples tbody th:visible")
+        tab.locator("#samples").get_by_role("button", name="B", exact=True).click()
+        assert names.all_inner_texts() == list((wide["B"] / wide.sum(axis=1)).sort_values(ascending=False).index)
+        tab.get_by_role("searchbox").fill("S1")
+        assert sorted(names.all_inner_texts()) == ["s1", "s10", "s11", "s12", "s13"]
+        with tab.expect_download() as download:
+            tab.locator("[download='samples.csv']").click()
+        assert list(pd.read_csv(download.value.path())["B count"]) == list(wide["B"])
+
+
+@pytest.mark.slow
+def test_a_hundred_samples_fit_in_15_megabytes(typed, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(0, typed.n_obs, 1_000_000)
+    cells = AnnData(typed.layers["ff_raw"][rows], var=typed.var[[]], obsm={"spatial": rng.random((len(rows), 2))})
+    cells.obs["sample"] = pd.Categorical(np.arange(len(rows)) % 100).rename_categories(str)
+    ff.tl.predict(cells, ff.get.model(typed))
+    maps = written(cells, tmp_path).select(".maps img")
+    assert (tmp_path / "report.html").stat().st_size < 15e6 and len(maps) == 100
+    assert Image.open(io.BytesIO(base64.b64decode(maps[0]["src"].partition(",")[2]))).width >= 500

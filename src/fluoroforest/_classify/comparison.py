@@ -77,15 +77,15 @@ def by_patient(frame: pd.DataFrame) -> pd.DataFrame:
 def store(table: AnnData, key: str, frame: pd.DataFrame) -> None:
     """Add a comparison to those in ``uns[key]``, in place of an earlier one of the same question."""
     record = {"rows": frame.to_dict("split"), "attrs": frame.attrs, "answers": _digest(table, key)}
-    earlier = results.record(table, key).get("comparisons", ())
+    earlier = results.record(table, key).get(keys.COMPARISONS, ())
     kept = [text for text in earlier if json.loads(text)["attrs"]["question"] != frame.attrs["question"]]
-    results.store(table, key, {"comparisons": np.array([*kept, json.dumps(record)], dtype=object)})
+    results.store(table, key, {keys.COMPARISONS: np.array([*kept, json.dumps(record)], dtype=object)})
 
 
 def stored(table: AnnData, key: str) -> list[pd.DataFrame]:
     """The comparisons in ``uns[key]``, the newest last. ``attrs["outdated"]`` says if the answers have changed."""
     frames = []
-    for record in map(json.loads, results.record(table, key).get("comparisons", ())):
+    for record in map(json.loads, results.record(table, key).get(keys.COMPARISONS, ())):
         frames.append(pd.DataFrame(**record["rows"]).rename_axis("cell_type"))
         frames[-1].attrs = record["attrs"] | {"outdated": record["answers"] != _digest(table, key)}
     return frames

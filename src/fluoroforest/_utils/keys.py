@@ -116,8 +116,14 @@ PROVISIONAL: Final = "provisional"
 DISAGREEMENTS: Final = "disagreements"
 DRIFT: Final = "drift"
 AUDIT_RESULT: Final = "audit"
+COMPARISONS: Final = "comparisons"
 LEARNING_CURVE: Final = "learning_curve"
 LABELS_USED: Final = "labels_used"
+
+
+def audit_design(audit: str = AUDIT) -> tuple[str, str]:
+    """The ``obs`` columns that say how the cells flagged in the column `audit` were drawn."""
+    return f"{audit}_chance", f"{audit}_size"
 
 
 def cell_type(key: str = DEFAULT) -> str:

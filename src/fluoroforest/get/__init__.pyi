@@ -2,6 +2,7 @@ from ._abundances import abundances as abundances
 from ._agreement import agreement as agreement
 from ._changes import changes as changes
 from ._columns import columns as columns
+from ._comparison import comparison as comparison
 from ._confusion import confusion as confusion
 from ._counts import counts as counts
 from ._crops import crops as crops

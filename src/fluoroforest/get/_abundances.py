@@ -85,7 +85,8 @@ def abundances(
     occupied = shares["called"].notna().any(axis=1)
     occupied |= (uncalled(table, pd.Categorical(groups, range(len(found))), key) != "").any(axis=1).to_numpy()
     types = list(dict.fromkeys(name for wide in shares.values() for name in wide if name != keys.UNKNOWN))
-    types += [keys.UNKNOWN] * (keys.UNKNOWN in shares["called"] and shares["called"][keys.UNKNOWN].any())
+    if keys.UNKNOWN in shares["called"] and shares["called"][keys.UNKNOWN].any():
+        types.append(keys.UNKNOWN)
     shares["called"] = shares["called"].reindex(columns=types, fill_value=0.0)
 
     reasons = uncalled(table, pd.Categorical(groups, range(len(found))), key).filter(types)

@@ -2,7 +2,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .. import get
-from .._cells import obs, results
+from .._cells import obs
 from .._cells.table import Data, get_table
 from .._labels import snapshots, states
 from .._labels.type_tree import TypeTree
@@ -83,7 +83,7 @@ def confidence(
         ax, [f"{len(rows):,}" for rows in groups.values()], "Unlabelled cells" if unlabelled.any() else "Cells"
     )
     canvas.share_axis(ax)
-    expected = results.record(table, key).get(keys.EXPECTED_ACCURACY)
+    expected = wording.expected_now(table, key)
     title = "" if expected is None else wording.expected(expected)
     x = "Confidence of the call (median, middle half, middle 90%)"
     x += "" if unlabelled.any() else "\nEvery cell is labelled, so new cells may get less"

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from anndata import AnnData
 
 from ... import get
-from ..._cells import results
+from ..._cells import obs, results
 from ..._utils import keys
 from .canvas import plain
 
@@ -14,6 +14,13 @@ from .canvas import plain
 def expected(accuracy: float) -> str:
     """What the model believes of itself."""
     return f"Expected accuracy {accuracy:.1%}: the model's own estimate, not a measurement"
+
+
+def expected_now(table: AnnData, key: str) -> float | None:
+    """The expected accuracy of the cells that the table has now, which may be fewer than were typed."""
+    if results.record(table, key).get(keys.EXPECTED_ACCURACY) is None:
+        return None
+    return float(table.obs[keys.confidence(key)][~obs.excluded(table)].astype(float).mean())
 
 
 def audited(audit: Mapping[str, Any]) -> str:

@@ -11,12 +11,16 @@ from anndata import AnnData
 from ... import get
 from ..._cells import obs, results
 from ..._cells.stains import sentences
+from ..._classify.abundances import current_audit
+from ..._classify.audit import coverage
 from ..._labels import snapshots
 from ..._labels.label_set import LabelSet
+from ..._labels.type_tree import TypeTree
 from ..._learning.model import Model
 from ..._utils import keys
 from ..._utils.messages import listed
-from .._common import columns
+from .._common import columns, wording
+from .parts import percent
 
 FEW_LABELS = 10
 LOW_CONFIDENCE = 0.6
@@ -33,34 +37,26 @@ _SNAPSHOTS = {
 
 
 @dataclass(frozen=True)
-class AuditCounts:
+class Findings:
     """The numbers and sentences of a report."""
 
-    n_cells: int
-    n_samples: int
     n_types: int
     n_labels: int
     n_unlabelled: int
-    expected: float
+    provisional: bool
+    expected: float | None
+    no_estimate: str
     audit: dict[str, Any] | None
+    audit_is_old: bool
+    coverage: str
     cv: dict[str, Any] | None
     evaluation: dict[str, Any] | None
-    types: list[dict[str, Any]]
+    types: pd.DataFrame
     outdated: list[str]
     cautions: list[str]
 
 
-def percent(share: float, decimals: int = 0) -> str:
-    """A share that is never rounded to none or to all."""
-    if pd.isna(share):
-        return "–"
-    step = 0.01 / 10**decimals
-    if 0 < share < step or 1 - step < share < 1:
-        return f"<{step:.{decimals}%}" if share < step else f">{1 - step:.{decimals}%}"
-    return f"{share:.{decimals}%}"
-
-
-def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> AuditCounts:
+def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> Findings:
     """Read the stored results."""
     stored = results.record(table, key)
     metrics = {
@@ -70,28 +66,37 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> A
     if keys.CV in scores:
         scores[keys.CV]["groupby"] = stored[keys.CV]["groupby"]
     shares, samples = get.abundances(table, key=key), obs.samples(table, library_key)
+    level = stored.get(keys.AUDIT_RESULT, {}).get("depth") or None
+    audit, _ = current_audit(table, key, level) or (None, None)
     unlabelled = columns.unlabelled(table, key)
     sure = np.where(unlabelled, table.obs[keys.confidence(key)].to_numpy(float, na_value=np.nan), np.nan)
     types = _by_type(table, shares, metrics.get(keys.CV), sure, key)
-    return AuditCounts(
-        n_cells=table.n_obs,
-        n_samples=len(samples.categories),
+    return Findings(
         n_types=len(model.cell_types),
         n_labels=model.n_labels,
         n_unlabelled=int(unlabelled.sum()),
-        expected=stored.get(keys.EXPECTED_ACCURACY, np.nan),
-        audit=dict(stored[keys.AUDIT_RESULT]) if shares.attrs["audited"] else None,
+        provisional=model.provisional,
+        expected=wording.expected_now(table, key),
+        no_estimate=str(stored.get(keys.NO_ESTIMATE, "")),
+        audit=audit,
+        audit_is_old=audit is None and keys.AUDIT_RESULT in stored,
+        coverage=coverage(audit) if audit else "",
         cv=scores.get(keys.CV),
         evaluation=scores.get(keys.EVALUATION),
-        types=types.reset_index(names="name").to_dict("records"),
-        outdated=[words for field, words in _SNAPSHOTS.items() if snapshots.is_stale(table, field, key)],
+        types=types,
+        outdated=[
+            words
+            for field, words in _SNAPSHOTS.items()
+            if snapshots.is_stale(table, field, key) and (audit or field != keys.AUDIT_RESULT)
+        ],
         cautions=[
             *sentences(table, key),
-            *_other_tissue(table, unlabelled, stored),
+            *_other_tissue(table, unlabelled, model.provisional),
+            *_drifted(stored, samples[~obs.excluded(table)]),
             *_weak_types(types),
             *_confused_pairs(table, key),
             *_weak_samples(samples, sure),
-            *_untyped(table, types),
+            *_untyped(table, types, key),
         ],
     )
 
@@ -99,10 +104,12 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> A
 def _by_type(table: AnnData, shares: pd.DataFrame, cv: pd.DataFrame | None, sure: np.ndarray, key: str) -> pd.DataFrame:
     scores = pd.DataFrame(cv, columns=["support", "precision", "recall", "f1"], dtype=float)
     types = shares.join(scores, how="outer").fillna({"called": 0})
-    types["cells"] = (types["called"] * (~obs.excluded(table)).sum()).round()
-    types["confidence"] = _means(obs.as_names(table.obs[keys.predicted(key)]), sure)
-    types["color"] = list(columns.palette(table, types.index, key).values())
-    return types.sort_values("called", ascending=False, kind="stable")
+    answers = obs.as_names(table.obs[keys.cell_type(key)])
+    types.insert(0, "cells", answers[~obs.excluded(table)].value_counts().reindex(types.index, fill_value=0))
+    # The confidence that is stored is of a leaf, and not of the lineage to which a doubtful cell falls back.
+    types["confidence"] = _means(answers, sure).drop([keys.UNKNOWN, *TypeTree.of(table).inner], errors="ignore")
+    types = types.drop(keys.NOT_A_CELL, errors="ignore")
+    return types.sort_values("cells", ascending=False, kind="stable")
 
 
 def _means(groups: pd.Categorical, values: np.ndarray) -> pd.Series:
@@ -111,10 +118,14 @@ def _means(groups: pd.Categorical, values: np.ndarray) -> pd.Series:
     return pd.Series(sums / np.where(counts > 0, counts, np.nan), groups.categories)
 
 
-def _other_tissue(table: AnnData, unlabelled: np.ndarray, stored: dict[str, Any]) -> Iterator[str]:
-    if (unlabelled | LabelSet.of(table).audit | obs.excluded(table)).all():
+def _other_tissue(table: AnnData, unlabelled: np.ndarray, provisional: bool) -> Iterator[str]:
+    if not provisional and (unlabelled | LabelSet.of(table).audit | obs.excluded(table)).all():
         yield "The model learned on other cells. Where their staining or types differ, it is surer than it should be."
-    if len(drifted := stored.get(keys.DRIFT, ())):
+
+
+def _drifted(stored: dict[str, Any], samples: pd.Categorical) -> Iterator[str]:
+    present = tuple(f"{name} (" for name in samples.unique())
+    if drifted := [text for text in stored.get(keys.DRIFT, ()) if text.startswith(present)]:
         yield f"These samples are unlike the cells that the model learned on, in these markers: {listed(drifted, 30)}."
 
 
@@ -148,8 +159,10 @@ def _weak_samples(samples: pd.Categorical, sure: np.ndarray) -> Iterator[str]:
         yield f"The model is much less sure of some samples than of the median ({percent(means.median())}): {names}."
 
 
-def _untyped(table: AnnData, types: pd.DataFrame) -> Iterator[str]:
+def _untyped(table: AnnData, types: pd.DataFrame, key: str) -> Iterator[str]:
     if unknown := types["cells"].get(keys.UNKNOWN, 0):
         yield f"{unknown:,.0f} cells are Unknown: they are below the confidence threshold, or have no measurements."
+    if debris := ((table.obs[keys.cell_type(key)] == keys.NOT_A_CELL) & ~obs.excluded(table)).sum():
+        yield f'{debris:,} objects are "{keys.NOT_A_CELL}", such as debris or two cells in one. They count in no share.'
     if excluded := obs.excluded(table).sum():
-        yield f"{excluded:,} cells were excluded. They are grey on the maps, and count in no share or score."
+        yield f"{excluded:,} cells were excluded. They count in no share."
