@@ -152,6 +152,13 @@ def slide(inputs, results):
         commands(run, inputs.slide())
 
 
+def segment(inputs, results):
+    """Alone in its process, so that the peak is its own."""
+    ff.pp.segment(ff.io.read_images(inputs.core() / "slide.ome.tif"))
+    usage, _ = timed(ff.pp.segment, ff.io.read_images(inputs.slide() / "slide.ome.tif"))
+    results.add(EVERY, "`pp.segment` alone", {f"Slide, {inputs.side:,}² pixels": usage})
+
+
 def growth(inputs, results):
     def tour(n_cells, report):
         cells = ad.read_h5ad(inputs.table(n_cells, 40))
@@ -171,4 +178,4 @@ def growth(inputs, results):
     tour(10 * inputs.cells, add)
 
 
-PARTS = (core, slide, growth)
+PARTS = (core, slide, segment, growth)

@@ -13,7 +13,6 @@ from .._imaging.slide import Slide
 from .image_windows import Pixels
 from .samples import Tissue
 
-COLORS = CHANNEL_COLORS
 _FEWEST_IN_COMPOSITE = 4
 _SURVEYED_WINDOWS = 8
 _SIDE = 96

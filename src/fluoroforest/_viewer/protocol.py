@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from .._cells.colors import CHANNEL_COLORS
 from .._utils.messages import log, typed_as
 from .actions import Actions
-from .display_defaults import COLORS, default_display
+from .display_defaults import default_display
 from .image_windows import Pixels
 from .page import Page, Send
 from .payloads import cards, points
@@ -127,7 +128,7 @@ class Protocol:
             "channels": [
                 channel | {"default": channel} | remembered.get(channel["name"], {}) for channel in display["channels"]
             ],
-            "colors": COLORS,
+            "colors": CHANNEL_COLORS,
             "markers": tissue.markers,
             "histograms": tissue.histograms(),
             "places": tissue.describe_places(),

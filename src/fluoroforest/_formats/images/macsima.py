@@ -22,13 +22,11 @@ _DEEPEST = 5
 def find_regions(folder: Path, masks: Collection[Path]) -> list[tuple[str, Path, list[str]]]:
     """The name, folder and files of each region below `folder`, however its cycles are sorted into folders."""
     by_region: dict[str, list[Path]] = {}
-    tiffs = [path for path in _tiffs_below(folder) if path not in masks and not is_mask(path.name)]
+    tiffs = list(_tiffs_below(folder, masks))
     others: list[Path] = []
     for path in tiffs:
         match = _NAME.fullmatch(stem(path.name))
         (by_region.setdefault(match["region"], []) if match else others).append(path)
-    if (own := [path for path in tiffs if path.parent == folder]) and set(own) <= set(others) and by_region:
-        return []  # stacks that were made from the folders beside them
     if by_region and others:
         log.info("Not read, in %s, since no MACSima named them: %s.", folder, listed([p.name for p in others], 6))
     if not by_region and tiffs and all(_RAW_TILE.fullmatch(stem(path.name)) for path in tiffs):
@@ -61,11 +59,16 @@ def channel_name(file: str) -> str | None:
     return f"{name}_blank" if name == match["dye"] != "DAPI" else name
 
 
-def _tiffs_below(folder: Path) -> Iterator[Path]:
+def _tiffs_below(folder: Path, masks: Collection[Path]) -> Iterator[Path]:
     for parent, subfolders, names in os.walk(folder, followlinks=True):
-        too_deep = len(Path(parent).relative_to(folder).parts) >= _DEEPEST or is_zarr(Path(parent))
-        subfolders[:] = [] if too_deep else sorted(name for name in subfolders if not name.startswith((".", "__")))
-        yield from (Path(parent, name) for name in names if name.lower().endswith(TIFF) and name[0] != ".")
+        here = Path(parent)
+        files = [here / name for name in names if name.lower().endswith(TIFF) and name[0] != "." and not is_mask(name)]
+        files = [path for path in files if path not in masks]
+        # Other images are meant as they are, even beside the folders that they were made from.
+        foreign = here == folder and files and not any(_NAME.fullmatch(stem(path.name)) for path in files)
+        last = foreign or is_zarr(here) or len(here.relative_to(folder).parts) >= _DEEPEST
+        subfolders[:] = [] if last else sorted(name for name in subfolders if not name.startswith((".", "__")))
+        yield from files
 
 
 def _home(files: list[Path]) -> Path:

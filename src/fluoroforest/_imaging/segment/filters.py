@@ -31,10 +31,9 @@ def gaussian(image: np.ndarray, sigma: float, truncate: float = 4) -> np.ndarray
 def _blurred(padded: np.ndarray, weights: np.ndarray) -> np.ndarray:
     radius = len(weights) // 2
     height, width = padded.shape[0] - 2 * radius, padded.shape[1] - 2 * radius
-    out, total = np.empty((height, width), np.float32), np.empty(padded.shape[1])
+    out, total = np.empty((height, width), np.float32), np.zeros(padded.shape[1])
     down = np.empty(padded.shape[1], np.float32)
     for y in range(height):
-        total[:] = 0
         for k in range(radius + 1):
             _add_pair(total, padded[y + k], padded[y + 2 * radius - k], weights[k] / (2 if k == radius else 1))
         for x in range(len(total)):
@@ -42,7 +41,7 @@ def _blurred(padded: np.ndarray, weights: np.ndarray) -> np.ndarray:
         for k in range(radius + 1):
             _add_pair(total[:width], down[k:], down[2 * radius - k :], weights[k] / (2 if k == radius else 1))
         for x in range(width):
-            out[y, x] = total[x]
+            out[y, x], total[x] = total[x], 0
     return out
 
 
@@ -52,26 +51,30 @@ def _add_pair(total: np.ndarray, before: np.ndarray, after: np.ndarray, weight: 
         total[x] += (np.float64(before[x]) + np.float64(after[x])) * weight
 
 
-@kernel
 def nearest(ids: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
     """For each pixel, the nearest id that is not 0 and its squared distance. Both hold only up to `reach`."""
-    height, width = ids.shape
-    owners, gaps = ids.copy(), np.empty(ids.shape, np.int32)
-    for y in range(height):  # the nearest above, and then below, in each column
-        for x in range(width):
-            gaps[y, x] = 0 if ids[y, x] else reach + 1
-        if y:
-            _take_nearer(gaps[y], owners[y], gaps[y - 1], owners[y - 1], 1)
-    for y in range(height - 2, -1, -1):
-        _take_nearer(gaps[y], owners[y], gaps[y + 1], owners[y + 1], 1)
-    for y in range(height):
-        squares, in_column = gaps[y] * gaps[y], owners[y].copy()
-        gaps[y] = (reach + 2) ** 2
-        for shift in range(-min(reach, width - 1), min(reach, width - 1) + 1):
+    in_column, gaps = ids.copy(), (ids == 0) * np.int32(reach + 1)
+    owners, squares = np.zeros_like(in_column), np.full(ids.shape, (reach + 2) ** 2, np.int32)
+    _down_columns(gaps, in_column, 1)
+    _along_rows(squares, owners, gaps * gaps, in_column, min(reach, ids.shape[1] - 1))
+    return owners, squares
+
+
+@kernel
+def _down_columns(gaps: np.ndarray, owners: np.ndarray, step: int) -> None:
+    for y in range(1, len(gaps)):
+        _take_nearer(gaps[y], owners[y], gaps[y - 1], owners[y - 1], step)
+    for y in range(len(gaps) - 2, -1, -1):
+        _take_nearer(gaps[y], owners[y], gaps[y + 1], owners[y + 1], step)
+
+
+@kernel
+def _along_rows(squares: np.ndarray, owners: np.ndarray, down: np.ndarray, in_column: np.ndarray, reach: int) -> None:
+    for y in range(len(squares)):
+        for shift in range(-reach, reach + 1):
             to, start = max(-shift, 0), max(shift, 0)
-            end = width - start
-            _take_nearer(gaps[y, to:end], owners[y, to:end], squares[start:], in_column[start:], shift * shift)
-    return owners, gaps
+            end = squares.shape[1] - start
+            _take_nearer(squares[y][to:end], owners[y][to:end], down[y][start:], in_column[y][start:], shift * shift)
 
 
 @kernel
