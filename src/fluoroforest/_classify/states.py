@@ -98,9 +98,7 @@ class StateFit:
         samples, rows = self.space.cells.samples, self.answered
         if self.given is not None:
             return Boundary(*np.repeat([[self.given.middle], [self.given.width]], len(samples.categories) + 1, axis=1))
-        tissue = self.signal[self.asked]
-        if len(tissue) > _CELLS_TO_SURVEY:
-            tissue = np.partition(tissue, ranks := np.arange(0, len(tissue), len(tissue) // 1_000))[ranks]
+        tissue = np.sort(self.signal[self.asked])[:: self.asked.sum() // _CELLS_TO_SURVEY + 1]
         tissue = np.maximum(tissue, self.lowest) if len(tissue) else np.zeros(1)
         positive = np.asarray(self.labels.labels[rows] == keys.POSITIVE)
         return Boundary.fit(tissue, self.signal[rows], positive, samples.codes[rows], len(samples.categories))
