@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from viewer_support import Client, actions, cell, labels_of, press, showing, teach
@@ -40,6 +41,19 @@ def test_a_doubted_label_that_is_kept_is_not_offered_again(table, annotate, visi
     assert client("cells", rows=[fresh.obs_names.get_loc(slip)])[0]["source"] == "doubt"
     assert slip not in [card["name"] for card in client.state["queue"]]
     assert labels_of(fresh)[slip] == "Fibroblast"
+
+
+def test_classify_names_the_journal_that_has_the_labels_of_a_table_loaded_again(annotate, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Client(annotate(ff.datasets.cells(100), ["A"], journal=None)).label([0, 1], "A")
+    again = ff.datasets.cells(100)
+    with pytest.raises(ValueError, match=r"fluoroforest-labels\.jsonl has labels for 2 of these cells"):
+        ff.tl.classify(again)
+    with pytest.raises(ValueError, match="Label cells with"):
+        ff.tl.classify(ff.datasets.cells(100, rng=1))
+    ff.pp.add_types(again, pd.DataFrame({"PanCK": ["+", "-"], "CD45": ["-", "+"]}, ["Tumour", "Immune"]))
+    with pytest.warns(UserWarning, match="markers alone. The journal"):
+        ff.tl.classify(again)
 
 
 def test_undo_covers_a_sign_off_and_a_draw_and_audit_cells_stay_in_their_own_queue(table, annotate):

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._utils import keys
-from .._utils.messages import named
+from .._utils.messages import named, warn
 from .journal import read_cells
 from .label_set import LabelSet
 
@@ -12,7 +12,15 @@ from .label_set import LabelSet
 used_in_notebook: set[Path] = set()
 
 
-def unread_journal(labels: LabelSet) -> str:
+def point_to_journal(labels: LabelSet) -> None:
+    """Refuse a table whose labels are all in a journal; only warn if the types' markers can do without them."""
+    if elsewhere := _unread_journal(labels):
+        if not any(any(ways) for ways in labels.tree.rules.values()):
+            raise ValueError(f"There are no labels to learn from in obs[{keys.LABEL!r}]. {elsewhere}")
+        warn(f"These calls rest on the types' markers alone. {elsewhere}")
+
+
+def _unread_journal(labels: LabelSet) -> str:
     """A sentence on a journal, of this notebook or in the working folder, that has labels of these cells; or none."""
     if labels.question.label != keys.LABEL or labels.answered.any():
         return ""

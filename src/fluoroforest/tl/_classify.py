@@ -13,6 +13,7 @@ from .._classify.scores import store_cv
 from .._classify.states import StateFit, call_state, call_states
 from .._labels import states
 from .._labels.label_set import LabelSet
+from .._labels.unread_journal import point_to_journal
 from .._learning.classifier import Balance, ClassifierName, ClassifierSpec
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -97,6 +98,7 @@ def classify(
             raise ValueError("A state rests on its own marker. Leave out the arguments that shape the model of types.")
         call_state(StateFit.of(cells, labels))
         return data if copy else None
+    point_to_journal(labels)
     fitted = fit(cells, labels, spec, rng, n_jobs)
 
     # The default folds calibrate the model, so other folds change the scores and never the calls.
