@@ -46,6 +46,11 @@ def test_the_same_names_are_metadata_where_their_values_say_so(read, rng):
         np.testing.assert_allclose(table.obs[name], values, rtol=1e-6)
 
 
+def test_classes_that_end_in_cell_are_no_compartments(read, rng):
+    classes = {f"{name} cell": rng.integers(0, 2, N) for name in ("T", "B", "NK", "Mast")}
+    assert list(read(",".join(["CD3", "Vim", *classes]), classes).var_names) == ["CD3", "Vim"]
+
+
 def test_scaled_markers_are_no_embedding(read, rng):
     names = ["CD3", "MHC1", "MHC2", "Vim", "BG1", "BG2", "BG3", "SMA"]
     assert list(read(",".join(names), {name: rng.normal(size=N) for name in names}).var_names) == names

@@ -73,6 +73,12 @@ def test_containers(tmp_path, clean):
         assert_same(read_frame(path), clean)
 
 
+@pytest.mark.parametrize("name", ["α-SMA", "Mφ", "≥½", "Naïve", "肿瘤", "charset=cp1252 γδ"])
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path, name):
+    (tmp_path / "t.csv").write_text(f"id,label\n0,T {name}\n1,{name}\n2,b{name}\n", encoding="utf-8")
+    assert list(read_frame(tmp_path / "t.csv")["label"]) == [f"T {name}", name, f"b{name}"]
+
+
 def test_row_names_as_r_writes_them(tmp_path):
     (tmp_path / "t.txt").write_text('"CD3" "CD8" "CD4"\n"a" 1.5 2 3\n"b" 4 5 6\n')
     assert read_frame(tmp_path / "t.txt").loc[0].to_dict() == {"": "a", "CD3": 1.5, "CD8": 2, "CD4": 3}
@@ -98,6 +104,8 @@ def test_thousands_separators(tmp_path, text, values):
         ("t.csv", b"II*\0\x08\0\0\0", "not a table"),
         ("t.csv.gz", gzip.compress(b"id,v\na,1\n" * 50)[:-12], "damaged"),
         ("t.csv.gz", gzip.compress(b"a" * (1 << 25), 1), "not a table"),
+        ("t.csv.gz", gzip.compress(b"id,v\n" + b"a" * (1 << 24), 1), "line of over 4 MB"),
+        ("t.csv.gz", gzip.compress(b"id,v\n" + b"a,1\n" * 400 + b"a" * (1 << 26), 1), "line of over 4 MB"),
         ("t.xlsx", b"id,v\n", "damaged"),
         ("t.parquet", b"id,v\n", "damaged"),
     ],

@@ -37,7 +37,9 @@ _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, "
 _HEAD_BYTES = 1 << 24
 _HALF_CHARACTERS = bytes(range(128, 256))
 _HEAD_ROWS = 300
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 _MAX_LINE = 1 << 22
+_LONG_LINE = "has a line of over 4 MB, so it is not a table with a row for each cell."
 _TYPES = {"category": pa.dictionary(pa.int32(), pa.string())}
 
 
@@ -87,7 +89,7 @@ class Sheet:
         self._is_typed = frame is not None or suffix(self.path) in PARQUET
         self.short_rows: dict[int, int] = {}
         """After `read`: how many values each row had that has fewer than the header, by its index."""
-        rows = [[" ".join(v.strip(' "' if v[:2] == ' "' else "").split()) for v in row] for row in self._first_rows()]
+        rows = [[" ".join((v.strip(' "') if v[:2] == ' "' else v).split()) for v in row] for row in self._first_rows()]
         if not any(map(any, rows)):
             raise ValueError(f"{self.path} is empty.")
         start = 0 if self._is_typed else _header_row(rows)
@@ -147,13 +149,15 @@ class Sheet:
             head = file.read(_HEAD_BYTES)
         decoded = _decode(head.rstrip(_HALF_CHARACTERS) if len(head) == _HEAD_BYTES else head, self.path)
         self._encoding = "utf8" if decoded.encoding in ("ascii", "utf_8") else decoded.encoding
-        lines = list(islice(io.StringIO(str(decoded)[:_MAX_LINE], newline=None), _HEAD_ROWS))
+        lines = [line[0] for line in islice(_LINE.finditer(str(decoded), 0, 2 * _MAX_LINE), _HEAD_ROWS)]
         self._delimiter = "," if self._is_typed or suffix(self.path) in EXCEL else _separator(lines)
         if (width := max((line.count(self._delimiter) + 1 for line in lines), default=1)) > MAX_COLUMNS:
             raise ValueError(f"{self.path} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Rows must be cells.")
-        if any("\0" in line or len(line) == _MAX_LINE for line in lines[:60]):
+        if any(len(line) > _MAX_LINE for line in lines):
+            raise ValueError(f"{self.path} {_LONG_LINE}")
+        if any("\0" in line for line in lines[:60]):
             raise ValueError(f"{self.path} is not a table. Save it as CSV (UTF-8), TSV, Excel or Parquet.")
-        text = "".join(lines[: -1 if sum(map(len, lines)) == _MAX_LINE else None])
+        text = "".join(lines[: -1 if len(str(decoded)) > 2 * _MAX_LINE and len(lines) < _HEAD_ROWS else None])
         text += '"' * (len(lines) == _HEAD_ROWS and text.count('"') % 2)  # it may end inside a value
         with _reading(self.path, pa.ArrowInvalid):
             table, widths = self._parse_uneven(io.BytesIO(f"{text}\n".encode()), width, map(str, range(width)))
@@ -253,10 +257,10 @@ class _Watched(io.BufferedReader):
 
 
 def _decode(data: bytes, path: str | os.PathLike[str]) -> charset_normalizer.CharsetMatch:
-    found = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "cp1252", "utf_16"], threshold=np.inf).best()
-    if found is None:
+    found = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=np.inf)
+    if not found:
         raise ValueError(f"{path} is not a table or other text. Save it as CSV (UTF-8), TSV, Excel or Parquet.")
-    return found
+    return min(found, key=lambda match: match.encoding == "cp1252")  # its own ranking can read α-SMA as Î±-SMA
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -296,6 +300,8 @@ def _reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except errors as error:
+        if "straddles two block" in str(error):
+            raise ValueError(f"{path} {_LONG_LINE} Or a quote in it is never closed.") from error
         raise ValueError(f"{path} is damaged, or is not what its name says: {error}. Save it again.") from error
 
 

@@ -54,10 +54,11 @@ def read_names(vendor: Vendor, names: dict[int, str], span: range | None) -> dic
     """A reading of each of the numeric columns `names`. The program puts its markers in `span`."""
     found = _spelled(vendor, names)
     markers = {reading.measure.marker for reading in found.values() if reading.is_spelled}
+    sure = {reading.measure.marker for reading in found.values() if reading.standing == Standing.MARKER}
     bare = {i: Reading(Measure(name), standing(name)) for i, name in names.items() if i not in found}
     if not vendor.bare:
         return dict(sorted((found | _strays(bare, markers)).items()))
-    if len(markers) > sum(reading.standing in _MEANS_MARKER for reading in bare.values()):
+    if len(sure) > sum(reading.standing in _MEANS_MARKER for reading in bare.values()):
         odd = [i for i, one in bare.items() if one.standing != Standing.MARKER and one.measure.marker not in markers]
         bare |= {i: bare[i]._replace(standing=Standing.UNSPELLED) for i in odd if bare[i].standing in _MEANS_MARKER}
     found = dict(sorted((found | bare).items()))
@@ -121,7 +122,13 @@ def _spelled(vendor: Vendor, names: dict[int, str]) -> dict[int, Reading]:
             clear[i] = match
         else:
             others[i] = Reading(Measure(names[i]), Standing.EITHER if either and vendor.bare else Standing.METADATA)
-    return others | {i: Reading(_measure(match), Standing.MARKER, True) for i, match in clear.items()}
+    return others | {i: Reading(_measure(match), _sureness(vendor, match), True) for i, match in clear.items()}
+
+
+def _sureness(vendor: Vendor, match: re.Match[str]) -> Standing:
+    """A compartment alone proves nothing in a person's table: "Mast cell" may be a class."""
+    says_more = match.groupdict().get("statistic") or "intensity" in words(match.string) or not vendor.bare
+    return Standing.MARKER if says_more or standing(match["marker"]) == Standing.MARKER else Standing.UNFAMILIAR
 
 
 def _strays(bare: dict[int, Reading], markers: set[str]) -> dict[int, Reading]:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from .. import text
 from ..text import Sheet
 from .vendors import VENDORS, Vendor
 
@@ -27,11 +26,16 @@ def open_sheet(path: Path, compartments: Collection[str]) -> tuple[Sheet, Vendor
         others = {Path(re.sub(j.pattern, j.replacement, whole)): j for j in vendor.joins if re.search(j.pattern, whole)}
         others = {other: j for other, j in others.items() if j.compartment in (None, *compartments) and other.is_file()}
         if others:
-            frame = text.read_frame(path)
+            frame = _whole(sheet)
             for other, join in others.items():
-                frame = _joined(frame, text.read_frame(other), join.compartment, f"{path} and {other}")
+                frame = _joined(frame, _whole(Sheet(other)), join.compartment, f"{path} and {other}")
             return Sheet(path, frame=frame), vendor, range(1, len(sheet.names))
     return sheet, None, None
+
+
+def _whole(sheet: Sheet) -> pd.DataFrame:
+    frame = sheet.read(dict.fromkeys(range(len(sheet.names)), "float64"))
+    return pd.DataFrame({i: sheet.numbers_if_all(frame[i]) for i in frame}).set_axis(sheet.names, axis=1)
 
 
 def _joined(left: pd.DataFrame, right: pd.DataFrame, compartment: str | None, both: str) -> pd.DataFrame:
