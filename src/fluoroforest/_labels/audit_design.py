@@ -45,7 +45,15 @@ def settle(labels: LabelSet) -> None:
 
 
 def draw(labels: LabelSet, open_rows: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-    """Make `n` of the `open_rows` a new round of audit cells: uniformly, once the least audited parts catch up."""
+    """Make `n` of the `open_rows` a new round of audit cells."""
+    rows, chance = plan(labels, open_rows, n, rng)
+    labels.set_chosen(rows, labels.rounds.max() + 1, audit=True)
+    set_chances(labels, chance)
+    return rows
+
+
+def plan(labels: LabelSet, open_rows: np.ndarray, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of a draw, uniform once the least audited parts have caught up, and every cell's chance after it."""
     chance = read(labels).chance
     before, part = np.unique(chance[open_rows], return_inverse=True)
     sizes = np.bincount(part)
@@ -61,14 +69,23 @@ def draw(labels: LabelSet, open_rows: np.ndarray, n: int, rng: np.random.Generat
 
     reached = _asked(labels) & ~(labels.audit & (chance == 0))
     chance[reached] = np.maximum(chance[reached], level)
-    labels.set_chosen(rows, labels.rounds.max() + 1, audit=True)
-    _write(labels, Design(chance, _sizes(labels)))
-    return rows
+    return rows, chance
+
+
+def set_chances(labels: LabelSet, chance: np.ndarray) -> None:
+    """Put a draw on record, once its cells are flagged."""
+    samples = obs.samples(labels.table).codes
+    _write(labels, Design(chance, np.bincount(samples, labels.audit & ~labels.excluded)[samples]))
 
 
 def rebase(labels: LabelSet) -> None:
     """Lower the chances to those of the audit cells that are left, after a random part was taken back."""
-    _write(labels, Design(_guess(labels, read(labels).chance > 0), _sizes(labels)))
+    set_chances(labels, _guess(labels, read(labels).chance > 0))
+
+
+def spoiled(labels: LabelSet) -> np.ndarray:
+    """The audit cells that speak for no others."""
+    return labels.audit & (read(labels).chance == 0)
 
 
 def by_sample(labels: LabelSet) -> list[dict[str, Any]]:
@@ -115,11 +132,6 @@ def _asked(labels: LabelSet) -> np.ndarray:
 
 def _columns(labels: LabelSet) -> list[str]:
     return [f"{labels.question.audit}_{name}" for name in Design._fields]
-
-
-def _sizes(labels: LabelSet) -> np.ndarray:
-    samples = obs.samples(labels.table).codes
-    return np.bincount(samples, labels.audit & ~labels.excluded)[samples]
 
 
 def _stored(labels: LabelSet) -> Design:

@@ -11,7 +11,7 @@ from anndata import AnnData
 from .._cells import obs
 from .._utils import keys
 from .._utils.messages import listed, named
-from . import cell_identity
+from . import audit_design, cell_identity
 from .cell_types import CellTypes, clean_name
 from .journal import Journal
 from .journal_contents import Action, how_accepted, match_cells
@@ -185,18 +185,22 @@ class LabelEditor:
 
         return Step(f"merging {old} into {other}", undo)
 
-    def add_audit(self, rows: np.ndarray, rounds: np.ndarray | None = None) -> None:
-        """Put cells in the blind audit, by default as a new round."""
+    def add_audit(self, rows: np.ndarray, chance: np.ndarray, rounds: np.ndarray | None = None) -> None:
+        """Put cells in the blind audit, by default as a new round. `chance` is from `audit_design.plan`."""
         in_round = np.full(len(rows), self.now().rounds.max() + 1) if rounds is None else rounds
         self._append(self._audit_action(rows, in_round))
         self.now().set_chosen(rows, in_round, audit=True)
+        audit_design.set_chances(self.now(), chance)
         self._audit_saved[rows] = True
+        self._save_design()
 
     def cancel_audit(self, rows: np.ndarray) -> None:
         """Take cells out of the audit, as if they had never been drawn."""
         self._append({"action": "cancel_audit", "cells": cell_identity.describe(self.table, rows)})
         self.now().unchoose(rows)
+        audit_design.rebase(self.now())
         self._audit_saved[rows] = False
+        self._save_design()
 
     def note(self, action: str, **fields: Any) -> None:
         """Record something that changes no cell."""
@@ -290,6 +294,12 @@ class LabelEditor:
         if len(rows):
             self._append(self._audit_action(rows, now.rounds[rows]))
             self._audit_saved[rows] = True
+            self._save_design()
+
+    def _save_design(self) -> None:
+        now = self.now()
+        spoiled = list(self.table.obs_names[audit_design.spoiled(now)])
+        self._append({"action": "audit_design", "samples": audit_design.by_sample(now), "spoiled": spoiled})
 
     def _audit_action(self, rows: np.ndarray, in_round: np.ndarray) -> Action:
         cells = zip(cell_identity.describe(self.table, rows), in_round.tolist(), strict=True)
@@ -301,7 +311,7 @@ class LabelEditor:
         notices = restore_labels(Readings(self._label_set()), self.journal, cells, self.types.colors)
         cells = cells[cells["row"] >= 0]
         self._set_excluded(cells.loc[cells["excluded"].isin([True]), "row"].to_numpy(), True)  # keeps their QC flags
-        self.now().restore_flags(cells)
+        audit_design.restore(self.now(), cells, self.journal.contents.audit_design.values())
         self.reviewed = self.reviewed - set(cells["row"].tolist()) | set(cells.loc[cells["reviewed"], "row"].tolist())
         self._audit_saved[cells.loc[cells["audit"], "row"].to_numpy()] = True
         self.now()

@@ -69,6 +69,10 @@ class Contents:
     display: dict[str, Any] = field(default_factory=dict)
     display_options: dict[str, bool] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
+    audit_design: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By sample, how the audit cells were drawn."""
+    spoiled_audit: set[str] = field(default_factory=set)
+    """The names of those that speak for no others."""
     signed_off: dict[str, bool] = field(default_factory=dict)
     library_key: str | None = None
     """The column that names the samples of `signed_off`, if it is not the default."""
@@ -101,6 +105,9 @@ class Contents:
                 for cell in action["cells"]:
                     entry = self._entry(cell)
                     entry.audit, entry.round = False, 0
+            case "audit_design":
+                self.audit_design |= {_text(sample["sample"]): sample for sample in action["samples"]}
+                self.spoiled_audit = set(map(_text, action["spoiled"]))
             case "keep":
                 for cell in action["cells"]:
                     self._entry(cell).reviewed = bool(action["kept"])
@@ -206,7 +213,8 @@ def match_cells(contents: Contents, table: AnnData, since: int = 0) -> pd.DataFr
         "round": int,
         "reviewed": bool,
     }
-    return pd.DataFrame(records, columns=[*texts, *kinds], dtype=object).astype(kinds)
+    cells = pd.DataFrame(records, columns=[*texts, *kinds], dtype=object).astype(kinds)
+    return cells.assign(spoiled=cells["name"].isin(contents.spoiled_audit))
 
 
 def how_accepted(accepted: object, via: object) -> str | None:

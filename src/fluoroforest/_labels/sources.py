@@ -117,7 +117,8 @@ def _from_file(path: Path, table: AnnData, column: str | None, state: str | None
     if journal.is_journal(path):
         contents = journal.Journal(path, state=state).contents
         cells = match_cells(contents, table).rename(columns={"name": "id"})
-        return Source(cells, "journal", signed_off=list(signed_rows(contents, table)))
+        record = list(contents.audit_design.values())
+        return Source(cells, "journal", audit_record=record, signed_off=list(signed_rows(contents, table)))
     if geojson.is_geojson(path):
         return _from_objects(geojson.read_objects(path), path, table)
     if path.suffix.lower() == ".h5ad":
@@ -184,8 +185,7 @@ def _saved(cells: pd.DataFrame, labels: LabelSet) -> Source:
     """The labels of a table that we saved. Without their flags, its audit cells would be trained on."""
     if not labels.audit.any():
         return Source(_by_reader(cells, labels))
-    spoiled = labels.audit & (audit_design.read(labels).chance == 0)
-    flagged = cells.assign(audit=labels.audit, round=labels.rounds, spoiled=spoiled)
+    flagged = cells.assign(audit=labels.audit, round=labels.rounds, spoiled=audit_design.spoiled(labels))
     return Source(_by_reader(flagged, labels), audit_record=audit_design.by_sample(labels))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from .._labels import audit_design
 from .._labels.editor import Step
 from .._utils.messages import check_choice
 from .page import Page
@@ -101,8 +102,8 @@ class Actions:
 
     def draw_audit(self, n: int) -> None:
         """Draw cells for a blind audit, and offer them."""
-        rows, mode = self._session.learner.draw_audit(self._session.now(), n), self._page.mode
-        self._book.add_audit(rows)
+        (rows, chance), mode = self._session.learner.draw_audit(self._session.now(), n), self._page.mode
+        self._book.add_audit(rows, chance)
         self.set_mode("audit")
 
         def undo() -> None:
@@ -118,7 +119,7 @@ class Actions:
         if not drawn - len(unseen) <= n <= drawn:
             raise ValueError(f"The audit can keep {drawn - len(unseen):,} to {drawn:,} cells: those seen must stay.")
         dropped = unseen[len(unseen) - (drawn - n) :]
-        rounds = now.rounds[dropped]
+        rounds, chance = now.rounds[dropped], audit_design.read(now).chance
         self._cancel_audit(dropped)
         if n == 0:
             self.set_mode("useful")
@@ -126,7 +127,7 @@ class Actions:
         def undo() -> None:
             if self._book.now().answered[dropped].any():
                 raise ValueError("Some of the cells that left the audit have since been labelled, so they stay out.")
-            self._book.add_audit(dropped, rounds)
+            self._book.add_audit(dropped, chance, rounds)
 
         self._did(Step(f"taking {len(dropped):,} cells out of the audit", undo) if len(dropped) else None)
 

@@ -13,6 +13,7 @@ from .._classify.features import Features
 from .._classify.fit import Fit, suspects_of
 from .._classify.predict import stored_model
 from .._classify.prior import Prior, prior_scores
+from .._labels import audit_design
 from .._labels.label_set import LabelSet
 from .._learning.model import Model
 from .._utils import keys
@@ -93,11 +94,11 @@ class Learner:
             "text": describe(found),
         }
 
-    def draw_audit(self, now: LabelSet, n: int) -> np.ndarray:
-        """Cells for a blind audit."""
+    def draw_audit(self, now: LabelSet, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """Cells for a blind audit, and every cell's chance of being in it."""
         rows = sampling.open_rows(now, "audit")
         sampling.check_n(n, len(rows))
-        return np.sort(sampling.choose(sampling.Round(self.tissue.cells, now, rows, n, self._rng), "audit"))
+        return audit_design.plan(now, rows, n, self._rng)
 
     def _prior_scores(self, prior: Prior, rows: np.ndarray) -> pd.DataFrame:
         return prior_scores(self.tissue.table, prior, rows, layer=self.tissue.cells.layer)
