@@ -26,7 +26,8 @@ def test_coarse_labels_find_more_of_the_lineage_than_leaving_them_out(adata, cla
     for some in (labels[labels != "T cell"], labels):
         adata.obs["ff_label"] = some
         ff.tl.classify(adata, classifier=classifier)
-        found.append(adata.obs["ff_predicted"][adata.obs["cell_type"].isin(T_CELLS)].isin(T_CELLS).mean())
+        calls = ff.get.probabilities(adata, level=1).idxmax(axis=1)
+        found.append((calls[adata.obs["cell_type"].isin(T_CELLS)] == "T cell").mean())
     assert "T cell" not in ff.get.model(adata).cell_types
     assert ff.get.model(adata).n_labels == len(labels)
     assert found[1] > max(found[0], 0.9)
@@ -50,3 +51,15 @@ def test_rounds_within_a_lineage_stay_in_it_and_learn_its_leaves(adata):
         adata.obs["ff_label"] = truth.where(adata.obs["ff_sampled"], adata.obs["ff_label"].astype(object))
     ff.tl.classify(adata)
     assert np.mean((adata.obs["ff_predicted"].astype(str) == truth)[truth.isin(T_CELLS)]) > 0.85
+
+
+def test_splitting_a_type_later_leaves_the_other_cells_as_they_were(unlabelled):
+    adata, truth = unlabelled, unlabelled.obs["cell_type"].astype(str)
+    adata.obs["ff_label"] = coarsely(adata, 0)
+    ff.tl.classify(adata)
+    before = adata.obs["ff_predicted"].astype(str)
+    ff.pp.add_types(adata, {"T cell": {name: {} for name in T_CELLS}})
+    ff.tl.sample(adata, 30, within="T cell")
+    adata.obs["ff_label"] = truth.where(adata.obs["ff_sampled"], adata.obs["ff_label"].astype(object))
+    ff.tl.classify(adata)
+    assert (adata.obs["ff_predicted"].astype(str) != before)[before != "T cell"].mean() < 0.01

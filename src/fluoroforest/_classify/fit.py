@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -63,7 +63,11 @@ class TrainingSet:
         if has_rules(tree, markers):
             tissue = _in_order_of_name(space, _surveyed(space, labels))[1]
         rules = rules_of(tree, cell_types, markers, tissue) if len(tissue) and cell_types else None
-        hints = Hints(features[~fine], tree.members(names, cell_types)[answers[~fine]], rules, tissue)
+        allowed, lineages = (
+            tree.members(names, cell_types)[answers[~fine]],
+            tree.members(sorted(tree.inner), cell_types),
+        )
+        hints = Hints(features[~fine], allowed, lineages, rules, tissue)
         return cls(space, labels, cell_types, rows[fine], features[fine], codes[fine], rows[~fine], hints)
 
     @property
@@ -102,12 +106,17 @@ class Fit:
     spec: ClassifierSpec
     rng: np.random.Generator
     n_jobs: int | None = None
+    seed: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "seed", int(self.rng.integers(2**63)))
 
     @cached_property
     def classifier(self) -> Classifier:
         """Fitted on every labelled cell."""
-        training = self.training
-        return self.spec.fit(training.features, training.codes, len(training.cell_types), self.rng, training.hints)
+        # The folds draw from `rng` by the number of labels. The trees must not, if a few more are to keep them.
+        training, rng = self.training, np.random.default_rng(self.seed)
+        return self.spec.fit(training.features, training.codes, len(training.cell_types), rng, training.hints)
 
     @cached_property
     def out_of_fold(self) -> tuple[np.ndarray, np.ndarray]:
@@ -158,7 +167,7 @@ class Fit:
         """A short text that tells this training set and method from any other."""
         training, hints = self.training, self.training.hints
         rules = [] if hints.rules is None else [hints.rules.members, hints.rules.asked]
-        parts = [training.features, training.codes, hints.coarse, hints.allowed, *rules]
+        parts = [training.features, training.codes, hints.coarse, hints.allowed, hints.lineages, *rules]
         described = b"".join(part.tobytes() for part in parts)
         return hashlib.sha256(described + str((training.cell_types, self.spec)).encode()).hexdigest()[:16]
 

@@ -49,6 +49,30 @@ class Rules:
         members, asked = self.members[whole][:, columns], self.asked[:, whole]
         return replace(self, members=members, asked=asked, threshold=self.threshold[columns], gap=self.gap[columns])
 
+    def merged(self, types: np.ndarray) -> Self | None:
+        """With some types as one, the last, of which is asked what all of theirs have in common."""
+        inside = types[self.types]
+        others = np.cumsum(~types)[self.types[~inside]] - 1
+        asked = np.vstack([self.asked[~inside], self._common(inside)])
+        return self._asking(asked, np.append(others, np.count_nonzero(~types)))
+
+    def within(self, types: np.ndarray) -> Self | None:
+        """What tells some types from each other."""
+        inside = types[self.types]
+        return self._asking(self.asked[inside] - self._common(inside), np.cumsum(types)[self.types[inside]] - 1)
+
+    def _common(self, ways: np.ndarray) -> np.ndarray:
+        return self.asked[ways][0] * (np.ptp(self.asked[ways], axis=0) == 0)
+
+    def _asking(self, asked: np.ndarray, types: np.ndarray) -> Self | None:
+        used = asked.any(axis=0)
+        return replace(self, members=self.members[used], asked=asked[:, used], types=types) if used.any() else None
+
+    @property
+    def signs(self) -> np.ndarray:
+        """Types × markers: above 0 for those that a type has, below for those that it lacks."""
+        return self.by_type((self.asked.astype(int) @ self.members).T).T
+
     def heights(self, features: np.ndarray) -> np.ndarray:
         """Cells × gates: how far each cell is past each gate, in gaps."""
         past = (features.T - self.threshold[:, None]) / self.gap[:, None]

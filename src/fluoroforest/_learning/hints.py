@@ -11,10 +11,12 @@ from .linear import label_weights
 from .selection import evenly, turns
 
 # With this many labels, the gates and the forest have an equal say.
-_EVEN_LABELS = 120
+_EVEN_LABELS = 80
 _SAY_OF_TISSUE = 0.5
 # Gated cells stand in for a type until it has this many labels.
 _STAND_INS = 6
+# A lineage is learnt as one type, and its leaves apart, if it has this many labels for each of theirs.
+_COARSE_TO_SPLIT, _FEWEST_TO_SPLIT = 0.3, 3
 _FAMILIAR_CELLS = 2_000
 _MOST_LABELS_FOR_GATES = 3_000
 
@@ -27,6 +29,8 @@ class Hints:
     """The features of the cells whose label names a lineage."""
     allowed: np.ndarray
     """Those cells × types: what each label may mean."""
+    lineages: np.ndarray
+    """Lineages × types: the leaves of each."""
     rules: Rules | None
     tissue: np.ndarray
     """The features of random cells, for the rules to gate."""
@@ -35,6 +39,27 @@ class Hints:
         """For some of the markers."""
         rules = None if self.rules is None else self.rules.select(columns)
         return replace(self, coarse=self.coarse[:, columns], rules=rules, tissue=self.tissue[:, columns])
+
+    def split_lineage(self, codes: np.ndarray) -> np.ndarray | None:
+        """The types of a lineage that has many labels of its own, as one has that was split later. The widest first."""
+        masks, counts = np.unique(self.allowed, axis=0, return_counts=True)
+        for mask, count in sorted(zip(masks, counts, strict=True), key=lambda pair: -pair[0].sum()):
+            if 1 < mask.sum() < len(mask) and count >= max(_COARSE_TO_SPLIT * mask[codes].sum(), _FEWEST_TO_SPLIT):
+                return mask
+        return None
+
+    def merged(self, types: np.ndarray) -> Self:
+        """With some types as one, the last."""
+        allowed, lineages = (
+            np.c_[part[:, ~types], part[:, types].any(axis=1)] for part in (self.allowed, self.lineages)
+        )
+        return replace(self, allowed=allowed, lineages=lineages, rules=self.rules and self.rules.merged(types))
+
+    def within(self, types: np.ndarray, tissue: np.ndarray) -> Self:
+        """For telling some types from each other, whose cells are the `tissue`."""
+        inside = self.of_cells(~self.allowed[:, ~types].any(axis=1) & ~self.allowed[:, types].all(axis=1))
+        rules = self.rules.within(types) if self.rules and len(tissue) else None
+        return type(self)(inside.coarse, inside.allowed[:, types], self.lineages[:, types], rules, tissue)
 
     def of_cells(self, which: np.ndarray) -> Self:
         """With only some of the coarse labels."""
@@ -71,9 +96,11 @@ class Hints:
         return np.vstack([features, others[added]]), np.append(codes, called[added])
 
 
-def say_of_gates(n_labels: int) -> float:
-    """Their share of the vote: all of it with no label, and ever less."""
-    return 1 / (1 + (n_labels / _EVEN_LABELS) ** 0.5)
+def say_of_gates(rules: Rules, allowed: np.ndarray) -> float:
+    """Their share of the vote: all with no label, and ever less. Less too if the table leaves labelled types out."""
+    left_out = ~rules.by_type(rules.asked.any(axis=1)[None].astype(int))[0].astype(bool)
+    covered = 1 - (allowed @ left_out).sum() / (len(allowed) + _STAND_INS)
+    return float(covered / (1 + (len(allowed) / _EVEN_LABELS) ** 0.5))
 
 
 def gated(
@@ -95,4 +122,4 @@ def gated(
         surer = own[np.argsort(-votes[own, code])[: len(own) // 2 + 1]]
         rows.append(rng.permutation(surer)[: wanted[code]])
     stand_ins = np.concatenate(rows)
-    return gates.settled(tissue, _SAY_OF_TISSUE * say_of_gates(len(features)) ** 2), stand_ins, called[stand_ins]
+    return gates.settled(tissue, _SAY_OF_TISSUE * say_of_gates(rules, allowed) ** 2), stand_ins, called[stand_ins]

@@ -153,10 +153,12 @@ def from_stored(stored: Mapping[str, Any], where: str) -> Model:
     """The model that `to_stored` took apart, checked. `where` names it in errors."""
     try:
         model = serialize.restore(Model, stored, FORMAT_VERSION)
-        model.classifier.forest.check(len(model.markers), len(model.cell_types))
+        model.classifier.check(len(model.markers))
         if model.stain_reference is not None and not np.isfinite(model.stain_reference.expected(model.examples)).all():
             raise ValueError("its tissue holds numbers that are not finite")
         trial = model.predict_proba(model.recipe.apply(np.ones((1, len(model.markers)))))
+        if trial.shape[1] != len(model.cell_types):
+            raise ValueError("its trees are malformed")
         if not np.isfinite(trial).all():
             raise ValueError("it holds numbers that are not finite")
     except KeyError as error:
