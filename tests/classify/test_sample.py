@@ -101,8 +101,9 @@ def test_a_strange_sample_is_named_and_then_asked_about(labelled, has_labels):
     labelled.X[strange, labelled.var_names.get_loc("CD8")] += 100 * labelled[:, "CD8"].X.max()
     if not has_labels:
         del labelled.obs["ff_label"]
-    with pytest.warns(UserWarning, match=r"markers: core3 \(CD8\)\."):
+    with pytest.warns(UserWarning, match="CD8 failed in core3"):
         ff.tl.predict(labelled, model)
+    ff.pp.set_stain(labelled, "core3", "CD8", "ok")
     ff.tl.sample(labelled, 20)
     assert (newest(labelled)["sample"] == "core3").sum() >= 10
 
@@ -129,13 +130,14 @@ def test_bad_arguments_name_the_cause_and_change_nothing(unlabelled, n, options,
     pd.testing.assert_frame_equal(unlabelled.obs, before)
 
 
-def test_a_sample_unlike_the_labelled_ones_gets_half_of_a_round(labelled):
-    unlike = (labelled.obs["sample"] == "core3").to_numpy()
-    labelled.X[unlike, labelled.var_names.get_loc("CD3")] *= 100
-    labelled.obs.loc[unlike, "ff_label"] = None
-    ff.pp.normalize(labelled, align=False)
-    ff.tl.sample(labelled, 30)
-    assert labelled.obs["ff_sampled"][unlike].sum() >= 15
+def test_a_sample_that_lacks_a_marker_is_named_whether_or_not_it_has_labels(labelled):
+    lacking = (labelled.obs["sample"] == "core3").to_numpy()
+    labelled.X[lacking, labelled.var_names.get_loc("CD8")] = np.nan
+    ff.pp.normalize(labelled)
+    for labels in (labelled.obs["ff_label"], labelled.obs["ff_label"].mask(lacking)):
+        labelled.obs["ff_label"] = labels
+        with pytest.warns(UserWarning, match="CD8 was not measured in core3"):
+            ff.tl.classify(labelled)
 
 
 def test_a_first_round_may_name_a_column_of_labels_that_does_not_exist_yet(unlabelled):

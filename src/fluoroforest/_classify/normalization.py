@@ -74,6 +74,21 @@ def stored_normalization(table: AnnData) -> Normalization | None:
         raise ValueError(f"uns[{keys.NORMALIZE!r}] cannot be read: {error}.") from error
 
 
+def check_x_is_unchanged(table: AnnData, way_out: str) -> None:
+    """Refuse to normalise again what another tool has corrected since, which the raw layer would not bring back."""
+    stored = stored_normalization(table)
+    if stored is None or table.X is None or not (shared := [m for m in table.var_names if m in stored.recipe.markers]):
+        return
+    _, rows = draw(table, batches_of(table, None, stored.batch_key if stored.batch_key in table.obs else None).codes)
+    if stored.select(shared).output_was_changed(
+        *(marker_values(table, shared, part, rows) for part in (keys.RAW, None))
+    ):
+        raise ValueError(
+            "X has been changed since it was normalised, as by scanpy.pp.combat, and normalising again would discard "
+            f"that. {way_out}"
+        )
+
+
 def batches_of(table: AnnData, library_key: str | None, batch_key: str | None) -> pd.Categorical:
     """The batch of every cell; the samples if there is no `batch_key`."""
     return obs.samples(table, library_key) if batch_key is None else obs.groups(table, batch_key, "batch_key")

@@ -20,15 +20,8 @@ def adapted(model: Model, table: AnnData, rename: Mapping[str, str] | None = Non
     """The model with the table's names for its markers, if enough of them are there."""
     present = list(map(str, table.var_names))
     markers = list(dict.fromkeys([*model.markers, *(rule.marker for rule in model.states)]))
-    names = _renamed(markers, present, rename or {})
-    wanted = [name for name in markers if name not in names and (name not in present or name in names.values())]
-    spare = [name for name in present if name not in markers and name not in names.values()]
-    counts = Counter(map(marker_key, wanted)) + Counter(map(marker_key, spare))
-    spelled = {marker_key(name): name for name in spare}
-    names |= {name: spelled[key] for name in wanted if (key := marker_key(name)) in spelled and counts[key] == 2}
-    if len(set(final := [names.get(name, name) for name in model.markers])) < len(final):
-        raise ValueError(f"{named('rename')} gives one column of the table to two markers of the model.")
-
+    names = dict(zip(markers, matched_names(markers, present, rename), strict=True))
+    final = [names[name] for name in model.markers]
     is_absent = ~np.isin(final, present)
     left = 1 - model.importance[:, is_absent].sum(axis=1).mean()
     if left < _LEAST_LEFT or is_absent.all():
@@ -39,7 +32,6 @@ def adapted(model: Model, table: AnnData, rename: Mapping[str, str] | None = Non
             f"Match other names with {named('rename')}, or train on this panel."
         )
     if changed := {old: new for old, new in names.items() if old != new}:
-        log.info(f"Markers matched: {listed([f'{new} for {old}' for old, new in changed.items()], 60)}.")
         states = tuple(
             replace(rule, marker=names.get(rule.marker, rule.marker), recipe=rule.recipe.renamed(changed))
             for rule in model.states
@@ -48,6 +40,21 @@ def adapted(model: Model, table: AnnData, rename: Mapping[str, str] | None = Non
             model, recipe=model.recipe.renamed(changed), params=model.params | {"markers": final}, states=states
         )
     return model
+
+
+def matched_names(markers: list[str], present: list[str], rename: Mapping[str, str] | None) -> list[str]:
+    """What each of the `markers` is called among those `present`; its own name if it is not there."""
+    names = _renamed(markers, present, rename or {})
+    wanted = [name for name in markers if name not in names and name not in present]
+    spare = [name for name in present if name not in markers and name not in names.values()]
+    counts, spelled = Counter(map(marker_key, wanted + spare)), {marker_key(name): name for name in spare}
+    names |= {name: spelled[key] for name in wanted if (key := marker_key(name)) in spelled and counts[key] == 2}
+    final = [names.get(name, name) for name in markers]
+    if repeated := [name for name, count in Counter(final).items() if count > 1]:
+        raise ValueError(f"With {named('rename')}, {listed(repeated)} would stand for two markers. Rename both.")
+    if changed := [f"{new} for {old}" for old, new in names.items() if old != new]:
+        log.info(f"Markers matched: {listed(changed, 60)}.")
+    return final
 
 
 def suggestion(model: Model, table: AnnData) -> list[str]:

@@ -15,6 +15,7 @@ from .._learning import drift, selection
 from .._learning.boundary import telling
 from .._learning.classifier import ClassifierSpec
 from .._utils import keys
+from .batches import behind
 from .features import Features
 from .fit import Fit, TrainingSet
 from .predict import stored_model
@@ -96,6 +97,9 @@ def check_n(n: int, available: int) -> None:
 
 def choose(this: Round, strategy: str) -> np.ndarray:
     """`n` cells by a strategy, made up with random ones. Fewer only if no more have measurements."""
+    if strategy in ("auto", "uncertain", "random") and (newest := behind(this.labels, this.samples)) is not None:
+        rows = this.open_rows[newest[this.open_rows]]
+        this = replace(this, open_rows=rows) if len(rows) >= this.n else this
     is_boundary = this.labels.question.state is not None and strategy in ("auto", "uncertain")
     offered = pd.unique((near_boundary if is_boundary else STRATEGIES[strategy])(this))[: this.n]
     if strategy == "audit":

@@ -37,6 +37,8 @@ class Evidence(NamedTuple):
 
     expected: np.ndarray
     """How bright the likeliest positives should be, in standard scores."""
+    level: np.ndarray
+    """How bright the cells are on average, likewise."""
     contrast: np.ndarray
     """How far they stand out, as a share of what is expected. NaN where the marker was not measured."""
     error: np.ndarray
@@ -50,7 +52,9 @@ class Evidence(NamedTuple):
     def is_silent(self) -> np.ndarray:
         """Where the expected positives do not stand out, and no other cells do."""
         is_level = (self.contrast + self.error < _SILENT) | (self.spread < _NO_TAIL)
-        return is_level & ((self.spread < _FLAT) | ~self.is_related)
+        # In a sample of one type, all cells are as bright as its likeliest positives.
+        all_are_positive = np.abs(self.level - self.expected) < self.expected / 2
+        return is_level & ~all_are_positive & ((self.spread < _FLAT) | ~self.is_related)
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ class StainReference:
         # A faint echo of the right cells may be their neighbours' spill, so it takes a firm expectation to accuse.
         stands_out = (evidence.contrast > 3 * evidence.error) & (evidence.spread > _NO_TAIL)
         is_expected = evidence.expected > np.where(stands_out, _EXPECTED[1], needed)
-        is_faint = (evidence.contrast < _FAINT) & (evidence.spread < _FLAT)
+        is_faint = (evidence.contrast < _FAINT) & (evidence.spread < _FLAT) & (evidence.level < evidence.expected / 2)
         was_dim = gains < _WEAK_GAIN * np.median(gains, axis=1, keepdims=True)
         works = ~is_faint & ~is_silent & (stands_out | evidence.is_related)
         cases = {
@@ -126,13 +130,13 @@ class StainReference:
         n, nothing = len(cells), np.zeros(len(usual))
         absent = np.where(gaps.all(axis=0) & (n >= 3 * _WITNESSES), np.nan, 0)
         if n < 3 * _WITNESSES:
-            return nothing, absent, nothing + np.inf, nothing + 1, nothing > 0
+            return nothing, nothing, absent, nothing + np.inf, nothing + 1, nothing > 0
         expected = cells @ self._slopes
         ranked = np.sort(expected.T, axis=1).T
         # Only the upper end counts: a background may well rise a little with the other markers.
         weights = np.maximum(expected - ranked[n * 2 // 3], 0)
         weights -= weights.mean(axis=0)
-        cells -= cells.mean(axis=0)
+        cells -= (level := cells.mean(axis=0))
         covariance = (cells.T @ cells).astype(float) / n
         deviation = np.sqrt(np.diag(covariance)) + 1e-3
         due = np.einsum("ij,ij->j", weights, expected) + 1e-6
@@ -144,7 +148,7 @@ class StainReference:
         explained = 1 - 1 / np.diag(np.linalg.inv(correlation))
         by_chance = (len(usual) + 5 * np.sqrt(2 * len(usual))) / n
         witness = ranked[-max(_WITNESSES, int(_WITNESS_SHARE * n))]
-        return witness, contrast + absent, error, _upper_spread(cells) / usual, explained > by_chance + 0.02
+        return witness, level, contrast + absent, error, _upper_spread(cells) / usual, explained > by_chance + 0.02
 
 
 class Judgement(NamedTuple):

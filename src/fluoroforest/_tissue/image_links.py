@@ -71,6 +71,19 @@ def open_remembered(table: AnnData) -> dict[str, Slide]:
     return slides
 
 
+def extend(table: AnnData, other: AnnData, prefix: str) -> None:
+    """Note the slides of another table too, with a `prefix` to their names."""
+    notes: list[dict[str, Any]] = []
+    arrays = {}
+    for source, start in ((table, ""), (other, prefix)):
+        stored = source.uns.get(keys.IMAGES, {_SLIDES: "[]"})
+        for i, note in enumerate(json.loads(stored[_SLIDES])):
+            arrays[str(len(notes))] = stored[_ARRAYS].get(str(i), {})
+            notes.append(note | {"name": start + note["name"]})
+    if notes:
+        table.uns[keys.IMAGES] = {_SLIDES: json.dumps(notes), _ARRAYS: arrays}
+
+
 def relink(table: AnnData, path: str | os.PathLike[str]) -> None:
     """Point the note at files that moved together with the table's own file, `path`."""
     if keys.IMAGES in table.uns:

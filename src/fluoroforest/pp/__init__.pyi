@@ -1,4 +1,5 @@
 from ._add_labels import add_labels as add_labels
+from ._add_samples import add_samples as add_samples
 from ._add_state import add_state as add_state
 from ._add_types import add_types as add_types
 from ._normalize import normalize as normalize

@@ -21,12 +21,11 @@ from .._cells.table import Data, copy_if, detach, get_table
 from .._classify.normalization import (
     Normalization,
     batches_of,
-    by_name,
+    check_x_is_unchanged,
     draw,
     estimate_staining,
     is_transformed,
     split_batches,
-    stored_normalization,
     with_references,
 )
 from .._learning.scaling import Scaler, moments
@@ -109,7 +108,7 @@ def normalize(
     if layer == keys.RAW:
         _check_raw_is_whole(table, sketch, batch_rows)
         if not is_layer_named:
-            _check_x_is_unchanged(table, sketch, batch_rows)
+            check_x_is_unchanged(table, f"The other steps use X as it is. To start afresh, give layer={keys.RAW!r}.")
 
     transform = "none" if is_transformed(table, pooled, layer) else method
     if transform == "none":
@@ -157,19 +156,6 @@ def _check_raw_is_whole(table: AnnData, raw: np.ndarray, rows: np.ndarray) -> No
         raise ValueError(
             f"Some cells have values in X but none in layers[{keys.RAW!r}], as when a normalised table is joined to "
             "a raw one. Normalise each table before joining them, and then the joined one."
-        )
-
-
-def _check_x_is_unchanged(table: AnnData, raw: np.ndarray, rows: np.ndarray) -> None:
-    """What another tool has made of X since, such as ComBat's correction, cannot be made again from the raw layer."""
-    stored, markers = stored_normalization(table), list(table.var_names)
-    if stored is None or table.X is None or not (shared := [name for name in markers if name in stored.recipe.markers]):
-        return
-    values = marker_values(table, shared, None, rows)
-    if stored.select(shared).output_was_changed(by_name(raw, markers, shared, np.nan), values):
-        raise ValueError(
-            "X has been changed since it was normalised, as by scanpy.pp.combat, and normalising again would discard "
-            f"that. The other steps use X as it is, so leave this one out. To start afresh, give layer={keys.RAW!r}."
         )
 
 
