@@ -15,11 +15,11 @@ import time
 import traceback
 from pathlib import Path
 
-from speed import peers, tours
+from speed import outputs, peers, tours
 from speed.inputs import Inputs, prepare
 from speed.timing import Results, in_new_process
 
-PARTS = {part.__name__: part for part in (prepare, *peers.PARTS, *tours.PARTS)}
+PARTS = {part.__name__: part for part in (prepare, *peers.PARTS, *outputs.PARTS, *tours.PARTS)}
 
 
 def main():

@@ -5,9 +5,11 @@ import re
 import shlex
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
+from anndata import AnnData
 
 import fluoroforest as ff
 
@@ -16,6 +18,7 @@ from .._cells.table import get_table
 from .._utils import keys
 from .._utils.messages import listed
 from . import arguments, classify, outputs, paths, reading
+from .draw import draw, is_too_large
 
 _SHARED_WITH_CLASSIFY = (
     *arguments.IMAGE_OPTIONS,
@@ -25,6 +28,8 @@ _SHARED_WITH_CLASSIFY = (
     *arguments.ARCHIVE_OPTIONS,
     *arguments.FEATURE_OPTIONS,
     *arguments.CELL_OPTIONS,
+    *arguments.COHORT_OPTIONS,
+    "format",
 )
 
 
@@ -37,7 +42,11 @@ def check(args: Namespace) -> None:
 
 def run(args: Namespace) -> None:
     """Prepare the cells, serve the viewer until the person is done, and type every cell or say how to."""
-    data = reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS), segment_unasked=True)
+    if not args.output and (args.max_cells or is_too_large(args)):
+        args.output = [Path(f"{_name(args)}-typed")]
+    drawn = draw(args, partial(_add_earlier_labels, args=args), segment=True) if paths.is_cohort(args) else None
+    measurement = reading.given(args, arguments.MEASURE_OPTIONS)
+    data = drawn.table if drawn else reading.read_cells(args, measurement, segment_unasked=True)
     table = get_table(data, args.table_key)
     came_labelled, came_normalized = keys.LABEL in table.obs, keys.NORMALIZE in table.uns
     if args.labels:
@@ -75,8 +84,14 @@ def run(args: Namespace) -> None:
     outputs.check(data, then)
     if not came_normalized and obs.excluded(table).any():  # excluded cells must not set the scale
         reading.normalize(data, args, again=True)
-    classify.type_and_save(data, then)
+    classify.type_and_save(data, then, drawn)
     print(f"\nOpen {then.report}. The typed cells are in {listed(then.output)}. The same command resumes labelling.")
+
+
+def _add_earlier_labels(table: AnnData, args: Namespace) -> None:
+    journals = [args.journal] if args.journal else sorted(Path().glob("fluoroforest-labels*.jsonl"))
+    if sources := [path for path in (*(args.labels or ()), *journals) if path.exists()]:
+        ff.pp.add_labels(table, sources, overwrite=True, ignore_missing=True)
 
 
 def _command_line(words: Iterable[str], system: str = os.name) -> str:
@@ -96,11 +111,15 @@ def _classify_command(args: Namespace, journal: Path, came_labelled: bool) -> It
         yield from ("--labels", _plain(other))
     came_labelled |= bool(args.labels)
     yield from ("--labels", str(journal), *["--overwrite-labels"] * came_labelled)
-    name = args.inputs[0].resolve().name.partition(".")[0].lstrip("-") or "cells"
+    name = _name(args)
     for output in args.output or [f"{name}-typed.h5ad"]:
         yield from ("-o", _plain(output))
     yield from ("--report", _plain(args.report or f"{name}-report.html"))
     yield from ("--min-confidence", str(args.min_confidence)) if args.min_confidence else ()
+
+
+def _name(args: Namespace) -> str:
+    return args.inputs[0].resolve().name.partition(".")[0].lstrip("-") or "cells"
 
 
 def _plain(path: Path | str) -> str:

@@ -121,6 +121,10 @@ CELL_OPTIONS = {
     "batch_key": _option("COLUMN", "the column of what was stained together (default: the samples)"),
 }
 FEATURE_OPTIONS = {"markers": _option("A,B,C", "the markers to learn from (default: all but controls)", names)}
+MOST_CELLS = 500_000
+COHORT_OPTIONS = {
+    "max_cells": _option("N", f"of a cohort, to label and train on (default: {MOST_CELLS})", at_least(100)),
+}
 
 
 def flag(name: str) -> str:
@@ -155,7 +159,12 @@ def make_parser() -> ArgumentParser:
         running.add_argument(
             "--n-jobs", type=at_least(1), metavar="N", help="threads to use (default: all granted cores)"
         )
+        running.add_argument("--no-cache", action="store_true", help="neither reuse nor keep masks and measurements")
         running.add_argument("--traceback", action="store_true", help="show where an error arose")
+    summary = "show or clear the masks and measurements that are kept between commands"
+    cache = commands.add_parser("cache", help=summary, description=f"{summary.capitalize()}.")
+    cache.add_argument("--clear", action="store_true", help="remove them")
+    cache.set_defaults(scheduler=None, traceback=False, no_cache=True)
     return parser
 
 
@@ -169,12 +178,13 @@ def _inputs(parser: ArgumentParser, learns: bool) -> None:
     parser.add_argument("inputs", nargs="+", type=path, metavar="INPUT", help=_INPUT)
     _add(parser, "images", IMAGE_OPTIONS | SEGMENT_OPTIONS | (MEASURE_OPTIONS if learns else {}))
     _add(parser, "tables and archives", TABLE_OPTIONS | ARCHIVE_OPTIONS)
-    _add(parser, "cells", (FEATURE_OPTIONS if learns else {}) | CELL_OPTIONS)
+    _add(parser, "cells", (FEATURE_OPTIONS | COHORT_OPTIONS if learns else {}) | CELL_OPTIONS)
 
 
 def _outputs(parser: ArgumentParser, required: bool = True) -> None:
-    help = "the typed cells: .h5ad, .zarr, .csv or .geojson; may be repeated"
+    help = "the typed cells: .h5ad, .zarr, .csv or .geojson; may be repeated. A folder gets a result for each input"
     parser.add_argument("-o", "--output", **_option("OUT", help, path, action="append", required=required))
+    parser.add_argument("--format", **_option("A,B", "of the results in a folder (default: h5ad)", names))
     parser.add_argument("--report", **_option("FILE", "write a report for a pathologist (.html)", path))
     parser.add_argument("--min-confidence", **_option("P", "call less probable cells Unknown", probability, default=0))
     help = "whether a .zarr output holds the images too (default: up to 1 GiB)"

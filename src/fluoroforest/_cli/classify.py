@@ -1,13 +1,16 @@
 """``fluoroforest classify``."""
 
 from argparse import Namespace
+from functools import partial
 
 import fluoroforest as ff
 
 from .._cells.table import Data, get_table
 from .._utils import keys
 from .._utils.messages import warn
-from . import arguments, outputs, paths, reading, results
+from . import arguments, cohort, outputs, paths, reading, results
+from .draw import Draw, draw
+from .members import list_members
 from .messages import say
 
 
@@ -20,8 +23,10 @@ def check(args: Namespace) -> None:
 
 def run(args: Namespace) -> None:
     """Learn from the labels, type every cell, and save."""
-    data = reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS))
-    shared = reading.given(args, ["label_key", "table_key"])
+    drawn = None
+    if paths.is_cohort(args):
+        drawn = draw(args, partial(_add_labels, args=args, lenient=True) if args.labels else None)
+    data = drawn.table if drawn else reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS))
     obs = get_table(data, args.table_key).obs
     if not args.labels and args.label_key == keys.LABEL and keys.LABEL not in obs:
         texts = ", ".join(map(str, obs.select_dtypes(exclude=["number", "bool"]).columns[:20])) or "none"
@@ -33,28 +38,32 @@ def run(args: Namespace) -> None:
         raise ValueError("--annotator says whose labels --labels holds. Give both, or neither.")
     is_flagged = keys.QC in obs
     if args.labels:
-        ff.pp.add_labels(
-            data,
-            args.labels,
-            column=args.label_column,
-            annotator=args.annotator,
-            by=args.by,
-            sample=args.label_sample,
-            unit=args.label_unit,
-            pixel_size=args.pixel_size,
-            overwrite=args.overwrite_labels,
-            ignore_missing=args.ignore_missing,
-            **shared,
-        )
+        _add_labels(data, args)
     outputs.check(data, args)
     # After the labels, since cells that a journal excludes must neither pass nor set the scale.
     if not is_flagged:
         ff.pp.qc(data, **reading.given(args, ["layer", "library_key", "table_key"]))
     reading.normalize(data, args)
-    type_and_save(data, args)
+    type_and_save(data, args, drawn)
 
 
-def type_and_save(data: Data, args: Namespace) -> None:
+def _add_labels(data: Data, args: Namespace, lenient: bool = False) -> None:
+    ff.pp.add_labels(
+        data,
+        args.labels,
+        column=args.label_column,
+        annotator=args.annotator,
+        by=args.by,
+        sample=args.label_sample,
+        unit=args.label_unit,
+        pixel_size=args.pixel_size,
+        overwrite=args.overwrite_labels or lenient,
+        ignore_missing=args.ignore_missing or lenient,
+        **reading.given(args, ["label_key", "table_key"]),
+    )
+
+
+def type_and_save(data: Data, args: Namespace, drawn: Draw | None = None) -> None:
     """The part that comes once the cells are labelled and normalised."""
     shared = reading.given(args, ["label_key", "table_key"])
     say("Training, cross-validating and typing")
@@ -69,8 +78,15 @@ def type_and_save(data: Data, args: Namespace) -> None:
             except ValueError as error:  # the typed cells are still worth having
                 warn(f"There is no audited accuracy. {error}")
 
-    if args.model is not None:
-        say(f"Writing {args.model}")
-        ff.get.model(table).save(args.model)
+    model = args.model or (drawn and args.output[0] / paths.TRAINING / "model.npz")
+    if model is not None:
+        say(f"Writing {model}")
+        ff.get.model(table).save(model)
     outputs.save(data, args)
+    if drawn is not None:
+        print(f"Of the {table.n_obs:,} cells that were drawn for training:\n")
     results.print_summary(table)
+    if drawn is not None:
+        print("\nOf the whole cohort:\n")
+        members, decisions = list_members(args), drawn.decisions(args.label_key) if args.labels else None
+        cohort.refuse_failures(cohort.type_each(args, members, model, decisions), len(members))

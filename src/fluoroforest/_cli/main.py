@@ -12,9 +12,9 @@ from typing import Any
 
 from .._utils.messages import typed_as
 from .arguments import make_parser
+from .errors import explained
 from .messages import one_line, spellings
 
-_BAD_INPUT = (ValueError, TypeError, OSError, ImportError)
 _CHATTY = ("ome_zarr",)
 _SECONDS_TO_CONNECT = 10
 
@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             command = import_module(f".{args.command}", __package__)
             command.check(args)
-            with _cluster(args):
+            with _cluster(args), _caching(args):
                 command.run(args)
         except (Exception, KeyboardInterrupt) as error:
             if args.traceback:
@@ -39,8 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if signals or isinstance(error, KeyboardInterrupt):
                 print("\nfluoroforest: stopped. No file is half written.", file=sys.stderr)
                 return 128 + (signals or [signal.SIGINT])[0]
-            text = str(error) if isinstance(error, _BAD_INPUT) else f"{error!r}. Add --traceback to see where."
-            print(f"fluoroforest: error: {one_line(text)}", file=sys.stderr)
+            print(f"fluoroforest: error: {one_line(explained(error))}", file=sys.stderr)
             return 1
         finally:
             typed_as.clear()
@@ -67,6 +66,17 @@ def _stoppable() -> Iterator[list[int]]:
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
     if not issubclass(category, (FutureWarning, DeprecationWarning)):  # those are for programmers
         print(f"fluoroforest: warning: {one_line(str(message))}", file=sys.stderr)
+
+
+@contextmanager
+def _caching(args: Namespace) -> Iterator[None]:
+    from .._utils.cache import setting
+
+    setting.on = not args.no_cache
+    try:
+        yield
+    finally:
+        setting.on = False
 
 
 def _cluster(args: Namespace) -> AbstractContextManager[Any]:

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 
+from .._utils.messages import is_silenced
 from .arguments import flag
 
 _RENAMED = {
@@ -31,7 +32,8 @@ def spellings(args: Namespace) -> dict[str, str]:
 
 def say(text: str) -> None:
     """Report progress."""
-    print(text, file=sys.stderr, flush=True)
+    if not is_silenced():
+        print(text, file=sys.stderr, flush=True)
 
 
 def one_line(message: str) -> str:

@@ -1,5 +1,7 @@
 """Writing the typed cells and the report."""
 
+from __future__ import annotations
+
 from argparse import Namespace
 from pathlib import Path
 
@@ -7,12 +9,18 @@ import fluoroforest as ff
 
 from .._cells.table import Data
 from .messages import say
+from .paths import TRAINING, is_cohort
 from .results import draw_without_windows
+
+
+def _files(args: Namespace) -> list[Path]:
+    """Of a cohort, only the cells that were drawn for training are written together."""
+    return [args.output[0] / TRAINING / "cells.h5ad"] if is_cohort(args) else args.output
 
 
 def check(data: Data, args: Namespace) -> None:
     """Refuse outputs that these cells could not be written to, before the cells are worked on."""
-    for path in args.output:
+    for path in _files(args):
         write(data, path, args, dry_run=True)
 
 
@@ -25,9 +33,14 @@ def write(data: Data, path: Path, args: Namespace, dry_run: bool = False) -> Non
 
 def save(data: Data, args: Namespace) -> None:
     """Write the cells, and then the report."""
-    for path in args.output:
+    for path in _files(args):
         say(f"Writing {path}")
         write(data, path, args)
+    report(data, args)
+
+
+def report(data: Data | Path, args: Namespace) -> None:
+    """Write the report of some cells or of a cohort's counts, if one was asked for."""
     if args.report is not None:
         say(f"Writing {args.report}")
         draw_without_windows()

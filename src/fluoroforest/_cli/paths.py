@@ -4,15 +4,14 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 from .._utils.files import OUTPUTS, existing, is_zarr
-from .._utils.image_kinds import is_image_file
+from .._utils.input_kinds import Kind, kind_of
 from . import arguments
 
-Kind = Literal["saved tables", "SpatialData stores", "images", "archives", "cell tables"]
+COUNTS = "counts.csv"
+TRAINING = "training"
 
-_OTHER_IMAGES = {".ims", ".vsi", ".im3", ".svs", ".ndpi", ".png", ".jpg", ".jpeg"}
 _OUTPUTS = {"--output": OUTPUTS, "--model": (".npz",), "--report": (".html", ".htm")}
 _READ_FROM_FOLDERS: dict[Kind, set[str]] = {
     "saved tables": {".h5ad"},
@@ -33,7 +32,7 @@ _OPTIONS: dict[Kind, Mapping[str, object]] = {
 def input_kind(args: Namespace) -> Kind:
     """The one kind of all the inputs. Refuses options that would be ignored for it."""
     kinds = {
-        _kind(existing(path, folder_too=True), bool(args.masks or args.segment or args.table)): path
+        kind_of(existing(path, folder_too=True), bool(args.masks or args.segment or args.table)): path
         for path in args.inputs
     }
     if len(kinds) > 1:
@@ -50,6 +49,27 @@ def input_kind(args: Namespace) -> Kind:
     return kind
 
 
+def is_cohort(args: Namespace) -> bool:
+    """Whether the output is a folder, for which the inputs are taken one at a time."""
+    return any(map(_is_folder, args.output or ()))
+
+
+def _is_folder(output: Path) -> bool:
+    return output.suffix.lower() not in OUTPUTS and (output.is_dir() or not output.suffix)
+
+
+def _check_folder(args: Namespace, read: Sequence[Path]) -> None:
+    folder = args.output[0].resolve()
+    if len(args.output) > 1:
+        raise ValueError("A folder is the only --output. Choose the kinds of files in it with --format, as h5ad,csv.")
+    if unknown := [name for name in args.format or () if f".{name}" not in OUTPUTS]:
+        raise ValueError(f"--format {unknown[0]} is not known. Choose from {', '.join(OUTPUTS).replace('.', '')}.")
+    for source in (path.resolve() for path in read):
+        if folder in (source, source.parent) or (source in folder.parents and is_zarr(source)):
+            raise ValueError(f"--output {args.output[0]} could write over the input {source}. Choose a new folder.")
+    check_writable(folder)
+
+
 def check_outputs(
     args: Namespace, outputs: Mapping[str, Sequence[Path | None]], also_read: Sequence[Path] = ()
 ) -> None:
@@ -59,6 +79,11 @@ def check_outputs(
     read = [existing(path, folder_too=True) for path in (*args.inputs, *named) if path is not None]
     read += [Path(text).expanduser() for text in (args.channels, getattr(args, "prior", None)) if text]
     read = [path for path in read if os.path.exists(path)]  # noqa: PTH110 (a list of names may be too long for a path)
+    if is_cohort(args):
+        _check_folder(args, [*args.inputs, *(path for path in read if path.suffix.lower() in OUTPUTS and args.format)])
+        outputs = {option: paths for option, paths in outputs.items() if option != "--output"}
+    elif args.format or (args.output and getattr(args, "max_cells", None)):
+        raise ValueError("--format and --max-cells are for a cohort. Name a folder with --output.")
     taken: set[Path] = set()
     for option, path in ((option, path) for option, paths in outputs.items() for path in paths if path is not None):
         for target in _files_of(path):
@@ -79,37 +104,6 @@ def check_writable(folder: Path) -> None:
     nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise PermissionError(f"{nearest} is not a folder that can be written in. Choose another place for the output.")
-
-
-def _kind(path: Path, has_image_options: bool) -> Kind:
-    suffix = path.suffix.lower()
-    if not path.is_dir():
-        if suffix in _OTHER_IMAGES:
-            raise ValueError(f"{path} is in an image format that is not read. Export its channels as OME-TIFF.")
-        by_suffix: dict[str, Kind] = {".h5ad": "saved tables", ".npz": "archives"}
-        return "images" if is_image_file(path) else by_suffix.get(suffix, "cell tables")
-    if is_zarr(path):
-        if (path / "obs").is_dir():
-            return "saved tables"
-        return "SpatialData stores" if (path / "images").is_dir() or (path / "tables").is_dir() else "images"
-    if has_image_options:
-        return "images"
-    inside = {child.suffix.lower() for child in path.iterdir()}
-    has_images = any(map(is_image_file, path.iterdir()))
-    if ".npz" in inside and (inside & {".yaml", ".yml"} or (inside <= {".npz", ""} and not has_images)):
-        return "archives"
-    if has_images or ".zarr" in inside or (inside <= {""} and _only_images_below(path)):
-        return "images"
-    if inside - {""} == {".h5ad"}:
-        raise ValueError(f"{path} is a folder of .h5ad files. Name the files themselves, as in {path / '*.h5ad'}.")
-    return "cell tables"
-
-
-def _only_images_below(folder: Path) -> bool:
-    """As deep as a MACSima keeps its channels: rack, well, region and cycle."""
-    below = [path for depth in range(1, 5) for path in folder.glob("*/" * depth + "*") if path.suffix]
-    tables = (path for path in below if path.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet"))
-    return any(map(is_image_file, below)) and all(map(is_image_file, tables))
 
 
 def _files_of(output: Path) -> Iterator[Path]:

@@ -5,10 +5,9 @@ from argparse import Namespace
 import fluoroforest as ff
 
 from .._cells.table import get_table
-from . import outputs, paths, reading, results
+from . import cohort, outputs, paths, reading, results
+from .members import list_members
 from .messages import say
-
-_MEASUREMENT = ("extras", "band_width", "normalize_image")
 
 
 def check(args: Namespace) -> None:
@@ -19,10 +18,16 @@ def check(args: Namespace) -> None:
 def run(args: Namespace) -> None:
     """Measure new cells as the model's own were measured, type them, and save."""
     model = ff.Model.load(args.model)
-    data = reading.read_cells(args, {name: value for name, value in model.measurement.items() if name in _MEASUREMENT})
+    if paths.is_cohort(args):
+        members = list_members(args)
+        failed = cohort.type_each(args, members, args.model)
+        if len(failed) < len(members):
+            outputs.report(args.output[0] / paths.COUNTS, args)
+        cohort.refuse_failures(failed, len(members))
+        return
+    data = reading.read_cells(args, reading.measurement_of(model))
     outputs.check(data, args)
     say("Typing")
-    options = ["min_confidence", "layer", "library_key", "batch_key", "n_jobs", "table_key"]
-    ff.tl.predict(data, model, **reading.given(args, options))
+    ff.tl.predict(data, model, **reading.given(args, reading.PREDICT_OPTIONS))
     outputs.save(data, args)
     results.print_summary(get_table(data, args.table_key))

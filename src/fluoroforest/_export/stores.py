@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from spatialdata import SpatialData
 
 MAX_UNASKED_BYTES = 1 << 30
+_BYTES_PER_CHUNK = 1 << 22
 
 
 def table_writer(data: Data, path: Path, table_key: str | None, overwrite: bool) -> Callable[[], None]:
@@ -78,7 +79,9 @@ def _write_spatialdata(
     from spatialdata import SpatialData, read_zarr
 
     stale = {name: _matrices_from(table, path) for name, table in sdata.tables.items()}
-    saved = SpatialData.init_from_elements(changed, attrs=dict(sdata.attrs))
+    saved = SpatialData.init_from_elements(
+        {name: _in_few_chunks(e) for name, e in changed.items()}, attrs=dict(sdata.attrs)
+    )
     # Setting a table would warn about each element that it annotates and that is not written again.
     saved.tables.data.update({name: portable(table, strict=True) for name, table in sdata.tables.items()})
     with replacing(path) as new, anndata.settings.override(allow_write_nullable_strings=False):
@@ -92,6 +95,12 @@ def _write_spatialdata(
             getattr(sdata, kind).data[name] = stored[name]
     for name, table in sdata.tables.items():
         _read_again(table, stale[name], path / "tables" / name)
+
+
+def _in_few_chunks(element: Any) -> Any:
+    """A small image as one chunk, since each costs a task and a file."""
+    is_small_image = getattr(element, "ndim", 0) == 3 and element.nbytes <= _BYTES_PER_CHUNK
+    return element.copy(deep=False, data=element.data.rechunk(-1)) if is_small_image else element
 
 
 def _store_kind(path: Path) -> str | None:

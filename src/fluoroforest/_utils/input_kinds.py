@@ -32,7 +32,7 @@ def kind_of(path: Path, has_image_options: bool = False) -> Kind:
     saved = [child for child in sorted(path.iterdir()) if child.suffix.lower() in SAVED_TABLES]
     # Saved tables may have clinical data beside them, and cell tables their result.
     texts = sum(child.suffix.lower() not in ("", *SAVED_TABLES) for child in path.iterdir())
-    if saved and not has_images and (len(saved) > 1 or ".zarr" in inside or not texts):
+    if saved and not has_images and (len(saved) > texts or ".zarr" in inside):
         return kind_of(saved[0])
     if has_images or (inside <= {""} and _only_images_below(path)):
         return "images"

@@ -43,7 +43,12 @@ def named(name: str, value: object = ..., of: str = "") -> str:
 
 
 _held_back: ContextVar[list[str] | None] = ContextVar("held_back", default=None)
-log.addFilter(lambda _: _held_back.get() is None)
+log.addFilter(lambda _: not is_silenced())
+
+
+def is_silenced() -> bool:
+    """Whether this thread is within `silenced`."""
+    return _held_back.get() is not None
 
 
 @contextmanager
