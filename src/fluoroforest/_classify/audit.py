@@ -156,6 +156,11 @@ def describe(audit: Mapping[str, Any]) -> str:
         text = f"The reader could call {audit['callable']:.0%} of the cells. Audited accuracy on those: {measured}"
     else:
         text = f"Audited accuracy: {measured}"
+    if "model_agreement" in audit:
+        text += (
+            f" On the {audit['n_read_twice']:,} cells that were called twice, the readers agree with each other on "
+            f"{audit['reader_agreement']:.0%}, and the model agrees with them on {audit['model_agreement']:.0%}."
+        )
     return f"{text} {coverage(audit)}".strip()
 
 

@@ -6,7 +6,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from .._cells import obs
 from .._utils import keys
+from .label_set import LabelSet
+from .readings import Readings
 from .type_tree import TypeTree
 
 MODEL = "(model)"
@@ -15,7 +18,33 @@ Calls = Mapping[str, np.ndarray]
 """For each reader, the type of each cell: None where there is none, or only Unknown."""
 
 
-def calls_of(labels: pd.Categorical, tree: TypeTree, level: int | None) -> np.ndarray:
+def readers_calls(labels: LabelSet, level: int | None, audit_of: str | None = None) -> Calls:
+    """Every reader's calls. With `audit_of`, only on audit cells that two of them called, and that model's too."""
+    rows = np.flatnonzero(labels.read & ~labels.excluded & (labels.audit | (audit_of is None)))
+    calls = {name: _calls_of(own[rows], labels.tree, level) for name, own in Readings(labels).by_annotator.items()}
+    if audit_of is None or not calls:
+        return calls
+    twice = np.sum([pd.notna(own) for own in calls.values()], axis=0) >= 2
+    if (column := keys.predicted(audit_of)) in labels.table.obs:
+        calls[MODEL] = _calls_of(obs.as_names(labels.table.obs[column])[rows], labels.tree, level)
+    return {name: own[twice] for name, own in calls.items()}
+
+
+def audit_fields(labels: LabelSet, level: int | None, key: str) -> dict[str, float]:
+    """The readers' agreement with each other and the model's with them, on the same cells. Empty without such cells."""
+    calls = readers_calls(labels, level, key)
+    if MODEL not in calls or not len(calls[MODEL]):
+        return {}
+    pairs = compare(calls, by_type=False).query("n > 0")
+    with_model = pairs.index.get_level_values(1) == MODEL
+    return {"n_read_twice": len(calls[MODEL])} | {
+        name: float(np.average(part["agreement"], weights=part["n"]))
+        for name, part in (("reader_agreement", pairs[~with_model]), ("model_agreement", pairs[with_model]))
+        if len(part)
+    }
+
+
+def _calls_of(labels: pd.Categorical, tree: TypeTree, level: int | None) -> np.ndarray:
     """The types that `labels` name, at a depth of the tree or else as they were given."""
     names = [None if name == keys.UNKNOWN else tree.at_level(name, level) for name in labels.categories]
     return np.array([*names, None], dtype=object)[labels.codes]

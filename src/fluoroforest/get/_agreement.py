@@ -1,12 +1,10 @@
 from __future__ import annotations
 
-import numpy as np
 import pandas as pd
 
-from .._cells import obs
 from .._cells.table import Data, get_table
-from .._labels import snapshots
-from .._labels.agreement import MODEL, calls_of, compare
+from .._labels import states
+from .._labels.agreement import compare, readers_calls
 from .._labels.label_set import LabelSet
 from .._labels.readings import Readings
 from .._utils import keys
@@ -21,6 +19,7 @@ def agreement(
     by_type: bool = False,
     level: int | None = None,
     audit: bool = False,
+    state: str | None = None,
     label_key: str = keys.LABEL,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
@@ -38,6 +37,7 @@ def agreement(
     level
     audit
         Use only the blind audit's cells that two readers called, and add the model as a reader named ``"(model)"``.
+    state
     label_key
     key
     table_key
@@ -55,21 +55,13 @@ def agreement(
     >>> ff.pp.add_labels(adata, [truth[:200], truth[100:].replace("Treg", "CD4 T")], annotator=["A", "B"])
     >>> kappa = ff.get.agreement(adata).loc[("A", "B"), "kappa"]
     """
-    labels = LabelSet.of(get_table(data, table_key), label_key)
+    labels = LabelSet.of(get_table(data, table_key), label_key, state=state)
     readings = Readings(labels).by_annotator
     if len(readings) < 2:
         raise ValueError(
             f"Agreement needs the labels of two readers, and this table has those of: {listed(readings)}. Give "
             f"{named('annotator')} to {named('ff.pp.add_labels')} or {named('ff.tl.annotate')}."
         )
-
-    rows = np.flatnonzero(labels.read & ~labels.excluded & (labels.audit | (not audit)))
-    calls = {name: calls_of(own[rows], labels.tree, level) for name, own in readings.items()}
-    if audit:
-        twice = np.sum([pd.notna(own) for own in calls.values()], axis=0) >= 2
-        if keys.predicted(key) in labels.table.obs:
-            snapshots.calls(labels.table, key)  # warns if the labels have changed since
-            predicted = obs.as_names(labels.table.obs[keys.predicted(key)])
-            calls[MODEL] = calls_of(predicted[rows], labels.tree, level)
-        calls = {name: own[twice] for name, own in calls.items()}
-    return compare(calls, by_type)
+    return compare(
+        readers_calls(labels, level, states.results_key(labels.table, key, state) if audit else None), by_type
+    )

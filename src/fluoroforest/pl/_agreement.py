@@ -17,6 +17,7 @@ def agreement(
     *,
     level: int | None = None,
     audit: bool = False,
+    state: str | None = None,
     label_key: str = keys.LABEL,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
@@ -30,6 +31,7 @@ def agreement(
     level
     audit
         Use only the blind audit's cells that two readers called, and add the model as a reader.
+    state
     label_key
     key
     table_key
@@ -50,7 +52,7 @@ def agreement(
     """
     table = get_table(data, table_key)
     overall, by_type = (
-        get.agreement(table, by_type=by_type, level=level, audit=audit, label_key=label_key, key=key)
+        get.agreement(table, by_type=by_type, level=level, audit=audit, state=state, label_key=label_key, key=key)
         for by_type in (False, True)
     )
     overall = overall[overall["n"] > 0]

@@ -11,6 +11,7 @@ from .._classify.features import Features
 from .._classify.fit import check_distinct
 from .._classify.predict import stored_model
 from .._labels import snapshots, states
+from .._labels.agreement import audit_fields
 from .._labels.label_set import LabelSet
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -52,6 +53,8 @@ def audit(
     the ``accuracy`` has a 95% interval from ``accuracy_low`` to ``accuracy_high``. ``n_uncovered`` cells, in the
     samples ``uncovered``, are left out. The audit cells are counted in ``n_drawn``, ``n_labelled``, ``n_correct``,
     ``n_unknown``, ``n_not_cells`` and ``n_open``. :func:`fluoroforest.get.abundances` reads the rest.
+    If two readers called ``n_read_twice`` of them, ``reader_agreement`` is their agreement with each other, and
+    ``model_agreement`` the model's with them.
 
     Examples
     --------
@@ -71,7 +74,7 @@ def audit(
     _check_cells(labels, cells)
     _check_model(labels, key)
 
-    result = abundances.findings(cells, key, level, labels.question.label)
+    result = abundances.findings(cells, key, level, labels.question.label) | audit_fields(labels, level, key)
 
     snapshots.store(labels, key, {keys.AUDIT_RESULT: result})
     results.store_params(table, "audit", {"label_key": labels.question.label, "level": level}, key)
