@@ -111,7 +111,8 @@ def test_every_import_is_declared_and_every_dependency_is_used(imports):
         found = {BROUGHT_BY.get(name, name) for name in names(providers.get(module, [module]))}
         assert found & declared, f"{module} is imported but not declared"
         used |= found
-    assert declared - used == {"tensorflow", "bioio-lif", "bioio-nd2", "xsdata"}  # loaded by StarDist and bioio
+    loaded_by_others = {"tensorflow", "bioio-lif", "bioio-nd2", "xsdata"}  # by StarDist and bioio
+    assert declared - used == loaded_by_others | names(EXTRAS["notebook"])
 
 
 def test_every_dependency_has_a_lower_bound():
