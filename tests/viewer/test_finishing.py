@@ -139,4 +139,6 @@ def test_excluding_auditing_including_and_finishing_gives_the_table_and_the_repo
     assert typed.obs["ff_cell_type"].notna().all()
     assert typed.obs["ff_signed_off"].equals(typed.obs["sample"] == "core1")
     assert re.search("says nothing of .* core3", printed)
-    assert "says nothing" in (tmp_path / "cells-report.html").read_text("utf-8")
+    report = (tmp_path / "cells-report.html").read_text("utf-8")
+    assert "says nothing" in report
+    assert "Signed off" in report
