@@ -186,8 +186,13 @@ class Sheet:
     def _parse_uneven(self, file: Any, width: int, columns: Iterable[str], **place: Any) -> tuple[pa.Table, dict]:
         """Columns as text, and the width of each row that had to be padded or trimmed."""
         rows: list[Any] = []
+
+        def set_aside(row: Any) -> str:
+            rows.append(row)
+            return "skip"
+
         types, slowly = dict.fromkeys(columns, "string"), {"use_threads": False, "block_size": 4 * _MAX_LINE}
-        table = self._parse(file, width, types, lambda row: rows.append(row) or "skip", **slowly, **place)
+        table = self._parse(file, width, types, set_aside, **slowly, **place)
         widths = {row.number - 1 - place.get("skip_rows_after_names", 0): row.actual_columns for row in rows}
         if rows:
             fitted = io.BytesIO("".join(map(self._fitted, rows)).encode())

@@ -27,7 +27,7 @@ from .sheets import NoCells
 def read_files(files: Sequence[Path], request: Request) -> AnnData:
     """The cells of the files in order. Logs what was taken for what."""
     parts, empty = [], []
-    for file in progress(files, "Reading tables"):
+    for file in progress(files, "Reading tables") if len(files) > 1 else files:
         try:
             parts.append(read_part(file, request))
         except NoCells as error:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..._utils.files import existing
 from ..._utils.messages import listed
@@ -28,7 +29,7 @@ _NOT_CELLS = (
 _KIND = re.compile(rf"(.*?)(?:(cell(?:s|ring)?)|(?:nucle(?:i|us|ar)|cyto(?:plasm)?)(?:ring)?|{'|'.join(_NOT_CELLS)})")
 
 
-def table_files(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[Path]:
+def table_files(path: Any) -> list[Path]:
     """Each file of cells."""
     if not isinstance(path, str | os.PathLike | Sequence) and not hasattr(path, "__next__"):
         raise TypeError(f"Expected the path of a file or a folder, or a list of them, but got {type(path).__name__}.")

@@ -38,7 +38,7 @@ class _Profile:
             some = some[np.isfinite(some)]
             if len(distinct := np.unique(some)) > 2:
                 break
-        signed, zeros = (np.count_nonzero(test) / max(len(some), 1) for test in (some < 0, some == 0))
+        signed, zeros = (int(test.sum()) / max(len(some), 1) for test in (some < 0, some == 0))
         whole, top = not (distinct % 1).any(), float(np.abs(distinct).max(initial=0))
         return cls(whole, signed > 0.05, zeros > 0.8, len(distinct), top)
 
