@@ -58,6 +58,8 @@ def test_steinbock(tmp_path):
         parts.append(anndata.AnnData(means(stained(seed), cell_mask()), obs, pd.DataFrame({"keep": 1}, NAMES)))
     ff.io.write(anndata.concat(parts, merge="same"), tmp_path / "cells.h5ad")
     sdata = steinbock(tmp_path)
+    anew = ff.pp.segment(sdata, lambda dapi: dapi > 2000, overwrite=True, copy=True)
+    assert list(ff.pp.quantify(anew, copy=True)["table"].var_names) == NAMES
     (tmp_path / "out").mkdir()
     check_workflow(sdata, tmp_path / "out", np.tile(centres(cell_mask()), (2, 1)))
     ff.pp.quantify(sdata)
@@ -90,6 +92,9 @@ def test_macsima(tmp_path):
         write_macsima(tmp_path / "roi", image[plane], name, cycle, "DAPI" if name == "DAPI" else "PE")
     sdata = macsima(tmp_path / "roi")
     assert len(sdata.images) == 2
+    ff.pl.channels(sdata)
+    masked = ff.pp.quantify(ff.io.read_images(sdata, masks=cell_mask()), copy=True)
+    assert (masked["table"].n_obs, only_slide(masked).pixel_size) == (12, pytest.approx(0.17))
     ff.pp.segment(sdata, lambda dapi: dapi > 2000)
     ff.pp.quantify(sdata)
     assert only_slide(sdata).pixel_size == pytest.approx(0.17)

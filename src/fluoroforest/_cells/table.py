@@ -58,7 +58,7 @@ def get_table(data: Data, table_key: str | None = None) -> AnnData:
         return data
     if not is_spatialdata(data):
         raise TypeError(f"Expected an AnnData or a SpatialData, but got {type(data).__name__}.")
-    names = list(data.tables)
+    names = cell_tables(data) if table_key is None else list(data.tables)
     if not names:
         raise ValueError("This SpatialData has no table of cells yet. Make one with ff.pp.quantify(sdata).")
     if table_key is None:
@@ -70,6 +70,11 @@ def get_table(data: Data, table_key: str | None = None) -> AnnData:
     if table_key not in names:
         raise ValueError(f"There is no table {table_key!r}. The tables are {listed(names)}.")
     return data.tables[table_key]
+
+
+def cell_tables(sdata: SpatialData) -> list[str]:
+    """The names of the tables that hold cells. The MACSima reader's have no rows, and only describe channels."""
+    return [name for name, table in sdata.tables.items() if table.n_obs or name == "table"]
 
 
 def copy_if(copy: bool, data: Data) -> Data:

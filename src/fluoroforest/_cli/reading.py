@@ -93,7 +93,8 @@ def _measured(args: Namespace, images: Any, measurement: Mapping[str, Any], segm
         raise ValueError("--segment finds new cells, so it cannot go with --masks or --table. Leave one out.")
     sdata = ff.io.read_images(images, **options)
 
-    if not (args.segment or sdata.tables or sdata.labels or sdata.shapes):
+    has_cells = any(table.n_obs for table in sdata.tables.values())
+    if not (args.segment or has_cells or sdata.labels or sdata.shapes):
         if not segment_unasked:
             # Ids from a segmentation that nobody asked for would put labels on the wrong cells.
             raise ValueError("These images have no masks. Give --masks, or find the cells with --segment watershed.")
@@ -104,7 +105,7 @@ def _measured(args: Namespace, images: Any, measurement: Mapping[str, Any], segm
         ff.pp.segment(sdata, method, n_jobs=args.n_jobs, **settings)
     elif settings:
         raise ValueError(f"{', '.join(map(arguments.flag, settings))} only apply with --segment.")
-    if method or not sdata.tables or given(args, arguments.MEASURE_OPTIONS):
+    if method or not has_cells or given(args, arguments.MEASURE_OPTIONS):
         log.info("Measuring cells")
         ff.pp.quantify(sdata, n_jobs=args.n_jobs, table_key=args.table_key, **measurement)
     return sdata

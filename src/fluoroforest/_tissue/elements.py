@@ -43,7 +43,11 @@ def build_spatialdata(slides: Iterable[Slide]) -> SpatialData:
 
 def set_masks(sdata: SpatialData, name: str, mask: Any, nuclei: Any | None = None) -> None:
     """Give the slide `name` new masks, on its own grid, in place of those that we gave it before."""
-    _set_masks(sdata, {slide_name(sdata, image): image for image in sdata.images}[name], mask, nuclei, None)
+    image = {slide_name(sdata, image): image for image in sdata.images}[name]
+    own = scales_of(sdata.images[image])[0].coords["c"].to_numpy()
+    if (channels := channel_names(sdata, own)) != list(map(str, own)):
+        sdata.set_channel_names(image, channels)  # the table that named them may go with the old masks
+    _set_masks(sdata, image, mask, nuclei, None)
 
 
 def slide_name(sdata: SpatialData, image: str) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData
 
-from .._cells.table import get_table
+from .._cells.table import cell_tables, get_table
 from .._formats.images.masks import Mask
 from .._imaging.slide import Slide
 from .._utils import keys
@@ -26,7 +26,7 @@ def take_apart(
     sdata: SpatialData, masks: str | Mapping[str, str] | None, background: int
 ) -> tuple[dict[str, Slide], AnnData | None]:
     """Its slides, and its table if that describes their masks."""
-    table = get_table(sdata) if "table" in sdata.tables or len(sdata.tables) == 1 else None
+    table = get_table(sdata) if "table" in sdata.tables or len(cell_tables(sdata)) == 1 else None
     if masks is None:
         pairs = elements.pair_elements(sdata, locate.regions(table))
     else:

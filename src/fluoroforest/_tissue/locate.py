@@ -15,7 +15,7 @@ from anndata import AnnData
 
 from .._cells import obs
 from .._cells.obs import image_column, in_microns
-from .._cells.table import Data, get_table, is_spatialdata
+from .._cells.table import Data, cell_tables, get_table, is_spatialdata
 from .._imaging.slide import Slide
 from .._utils import keys
 from . import image_links
@@ -38,7 +38,7 @@ def open_slides(data: Data, table_key: str | None = None, *, newest: bool = Fals
     """
     if not is_spatialdata(data):
         return image_links.open_remembered(get_table(data))
-    has_table = table_key in data.tables or (table_key is None and data.tables)
+    has_table = table_key in data.tables or (table_key is None and cell_tables(data))
     return _open(data, get_table(data, table_key) if has_table else None, newest)
 
 

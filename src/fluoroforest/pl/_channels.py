@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from scipy.ndimage import binary_dilation
 
-from .._cells.table import Data, get_table, is_spatialdata
+from .._cells.table import Data, cell_tables, get_table, is_spatialdata
 from .._imaging.outlines import boundaries
 from .._imaging.pyramid import read_shrunk, step_to_fit
 from .._imaging.slide import Slide
@@ -91,7 +91,7 @@ def channels(
     slides = composite.slides_of(data, table_key)
     slide = slides[_columns.chosen(image, slides, "image")[0]]
     ys, xs = _window(slide, region)
-    has_table = not is_spatialdata(data) or bool(data.tables) or color is not None or table_key is not None
+    has_table = not is_spatialdata(data) or bool(cell_tables(data) or color or table_key)
     table = get_table(data, table_key) if has_table else AnnData()
     key = states.results_key(table, key, state)
     column = _columns.default_column(table, key) if color is None else color
