@@ -12,8 +12,8 @@ import fluoroforest as ff
 from .._cells.table import Data, get_table
 from .._utils import keys
 from .._utils.files import by_name, is_zarr
-from .._utils.messages import log
 from . import arguments
+from .messages import say
 from .paths import input_kind
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
 def read_cells(args: Namespace, measurement: Mapping[str, Any], segment_unasked: bool = False) -> Data:
     """Read the inputs. Images are measured with the options `measurement`, unless they come with a table."""
     kind = input_kind(args)
-    log.info(f"Reading {args.inputs[0]}{f' and {len(args.inputs) - 1} more' if len(args.inputs) > 1 else ''}")
+    say(f"Reading {args.inputs[0]}{f' and {len(args.inputs) - 1} more' if len(args.inputs) > 1 else ''}")
     inputs = args.inputs
     if kind in ("saved tables", "SpatialData stores") and any(path.is_dir() and not is_zarr(path) for path in inputs):
         inputs = list(ff.io.list_inputs(inputs)["path"])
@@ -79,7 +79,7 @@ def normalize(data: Data, args: Namespace, again: bool = False) -> None:
         raise ValueError("--layer is used as it is, so --batch-key would do nothing. Leave one of them out.")
     is_due = again or keys.NORMALIZE not in get_table(data, args.table_key).uns or args.batch_key is not None
     if args.layer is None and is_due:
-        log.info("Normalising")
+        say("Normalising")
         ff.pp.normalize(data, **given(args, ["library_key", "batch_key", "n_jobs", "table_key"]))
 
 
@@ -101,11 +101,11 @@ def _measured(args: Namespace, images: Any, measurement: Mapping[str, Any], segm
         args.segment = "watershed"
     settings = given(args, arguments.SEGMENT_OPTIONS)
     if method := settings.pop("segment", None):
-        log.info(f"Finding cells ({method})")
+        say(f"Finding cells ({method})")
         ff.pp.segment(sdata, method, n_jobs=args.n_jobs, **settings)
     elif settings:
         raise ValueError(f"{', '.join(map(arguments.flag, settings))} only apply with --segment.")
     if method or not has_cells or given(args, arguments.MEASURE_OPTIONS):
-        log.info("Measuring cells")
+        say("Measuring cells")
         ff.pp.quantify(sdata, n_jobs=args.n_jobs, table_key=args.table_key, **measurement)
     return sdata
