@@ -169,3 +169,16 @@ def test_cd8_at_zero_in_a_real_patient_gives_no_false_finding(public_data):
     assert ("patient13", "CD8") in failures(table)
     assert len(failures(table)) < 0.02 * ff.get.stains(table).size
     assert reasons(table).loc["patient13", "CD8-T"] == "CD8 failed in patient13"
+
+
+def test_a_journal_carries_a_verdict_and_its_undoing(study, annotate):
+    viewer = annotate(study, ["B", "Tumour"])
+    editor = viewer._session.book
+    editor.set_stain("core2", "FOXP3", "failed")
+    editor.set_stain("core1", "CD8", "failed").undo()
+    viewer.close()
+    fresh = study.copy()
+    del fresh.uns["ff_stain_decisions"]
+    ff.pp.add_labels(fresh, viewer.journal)
+    ff.tl.classify(fresh)
+    assert failures(fresh) == [("core2", "FOXP3")]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._cells import obs
+from .._cells.kinds import of_kind
 from .._cells.table import CellTable
 from .._labels.label_set import LabelSet
 from .._learning.calibration import calibrate, fit_power, sharpen
@@ -20,6 +21,7 @@ from .._learning.selection import evenly
 from .._learning.validation import N_FOLDS, grouped_folds, out_of_fold, stratified_folds
 from .._utils import keys
 from .._utils.messages import listed, named
+from .._utils.names import marker_key
 from .features import Features
 from .rules import has_rules, rules_of, types_to_learn
 
@@ -67,7 +69,7 @@ class TrainingSet:
             tree.members(names, cell_types)[answers[~fine]],
             tree.members(sorted(tree.inner), cell_types),
         )
-        hints = Hints(features[~fine], allowed, lineages, rules, tissue)
+        hints = Hints(features[~fine], allowed, lineages, rules, tissue, _unnamed_states(space, labels, cell_types))
         return cls(space, labels, cell_types, rows[fine], features[fine], codes[fine], rows[~fine], hints)
 
     @property
@@ -86,6 +88,17 @@ class TrainingSet:
         return self.space.of(np.setdiff1d(_surveyed(self.space, self.labels), np.append(self.rows, self.coarse_rows)))[
             1
         ]
+
+
+def _unnamed_states(space: Features, labels: LabelSet, cell_types: list[str]) -> np.ndarray | None:
+    """The markers of states, but for those in a type's name or rules."""
+    ruled = {marker for ways in labels.tree.rules.values() for way in ways for marker in way}
+    states = [
+        marker
+        for marker in of_kind(space.table, space.recipe.markers, keys.STATE)
+        if marker not in ruled and not any(marker_key(marker) in marker_key(name) for name in cell_types)
+    ]
+    return np.isin(space.recipe.markers, states) if states else None
 
 
 def _surveyed(space: Features, labels: LabelSet) -> np.ndarray:

@@ -9,8 +9,9 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs
+from .._cells.stains import VERDICTS, decide, decisions
 from .._utils import keys
-from .._utils.messages import listed, named
+from .._utils.messages import check_choice, listed, named
 from . import audit_design, cell_identity
 from .cell_types import CellTypes, clean_name
 from .journal import Journal
@@ -128,6 +129,18 @@ class LabelEditor:
 
         record(signed_off)
         return Step(f"{'signing off' if signed_off else 'reopening'} {sample}", lambda: record(not signed_off))
+
+    def set_stain(self, sample: str, marker: str, verdict: str | None) -> Step:
+        """Overrule the stain check for a marker of a sample, or with None leave it to the check again."""
+        check_choice("verdict", verdict, [*VERDICTS, None])
+        before = decisions(self.now().table).get((sample, marker))
+
+        def record(value: str | None) -> None:
+            self._append({"action": "stain", "sample": sample, "marker": marker, "verdict": value})
+            decide(self.now().table, {(sample, marker): value})
+
+        record(verdict)
+        return Step(f"the verdict on {marker} in {sample}", lambda: record(before))
 
     def add_type(self, name: str) -> Step | None:
         """Offer another type, unless it exists."""
@@ -312,6 +325,7 @@ class LabelEditor:
         cells = cells[cells["row"] >= 0]
         self._set_excluded(cells.loc[cells["excluded"].isin([True]), "row"].to_numpy(), True)  # keeps their QC flags
         audit_design.restore(self.now(), cells, self.journal.contents.audit_design.values())
+        decide(self.table, self.journal.contents.stains)
         self.reviewed = self.reviewed - set(cells["row"].tolist()) | set(cells.loc[cells["reviewed"], "row"].tolist())
         self._audit_saved[cells.loc[cells["audit"], "row"].to_numpy()] = True
         self.now()

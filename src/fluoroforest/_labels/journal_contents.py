@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 from anndata import AnnData
 
+from .._cells.stains import VERDICTS
 from . import cell_identity
 from .readings import annotator_key
 
 Action = dict[str, Any]
 
 # These speak of the tissue or the screen. Every other action belongs to one question: the types, or its `state`.
-_FOR_EVERY_QUESTION = ("exclude", "display")
+_FOR_EVERY_QUESTION = ("exclude", "display", "stain")
 
 
 class Voice(NamedTuple):
@@ -73,6 +74,8 @@ class Contents:
     """By sample, how the audit cells were drawn."""
     spoiled_audit: set[str] = field(default_factory=set)
     """The names of those that speak for no others."""
+    stains: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    """A person's verdict by sample and marker; None where it was left to the check again."""
     signed_off: dict[str, bool] = field(default_factory=dict)
     library_key: str | None = None
     """The column that names the samples of `signed_off`, if it is not the default."""
@@ -127,6 +130,10 @@ class Contents:
             case "display":
                 self.display |= {name: self.display.get(name, {}) | new for name, new in action["channels"].items()}
                 self.display_options |= action.get("options", {})
+            case "stain":
+                if action["verdict"] not in (*VERDICTS, None):
+                    raise ValueError(f"the verdict {action['verdict']!r} is not known")
+                self.stains[_text(action["sample"]), _text(action["marker"])] = action["verdict"]
             case "sign_off":
                 self.signed_off[_text(action["sample"])] = bool(action["signed_off"])
                 self.library_key = _text_or_none(action.get("library_key"))

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -65,6 +65,8 @@ class Source:
     """How its audit cells were drawn."""
     signed_off: Sequence[tuple[np.ndarray, bool]] = ()
     """The table's rows of each sample that it signs off or reopens."""
+    stains: Mapping[tuple[str, str], str | None] = field(default_factory=dict)
+    """Where it overrules the stain check."""
 
 
 def read_source(source: Any, table: AnnData, column: str | None, state: str | None = None) -> Source:
@@ -118,7 +120,9 @@ def _from_file(path: Path, table: AnnData, column: str | None, state: str | None
         contents = journal.Journal(path, state=state).contents
         cells = match_cells(contents, table).rename(columns={"name": "id"})
         record = list(contents.audit_design.values())
-        return Source(cells, "journal", audit_record=record, signed_off=list(signed_rows(contents, table)))
+        return Source(
+            cells, "journal", audit_record=record, signed_off=list(signed_rows(contents, table)), stains=contents.stains
+        )
     if geojson.is_geojson(path):
         return _from_objects(geojson.read_objects(path), path, table)
     if path.suffix.lower() == ".h5ad":
@@ -172,8 +176,8 @@ def _from_series(labels: pd.Series) -> Source:
 def _from_table(table: AnnData, column: str | None, state: str | None) -> Source:
     own_calls.refuse_column(column, table.obs, "the table")
     found = pd.DataFrame({"id": table.obs_names})
-    for field, key in (("image", _keys.IMAGE), ("sample", _keys.SAMPLE)):
-        found[field] = table.obs[key].array if key in table.obs else None
+    for name, key in (("image", _keys.IMAGE), ("sample", _keys.SAMPLE)):
+        found[name] = table.obs[key].array if key in table.obs else None
     if _keys.SPATIAL in table.obsm:
         found[["x", "y"]] = obs.positions(table)
         if _keys.SPATIAL_UNIT in table.obs:

@@ -118,6 +118,7 @@ class ClassifierSpec:
         types = np.eye(n_types, dtype=bool)
         if hints is None:
             hints = Hints(features[:0], types[:0], types[:0], None, features[:0])
+        features, hints = hints.without_idle_states(features, codes)
         if (lineage := hints.split_lineage(codes)) is not None:
             return self._fit_split(features, codes, lineage, rng, hints)
         gates, say, seed = None, 0.0, int(rng.integers(2**62))

@@ -9,6 +9,7 @@ import numpy as np
 from .gates import Gates, Rules
 from .linear import label_weights
 from .selection import evenly, turns
+from .state_markers import defining
 
 # With this many labels, the gates and the forest have an equal say.
 _EVEN_LABELS = 80
@@ -34,11 +35,21 @@ class Hints:
     rules: Rules | None
     tissue: np.ndarray
     """The features of random cells, for the rules to gate."""
+    states: np.ndarray | None = None
+    """Which markers are of a state, and are named by no type."""
 
     def select(self, columns: np.ndarray) -> Self:
         """For some of the markers."""
         rules = None if self.rules is None else self.rules.select(columns)
-        return replace(self, coarse=self.coarse[:, columns], rules=rules, tissue=self.tissue[:, columns])
+        states = None if self.states is None else self.states[columns]
+        return replace(self, coarse=self.coarse[:, columns], rules=rules, tissue=self.tissue[:, columns], states=states)
+
+    def without_idle_states(self, features: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, Self]:
+        """The labelled cells' features and the hints, with nothing left of the states that define no type."""
+        if self.states is None or self.states.all():
+            return features, self
+        used = ~self.states | defining(features, codes)
+        return features * used, replace(self, coarse=self.coarse * used, tissue=self.tissue * used, states=None)
 
     def split_lineage(self, codes: np.ndarray) -> np.ndarray | None:
         """The types of a lineage that has many labels of its own, as one has that was split later. The widest first."""

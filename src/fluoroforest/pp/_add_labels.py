@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._cells import obs
+from .._cells.stains import decide
 from .._cells.table import Data, copy_if, get_table
 from .._labels import audit_design
 from .._labels.label_set import LabelSet
@@ -137,6 +138,7 @@ def add_labels(
     audit_design.restore(known, entries, [sample for one in sources for sample in one.audit_record])
     for rows, signed_off in (sample for one in sources for sample in one.signed_off):
         known.set_signed_off(rows, signed_off)
+    decide(table, {place: verdict for one in sources for place, verdict in one.stains.items()})
     n_types, n_new = answers["label"].nunique(), np.count_nonzero(~was_labelled[answers["row"].unique()])
     log.info("Placed %s labels of %s types; %s are new.", f"{len(answers):,}", n_types, f"{n_new:,}")
     if n_disputed := len(readings.disputed()):
