@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._cells import obs
+from .._cells import obs, results
 from .._formats.tables.column_names import class_code, words
 from .._utils import keys, placeholders
 from .._utils.messages import listed, log, warn
@@ -16,6 +16,7 @@ from .label_set import LabelSet
 
 _DOUBTFUL = 0.6
 _MORE_THAN_BY_HAND = 500
+_MOST_COMPARED = 20_000
 
 
 def check_learnable(labels: LabelSet) -> None:
@@ -23,6 +24,17 @@ def check_learnable(labels: LabelSet) -> None:
     table, column = labels.table, labels.question.label
     refuse_column(column, table.obs, "the table")
     placeholders.check_commonest(pd.Series(labels.labels[labels.answered]), table.n_obs, f"obs[{column!r}]")
+    for key in results.model_keys(table):
+        learned = results.record(table, key).get(keys.MODEL, {}).get("fingerprints")
+        rows = np.flatnonzero(labels.called & ~labels.sampled)
+        # A model repeats the labels that it learned, so only far more than those can be a copy of its calls.
+        if learned is None or len(rows) <= 3 * len(learned) or keys.predicted(key) not in table.obs:
+            continue
+        rows = rows[:: len(rows) // _MOST_COMPARED + 1]
+        names, calls = _spellings(labels.labels[rows]), _spellings(table.obs[keys.predicted(key)].iloc[rows])
+        same, copied = _likeness(table, key, rows, names, calls, np.ones(len(rows), dtype=bool), may_be_renamed=True)
+        if copied and same.mean() >= 0.9:
+            raise _copy_refused(same, f"labels in obs[{column!r}]", key)
 
 
 def refuse_column(name: object, columns: Iterable[object], where: str) -> None:
@@ -63,28 +75,19 @@ def unrepeated(
 
     QuPath's classes keep their corrections. Any other copy is refused, as is an export that cannot be checked.
     """
-    table, names = labels.table, given.map(spelling_key).to_numpy(object)
+    table, names = labels.table, _spellings(given)
     fresh = ~(labels.answered | labels.sampled)[rows]
     samples = obs.samples(table).codes
     n_cells = np.isin(samples, samples[rows]).sum()
     many = _are_many(len(rows), n_cells)
     for key, calls in _calls(table, rows) if fresh.any() else ():
-        meant = _commonest(names[fresh], calls[fresh]) if many and len(set(names)) > 1 else {}
-        same = names == np.array([meant.get(call, call) for call in calls], dtype=object)
-        doubt = 1 - _probability(table, key, rows, names, meant)
-        doubtful = fresh & (doubt > 1 - _DOUBTFUL)
-        # Where the model hesitates, a person often differs from it. A copy does not.
-        copied = doubt[doubtful].sum() >= 10 and (~same[doubtful]).sum() <= 0.1 * doubt[doubtful].sum()
+        same, copied = _likeness(table, key, rows, names, calls, fresh, may_be_renamed=many)
         alike = same[fresh].mean()
         if from_qupath and (copied or (alike >= 0.97 if many else our_ids and alike >= 0.5)):
             warn(f"{same.sum():,} of the classes in {where} repeat this table's predictions, and were left out.")
             return ~same
         if copied and alike >= 0.9:
-            raise ValueError(
-                f"{same[fresh].sum():,} of the {fresh.sum():,} new labels in {where} repeat this table's predictions, "
-                "even where the model was in doubt. Predictions are not labels: give only the cells that a person "
-                f"decided. If someone did check each one, put them in obs[{labels.question.label!r}] yourself."
-            )
+            raise _copy_refused(same[fresh], f"new labels in {where}", key)
         if from_qupath and len(rows) >= n_cells / 2 and (names == calls)[fresh].mean() >= 0.9:
             our_ids = True  # of an earlier model, whose mistakes would pass for corrections
     if our_ids and many and fresh.any():
@@ -93,6 +96,38 @@ def unrepeated(
             "from a person's labels are gone. Export the cells from QuPath again, with their measurements."
         )
     return np.ones(len(rows), dtype=bool)
+
+
+def _likeness(
+    table: AnnData,
+    key: str,
+    rows: np.ndarray,
+    names: np.ndarray,
+    calls: np.ndarray,
+    judged: np.ndarray,
+    may_be_renamed: bool,
+) -> tuple[np.ndarray, bool]:
+    """Which `names` are the model's `calls`, and whether the `judged` ones are too alike to be a person's."""
+    meant = _commonest(names[judged], calls[judged]) if may_be_renamed and len(set(names)) > 1 else {}
+    same = names == np.array([meant.get(call, call) for call in calls], dtype=object)
+    doubt = 1 - _probability(table, key, rows, names, meant)
+    doubtful = judged & (doubt > 1 - _DOUBTFUL)
+    # Where the model hesitates, a person often differs from it. A copy does not.
+    expected = doubt[doubtful].sum()
+    return same, bool(expected >= 10 and (~same[doubtful]).sum() <= 0.1 * expected)
+
+
+def _copy_refused(same: np.ndarray, what: str, key: str) -> ValueError:
+    return ValueError(
+        f"{same.mean():.0%} of the {what} repeat this table's predictions, even where the model was in doubt. "
+        "Predictions are not labels: give only the cells that a person decided. "
+        f"If someone did check each one, first delete obs[{keys.confidence(key)!r}]."
+    )
+
+
+def _spellings(values: pd.Series | pd.Categorical) -> np.ndarray:
+    found = obs.as_names(pd.Series(values))
+    return np.array([*map(spelling_key, found.categories), ""], dtype=object)[found.codes]
 
 
 def _spelled(name: object) -> str:
@@ -114,9 +149,7 @@ def _calls(table: AnnData, rows: np.ndarray) -> Iterable[tuple[str, np.ndarray]]
     for key in _models(map(str, table.obs)):
         for column in (keys.cell_type(key), keys.predicted(key)):
             if column in table.obs:
-                calls = obs.names_of(obs.as_names(table.obs[column].iloc[rows]))
-                spelt = {call: spelling_key(call or "") for call in set(calls)}
-                yield key, np.array([spelt[call] for call in calls], dtype=object)
+                yield key, _spellings(table.obs[column].iloc[rows])
 
 
 def _commonest(names: np.ndarray, calls: np.ndarray) -> dict[str, str]:

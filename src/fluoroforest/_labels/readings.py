@@ -170,8 +170,8 @@ class Readings:
     def _consensus(self, rows: np.ndarray) -> list[str | None]:
         distinct, which = self._combinations(rows)
         # A reader's Unknown does not contradict another's type.
-        called = [sorted(names - {keys.UNKNOWN} or names) or [None] for names in distinct]
-        settled = [names[0] if len(names) == 1 else self.labels.tree.common_ancestor(names) for names in called]
+        called = [sorted(names - {keys.UNKNOWN} or names) for names in distinct]
+        settled = [self.labels.tree.common_ancestor(names) for names in called]
         return [settled[i] for i in which]
 
     def _combinations(self, rows: np.ndarray) -> tuple[list[set[str]], np.ndarray]:

@@ -76,7 +76,13 @@ def agreement(
         color, marker = _PAIR_COLORS[i % len(_PAIR_COLORS)], _PAIR_MARKERS[i % len(_PAIR_MARKERS)]
         heights = np.arange(len(types) + 1) + 0.7 * ((i + 0.5) / len(overall) - 0.5)
         ax.scatter(
-            [overall["agreement"].iloc[i], *own["agreement"]], heights, 26, color, marker, clip_on=False, zorder=3
+            [overall["agreement"].iloc[i], *own["agreement"]],
+            heights,
+            26,
+            color,
+            marker=marker,
+            clip_on=False,
+            zorder=3,
         )
         entries.append(canvas.dot(color, name, marker))
         counts.append([overall["n"].iloc[i], *own["n"].fillna(0)])
