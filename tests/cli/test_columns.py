@@ -16,3 +16,11 @@ def test_doubtful_columns_are_named_settled_and_listed(run):
     assert (lines["visit"], lines["nr"], lines[markers.columns[0]]) == ("obs", "id", "marker")
     run(f"predict plain.csv --model model.npz -o out.h5ad {options}")
     assert list(anndata.read_h5ad("out.h5ad").obs["visit"]) == list(markers["visit"])
+
+
+def test_a_table_that_comes_with_images_takes_the_same_options(run):
+    cells = pd.read_csv("cells.csv")
+    cells.assign(extra=cells["x"] / 7).to_csv("more.csv", index=False)
+    images = "images --masks masks --channels panel.csv"
+    run(f"predict {images} --table more.csv --not-markers extra --model model.npz -o out.h5ad")
+    assert "extra" in anndata.read_h5ad("out.h5ad").obs

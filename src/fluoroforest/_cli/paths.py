@@ -42,6 +42,8 @@ def input_kind(args: Namespace) -> Kind:
         raise ValueError("INPUT names the same path twice. Give each once.")
     (kind,) = kinds
     others = {name for options in _OPTIONS.values() for name in options} - set(_OPTIONS[kind])
+    if args.table:
+        others -= set(arguments.TABLE_OPTIONS)
     if args.command != "annotate":
         others.discard("pixel_size")  # labels may need it to find their cells, and a GeoJSON to place them
     if idle := sorted(arguments.flag(name) for name in others if getattr(args, name, None) is not None):

@@ -91,6 +91,8 @@ def _measured(args: Namespace, images: Any, measurement: Mapping[str, Any], segm
         options["channels"] = channels(args)
     if args.segment and (args.masks or args.table):
         raise ValueError("--segment finds new cells, so it cannot go with --masks or --table. Leave one out.")
+    if args.table and (table_options := given(args, arguments.TABLE_OPTIONS)):
+        options["table"] = ff.io.read_table(args.table, **table_options)
     sdata = ff.io.read_images(images, **options)
 
     has_cells = any(table.n_obs for table in sdata.tables.values())
