@@ -40,8 +40,11 @@ def portable(table: AnnData, strict: bool = False) -> AnnData:
         saved = AnnData(_plain(matrix), obs=frame(table.obs), var=frame(table.var), **mappings)
     if table.raw is not None:
         saved.raw = AnnData(table.raw.X[:], var=frame(table.raw.var), varm=dict(table.raw.varm))
-    if strict and _keys.LINK in saved.uns and isinstance(saved.uns[_keys.LINK]["region"], np.ndarray):
-        saved.uns[_keys.LINK]["region"] = saved.uns[_keys.LINK]["region"].tolist()
+    if strict and (link := saved.uns.get(_keys.LINK)):
+        # Regions are the names of elements, but come back from an .h5ad as an array and from CODEX as numbers.
+        link["region"] = np.asarray(link["region"]).astype(str).tolist()
+        if (column := link["region_key"]) in saved.obs:
+            saved.obs[column] = _plain(saved.obs[column].astype("category").cat.rename_categories(str))
     if renamed:
         warn(f"Names that cannot be saved were changed: {listed([f'{a} to {b}' for a, b in renamed.items()])}.")
     return saved
