@@ -120,7 +120,8 @@ class Routes:
         said = sentences(table, key)
         if more := len(said[_MOST_SENTENCES:]):
             said = [*said[:_MOST_SENTENCES], f"There are {more:,} more such findings."]
-        is_grave = any(loss.uncalled for loss in losses) or (stains.missing != (stains.verdicts == keys.FAILED)).any()
+        is_grave = any(used.uncalled or used.model is not self.model for used in self.substitutes)
+        is_grave |= bool((stains.missing != (stains.verdicts == keys.FAILED)).any())
         if said:
             advice = f"See the evidence with {named('ff.pl.stains')}, and overrule it with {named('ff.pp.set_stain')}."
             (warn if is_grave else log.info)(" ".join([*said, *suggestion(self.model, table), advice]))

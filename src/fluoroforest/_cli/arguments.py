@@ -54,6 +54,14 @@ class Headers(dict[str, str | None]):
         return ",".join(f"{role}={header or ''}" for role, header in self.items())
 
 
+def renamings(text: str) -> dict[str, str]:
+    """Pairs typed as ``A=B,C=D``."""
+    pairs = [[side.strip() for side in pair.split("=")] for pair in names(text)]
+    if any(len(pair) != 2 or not all(pair) for pair in pairs):
+        raise ArgumentTypeError("expected pairs such as CD8a=CD8, separated by commas")
+    return dict(pairs)
+
+
 def path(text: str) -> Path:
     """A path, also where the shell left its ``~`` alone."""
     if not text:
@@ -142,6 +150,7 @@ def make_parser() -> ArgumentParser:
         ("annotate", _annotate, "INPUT... --cell-types A,B,C --journal FILE", "label cells by eye, in a browser"),
         ("classify", _classify, "INPUT... --labels FILE -o OUT", "learn from the labels and type every cell"),
         ("predict", _predict, "INPUT... --model FILE -o OUT", "type new cells with a saved model"),
+        ("add", _add_samples, "INPUT... --to STUDY -o OUT", "add another batch of samples to a study"),
         ("columns", _columns, "INPUT...", "list what is made of each column of a cell table, and why"),
         ("compare", _compare, "INPUT... --groupby COLUMN", "test whether the types differ between groups of patients"),
     ):
@@ -181,12 +190,15 @@ def _inputs(parser: ArgumentParser, learns: bool) -> None:
     _add(parser, "cells", (FEATURE_OPTIONS | COHORT_OPTIONS if learns else {}) | CELL_OPTIONS)
 
 
-def _outputs(parser: ArgumentParser, required: bool = True) -> None:
+def _outputs(parser: ArgumentParser, required: bool = True, types_anew: bool = True) -> None:
     help = "the typed cells: .h5ad, .zarr, .csv or .geojson; may be repeated. A folder gets a result for each input"
     parser.add_argument("-o", "--output", **_option("OUT", help, path, action="append", required=required))
     parser.add_argument("--format", **_option("A,B", "of the results in a folder (default: h5ad)", names))
     parser.add_argument("--report", **_option("FILE", "write a report for a pathologist (.html)", path))
-    parser.add_argument("--min-confidence", **_option("P", "call less probable cells Unknown", probability, default=0))
+    if types_anew:
+        parser.add_argument(
+            "--min-confidence", **_option("P", "call less probable cells Unknown", probability, default=0)
+        )
     help = "whether a .zarr output holds the images too (default: up to 1 GiB)"
     parser.add_argument("--copy-images", action=BooleanOptionalAction, help=help)
     help = "replace outputs even if they hold labels that the new ones lack, or are another program's"
@@ -226,6 +238,7 @@ def _classify(parser: ArgumentParser) -> None:
     help = "a journal, a table of ids or positions with labels, or QuPath's GeoJSON or points; may be repeated"
     parser.add_argument("--labels", **_option("FILE", help, path, action="append"))
     parser.add_argument("--model", **_option("FILE", "save the model (.npz), for predict", path))
+    _stain(parser)
     _outputs(parser)
     labels = parser.add_argument_group("labels")
     labels.add_argument("--label-key", metavar="COLUMN", default="ff_label", help="learn from this column of INPUT")
@@ -249,8 +262,27 @@ def _classify(parser: ArgumentParser) -> None:
 
 def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("--model", **_option("FILE", "a model that classify saved", path, required=True))
+    _rename(parser)
+    _stain(parser)
     _outputs(parser)
     _inputs(parser, learns=False)
+
+
+def _add_samples(parser: ArgumentParser) -> None:
+    parser.add_argument("--to", **_option("STUDY", "the study so far (.h5ad or .zarr)", path, required=True))
+    _rename(parser)
+    _outputs(parser, types_anew=False)
+    _inputs(parser, learns=False)
+
+
+def _rename(parser: ArgumentParser) -> None:
+    help = "markers that INPUT calls otherwise, as CD8a=CD8,Keratin=PanCK"
+    parser.add_argument("--rename", **_option("A=B", help, renamings))
+
+
+def _stain(parser: ArgumentParser) -> None:
+    help = "overrule the stain check: failed, ok, or auto to leave it to the check again; may be repeated"
+    parser.add_argument("--stain", nargs=3, metavar=("SAMPLE", "MARKER", "VERDICT"), action="append", help=help)
 
 
 def _columns(parser: ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import fluoroforest as ff
 from .._cells.table import Data, get_table
 from .._utils import keys
 from .._utils.messages import warn
-from . import arguments, cohort, outputs, paths, reading, results
+from . import arguments, cohort, outputs, paths, reading, results, stains
 from .draw import Draw, draw
 from .members import list_members
 from .messages import say
@@ -40,6 +40,7 @@ def run(args: Namespace) -> None:
     if args.labels:
         _add_labels(data, args)
     outputs.check(data, args)
+    stains.overrule(data, args)
     # After the labels, since cells that a journal excludes must neither pass nor set the scale.
     if not is_flagged:
         ff.pp.qc(data, **reading.given(args, ["layer", "library_key", "table_key"]))
@@ -88,5 +89,6 @@ def type_and_save(data: Data, args: Namespace, drawn: Draw | None = None) -> Non
     results.print_summary(table)
     if drawn is not None:
         print("\nOf the whole cohort:\n")
+        args.stain = [*stains.stored(data, args), *(args.stain or ())]
         members, decisions = list_members(args), drawn.decisions(args.label_key) if args.labels else None
         cohort.refuse_failures(cohort.type_each(args, members, model, decisions), len(members))

@@ -19,7 +19,7 @@ from .._utils import cache, keys
 from .._utils.files import identity, replacing
 from .._utils.messages import listed, silenced, typed_as, warn
 from .._utils.parallel import active_client, thread_count
-from . import arguments, outputs, reading
+from . import arguments, outputs, reading, stains
 from .draw import Decisions
 from .errors import explained
 from .members import files_identity
@@ -31,7 +31,7 @@ Record = dict[str, Any]
 
 _AFFECT_RESULTS = (
     *(*arguments.IMAGE_OPTIONS, *arguments.SEGMENT_OPTIONS, *arguments.TABLE_OPTIONS, *arguments.CELL_OPTIONS),
-    *("min_confidence", "copy_images", "label_key"),
+    *("min_confidence", "copy_images", "label_key", "rename", "stain"),
 )
 
 
@@ -72,7 +72,7 @@ class _Job:
 
     def _type_cells(self) -> pd.DataFrame:
         model = ff.Model.load(self.model)
-        data = reading.read_cells(self.args, reading.measurement_of(model))
+        data = reading.read_cells(self.args, reading.repeatable(model.measurement))
         if self.decisions is not None:
             self.decisions.apply(get_table(data, self.args.table_key), self.args.label_key)
         for path in self._paths:
@@ -80,6 +80,7 @@ class _Job:
         options = reading.given(self.args, reading.PREDICT_OPTIONS)
         if getattr(self.args, "label_key", None) in get_table(data, self.args.table_key).obs:
             options["label_key"] = self.args.label_key
+        stains.overrule(data, self.args, self.name)
         ff.tl.predict(data, model, **options)
         for path in self._paths:
             outputs.write(data, path, self.args)
@@ -137,6 +138,8 @@ def type_each(
         counts = _joined_counts(typed)
         ff.io.write(counts, folder / COUNTS, overwrite=args.overwrite)
         _print_totals(counts, len(typed), folder)
+        if len(typed) == len(members) and args.command == "predict":
+            stains.check_samples(args, list(dict.fromkeys([*counts["sample"], *members])))
     return [name for name in members if name not in typed]
 
 

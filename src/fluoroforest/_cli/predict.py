@@ -5,7 +5,7 @@ from argparse import Namespace
 import fluoroforest as ff
 
 from .._cells.table import get_table
-from . import cohort, outputs, paths, reading, results
+from . import cohort, outputs, paths, reading, results, stains
 from .members import list_members
 from .messages import say
 
@@ -25,8 +25,9 @@ def run(args: Namespace) -> None:
             outputs.report(args.output[0] / paths.COUNTS, args)
         cohort.refuse_failures(failed, len(members))
         return
-    data = reading.read_cells(args, reading.measurement_of(model))
+    data = reading.read_cells(args, reading.repeatable(model.measurement))
     outputs.check(data, args)
+    stains.overrule(data, args)
     say("Typing")
     ff.tl.predict(data, model, **reading.given(args, reading.PREDICT_OPTIONS))
     outputs.save(data, args)

@@ -19,7 +19,7 @@ from .paths import input_kind
 if TYPE_CHECKING:
     from spatialdata import SpatialData
 
-PREDICT_OPTIONS = ("min_confidence", "layer", "library_key", "batch_key", "n_jobs", "table_key")
+PREDICT_OPTIONS = ("min_confidence", "rename", "layer", "library_key", "batch_key", "n_jobs", "table_key")
 
 _PANEL_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet")
 
@@ -60,11 +60,9 @@ def channels(args: Namespace) -> Path | list[str] | None:
     return Path(text).expanduser() if is_file else arguments.names(text)
 
 
-def measurement_of(model: ff.Model) -> dict[str, Any]:
-    """The options with which the model's own cells were measured."""
-    return {
-        name: value for name, value in model.measurement.items() if name in ("extras", "band_width", "normalize_image")
-    }
+def repeatable(measurement: Mapping[str, Any]) -> dict[str, Any]:
+    """The options with which to measure new cells as earlier ones were."""
+    return {name: value for name, value in measurement.items() if name in ("extras", "band_width", "normalize_image")}
 
 
 def flag_cells(data: Data, args: Namespace) -> None:
