@@ -1,5 +1,6 @@
 """A marker table gives calls before any label, and labels overrule it."""
 
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,3 +124,31 @@ def test_a_model_without_a_marker_loses_only_the_type_that_needs_it(adata, n_lab
     ff.tl.predict(adata, whole)
     others = ~adata.obs["cell_type"].isin(["CD4 T", "Treg"])
     assert right(lacking)[others].mean() > right(adata)[others].mean() - 0.03
+
+
+class TestDisagreements:
+    def found(self, adata, kind):
+        ff.tl.classify(adata)
+        return ff.get.disagreements(adata).query("kind == @kind")
+
+    def test_a_true_table_has_none(self, adata, tmp_path):
+        adata.obs["ff_label"] = adata.obs["cell_type"][::8]
+        ff.tl.classify(adata)
+        adata.write_h5ad(tmp_path / "typed.h5ad")
+        assert ff.get.disagreements(ad.read_h5ad(tmp_path / "typed.h5ad")).empty
+
+    def test_a_type_that_labels_define_by_other_markers(self, adata, caplog):
+        ff.pp.add_types(adata, {"B": "MPO+"})
+        adata.obs["ff_label"] = adata.obs["cell_type"][::8]
+        (row,) = self.found(adata, "other markers").itertuples()
+        assert (row.cell_type, row.markers) == ("B", "MPO+")
+        assert "CD20" in row.message
+        assert row.message in caplog.text
+
+    def test_a_type_with_no_candidates(self, adata):
+        ff.pp.add_types(adata, {"Chimera": "PanCK+ CD20+ CD31+ MPO+", "Mast": {}})
+        assert set(self.found(adata, "no candidates")["cell_type"]) == {"Chimera", "Mast"}
+
+    def test_a_large_group_that_fits_no_type(self, adata):
+        ff.pp.add_types(adata, {name: rule for name, rule in TYPES.items() if name != "Tumour"}, replace=True)
+        assert self.found(adata, "fits no type")["markers"].str.contains("PanCK").any()

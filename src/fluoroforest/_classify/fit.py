@@ -13,7 +13,7 @@ from .._cells import obs
 from .._cells.kinds import of_kind
 from .._cells.table import CellTable
 from .._labels.label_set import LabelSet
-from .._learning.calibration import calibrate, fit_power, sharpen
+from .._learning.calibration import Calibration, calibrate, fit_power, sharpen
 from .._learning.classifier import Classifier, ClassifierSpec, marker_importance
 from .._learning.hints import Hints
 from .._learning.model import Model
@@ -65,10 +65,8 @@ class TrainingSet:
         if has_rules(tree, markers):
             tissue = _in_order_of_name(space, _surveyed(space, labels))[1]
         rules = rules_of(tree, cell_types, markers, tissue) if len(tissue) and cell_types else None
-        allowed, lineages = (
-            tree.members(names, cell_types)[answers[~fine]],
-            tree.members(sorted(tree.inner), cell_types),
-        )
+        allowed = tree.members(names, cell_types)[answers[~fine]]
+        lineages = tree.members(sorted(tree.inner), cell_types)
         hints = Hints(features[~fine], allowed, lineages, rules, tissue, _unnamed_states(space, labels, cell_types))
         return cls(space, labels, cell_types, rows[fine], features[fine], codes[fine], rows[~fine], hints)
 
@@ -85,9 +83,8 @@ class TrainingSet:
 
     def tissue(self) -> np.ndarray:
         """The features of some random cells that are not among them."""
-        return self.space.of(np.setdiff1d(_surveyed(self.space, self.labels), np.append(self.rows, self.coarse_rows)))[
-            1
-        ]
+        rows = np.setdiff1d(_surveyed(self.space, self.labels), np.append(self.rows, self.coarse_rows))
+        return self.space.of(rows)[1]
 
 
 def _unnamed_states(space: Features, labels: LabelSet, cell_types: list[str]) -> np.ndarray | None:
@@ -143,13 +140,10 @@ class Fit:
         """The classifier, calibrated by the out-of-fold votes, with all that it needs to type other tables."""
         training = self.training
         space, features, codes, cell_types = training.space, training.features, training.codes, training.cell_types
-        votes, classifier = self.out_of_fold[1], self.classifier
-        examples, hints = (
-            evenly(codes, _EXAMPLES, self.rng),
-            training.hints.thinned(_EXAMPLES, _TISSUE_IN_MODEL, self.rng),
-        )
+        classifier, calibration = self.classifier, self._calibration()
+        examples = evenly(codes, _EXAMPLES, self.rng)
+        hints = training.hints.thinned(_EXAMPLES, _TISSUE_IN_MODEL, self.rng)
         typical = hints.with_examples(features[examples], codes[examples], classifier.predict_proba, self.rng)
-        power, doubt = calibrate(votes, codes, classifier.predict_proba(training.tissue()))
         return Model(
             cell_types=cell_types,
             importance=marker_importance(classifier, *typical, len(cell_types), self.rng),
@@ -164,15 +158,27 @@ class Fit:
             recipe=space.recipe,
             source=space.source,
             classifier=classifier,
-            power=power,
+            power=calibration.power,
             examples=hints.familiar(features[examples]),
             fingerprints=np.sort(space.fingerprints(np.append(training.rows, training.coarse_rows))),
             training=self.digest,
             example_codes=codes[examples],
             hints=hints,
             parents=dict(training.labels.tree.parents),
-            no_estimate=doubt,
+            no_estimate=_why_no_estimate(calibration, len(codes) + len(training.coarse_rows)),
             stain_reference=space.stains.reference,
+        )
+
+    def _calibration(self) -> Calibration:
+        training, labels = self.training, self.training.labels
+        answers = np.count_nonzero(labels.answered & ~labels.audit & ~labels.excluded)
+        return calibrate(
+            self.out_of_fold[1],
+            training.codes,
+            self.classifier.predict_proba(training.tissue()),
+            gated=training.hints.rules is not None,
+            own_choice=2 * labels.sampled[training.rows].sum() < len(training.rows),
+            doubts=(answers - labels.trainable.sum() + len(training.coarse_rows)) / max(answers, 1),
         )
 
     @property
@@ -236,6 +242,20 @@ def fit(
         )
     check_distinct(training.cell_types, label_key)
     return Fit(training, spec, np.random.default_rng(rng), n_jobs)
+
+
+def _why_no_estimate(calibration: Calibration, n_labels: int) -> str:
+    offered = f"that {named('ff.tl.sample')} or the viewer offers"
+    if calibration.obvious:
+        return (
+            "The labelled cells are clearer than most, so they cannot show how often the others are called wrongly. "
+            f"Label about 100 of the close calls {offered}, or audit."
+        )
+    if not n_labels:
+        return f"These calls are provisional: they rest on the marker table alone. Label the cells {offered}."
+    if calibration.untested:
+        return f"Too few labels name a single type to test the model. Label more of the cells {offered}."
+    return ""
 
 
 def suspects_of(votes: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -115,7 +115,8 @@ def _scores_of_other_models(table: AnnData, model: Model, key: str) -> list[str]
     found, outdated = results.record(table, key), []
     if found.get(keys.EVALUATION, {}).get("model") != model_digest(model):
         outdated.append(keys.EVALUATION)
-    return outdated + [f for f in (keys.CV, keys.LEARNING_CURVE) if found.get(f, {}).get("training") != model.training]
+    of_training = (keys.CV, keys.LEARNING_CURVE, keys.DISAGREEMENTS)
+    return outdated + [field for field in of_training if found.get(field, {}).get("training") != model.training]
 
 
 def _same_calls(table: AnnData, key: str, codes: np.ndarray, names: list[str]) -> bool:

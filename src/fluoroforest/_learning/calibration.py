@@ -1,13 +1,29 @@
 """Turning votes into probabilities that come true as often as they say."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 _FLOOR = np.float32(1e-3)
-_POWER_WITHOUT_LABELS = 0.7
 _FEWEST_UNLABELLED = 100
-# Measured on five public tables, from 100 to 1,500 labels, both chosen and random.
-_SELECTION_EXPONENT = 1 / 3
+# These were measured on five public tables, with labels that were chosen, random, obvious or fallible.
+_SELECTION_EXPONENT = 0.55
+_POWER_OF_GATES, _POWER_IF_OBVIOUS = 0.55, 0.95
+_SLIPS_PER_DOUBT, _MOST_DOUBTS = 0.7, 0.3
+# Labelled cells are obvious if they leave less than this share of the doubt that the others of their types leave.
+_OBVIOUS = 0.85
+_LABELS_TO_TEST_GATES = 20
+
+
+class Calibration(NamedTuple):
+    """How to turn a model's votes into probabilities."""
+
+    power: float
+    untested: bool = False
+    """Whether too few labels have tested a marker table."""
+    obvious: bool = False
+    """Whether the labels say nothing of how hard the other cells are."""
 
 
 def sharpen(votes: np.ndarray, power: float) -> np.ndarray:
@@ -19,11 +35,27 @@ def sharpen(votes: np.ndarray, power: float) -> np.ndarray:
     return votes
 
 
-def calibrate(votes: np.ndarray, codes: np.ndarray, tissue_votes: np.ndarray) -> tuple[float, str]:
-    """The power for a model's votes, and why its confidences give no estimate of its accuracy, if they do not."""
+def calibrate(
+    votes: np.ndarray, codes: np.ndarray, tissue_votes: np.ndarray, *, gated: bool, own_choice: bool, doubts: float
+) -> Calibration:
+    """From the out-of-fold `votes` on labelled cells, and the votes on others.
+
+    `own_choice` is whether the person chose the cells, and `doubts` the share of answers that named no single type.
+    """
     if not len(votes):
-        return _POWER_WITHOUT_LABELS, "These calls are provisional: no labels have tested them. Label some cells."
-    return fit_power(votes, codes) * selection_factor(votes, tissue_votes), ""
+        return Calibration(_POWER_OF_GATES, untested=True)
+    ratio, error = _difficulty(votes, codes, tissue_votes)
+    # A cell that was asked about was a close call, so a firm vote on it is more often a fluke than elsewhere.
+    power = fit_power(votes, codes) * np.clip(ratio, 0.5, 2) ** _SELECTION_EXPONENT
+    if own_choice and ratio + error < _OBVIOUS:
+        weight = min((_OBVIOUS - ratio) / 0.2, 1)
+        return Calibration(float(power ** (1 - weight) * _POWER_IF_OBVIOUS**weight), obvious=True)
+    # Who is often unsure is also sometimes wrong, and the folds count those slips against the model.
+    power *= 1 + _SLIPS_PER_DOUBT * min(doubts, _MOST_DOUBTS)
+    if gated and len(codes) < _LABELS_TO_TEST_GATES:
+        weight = len(codes) / _LABELS_TO_TEST_GATES
+        return Calibration(float(power**weight * _POWER_OF_GATES ** (1 - weight)), untested=True)
+    return Calibration(float(power))
 
 
 def fit_power(votes: np.ndarray, codes: np.ndarray) -> float:
@@ -39,13 +71,15 @@ def fit_power(votes: np.ndarray, codes: np.ndarray) -> float:
     return float(np.exp(minimize_scalar(loss, bounds=(-3, 2), method="bounded").x))
 
 
-def selection_factor(votes: np.ndarray, tissue_votes: np.ndarray) -> float:
-    """What to multiply the power by, where the labelled cells are harder or easier than the unlabelled ones.
-
-    A cell that was asked about was a close call, so a firm out-of-fold vote on it is more often a fluke than the same
-    vote elsewhere. For random labels the factor is near 1.
-    """
-    if len(tissue_votes) < _FEWEST_UNLABELLED:
-        return 1.0
-    doubt, usual_doubt = (1.001 - some.max(axis=1).mean(dtype=np.float64) for some in (votes, tissue_votes))
-    return float(np.clip(doubt / usual_doubt, 0.5, 2) ** _SELECTION_EXPONENT)
+def _difficulty(votes: np.ndarray, codes: np.ndarray, tissue_votes: np.ndarray) -> tuple[float, float]:
+    """The doubt about the labelled cells over that about other cells of their types, and its margin of error."""
+    called = tissue_votes.argmax(axis=1)
+    counts = np.bincount(called, minlength=votes.shape[1])
+    # A type's only label is always in doubt, whatever the cell.
+    known = (counts[codes] > 0) & (np.bincount(codes)[codes] > 1)
+    if len(tissue_votes) < _FEWEST_UNLABELLED or not known.any():
+        return 1, 0
+    usual = np.bincount(called, 1.001 - tissue_votes.max(axis=1), len(counts))[codes[known]] / counts[codes[known]]
+    doubt = 1.001 - votes[known].max(axis=1)
+    ratio = doubt.mean() / usual.mean()
+    return float(ratio), float(2 * (doubt - ratio * usual).std() / usual.mean() / np.sqrt(len(doubt)))

@@ -81,6 +81,12 @@ class Rules:
             (past[signs != 0] * signs[signs != 0, None]).max(axis=0, out=height)
         return heights.T
 
+    def fits(self, features: np.ndarray, slack: float) -> np.ndarray:
+        """Cells × types: whether a cell misses none of a type's gates by more than `slack` gaps."""
+        heights = self.heights(features)
+        missed = (heights < -slack) @ (self.asked.T > 0) | (heights > slack) @ (self.asked.T < 0)
+        return self.by_type((~missed).astype(int)) > 0
+
     def by_type(self, by_way: np.ndarray) -> np.ndarray:
         """Cells × types, added up from cells × ways."""
         firsts = np.flatnonzero(np.diff(self.types, prepend=-1))

@@ -7,6 +7,7 @@ from ._confusion import confusion as confusion
 from ._counts import counts as counts
 from ._crops import crops as crops
 from ._cv_metrics import cv_metrics as cv_metrics
+from ._disagreements import disagreements as disagreements
 from ._learning_curve import learning_curve as learning_curve
 from ._model import model as model
 from ._probabilities import probabilities as probabilities

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._cells import results
 from .._cells.table import CellTable, Data, copy_if, get_table
+from .._classify.disagreements import store_disagreements
 from .._classify.fit import fit
 from .._classify.predict import call_cells, check_min_confidence
 from .._classify.scores import store_cv
@@ -108,6 +109,7 @@ def classify(
     call_cells(fitted.training.space, labels, fitted.model, min_confidence, key_added, n_jobs)
     if len(scored[0]):
         store_cv(fitted, *scored, groupby, key_added)
+    store_disagreements(fitted, key_added)
     if key_added == keys.DEFAULT:
         call_states(cells)
     return data if copy else None
