@@ -13,6 +13,7 @@ from .._cells import obs
 from .._cells.kinds import of_kind
 from .._cells.table import CellTable
 from .._labels.label_set import LabelSet
+from .._labels.own_calls import check_learnable
 from .._learning.calibration import Calibration, calibrate, fit_power, sharpen
 from .._learning.classifier import Classifier, ClassifierSpec, marker_importance
 from .._learning.hints import Hints
@@ -223,6 +224,7 @@ def fit(
 ) -> Fit:
     """The fit to a table's labels, if it has enough of them."""
     obs.check_unique_cells(cells.table)
+    check_learnable(labels)
     training, label_key = TrainingSet.gather(Features.to_train(cells), labels), labels.question.label
     if not training.cell_types:
         raise ValueError(

@@ -1,6 +1,6 @@
 """What the actions of a journal add up to. docs/labelling.md lists them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -243,11 +243,8 @@ def _joined(old: Entry, new: Entry) -> Entry:
         first, last = sorted((old.answers[voice], new.answers[voice]), key=lambda answer: answer.time)
         answers[voice] = Answer(last.label, first.earlier | last.earlier, last.accepted, last.time)
     decided = old if new.excluded is None else new
-    return Entry(
-        **vars(new)
-        | {"answers": answers, "excluded": decided.excluded, "excluded_at": decided.excluded_at}
-        | {"audit": old.audit or new.audit, "round": old.round or new.round}
-    )
+    flags: dict[str, Any] = {"audit": old.audit or new.audit, "round": old.round or new.round}
+    return replace(new, answers=answers, excluded=decided.excluded, excluded_at=decided.excluded_at, **flags)
 
 
 def _text(value: object) -> str:
