@@ -53,6 +53,7 @@ def test_a_planted_difference_is_found_as_scipy_finds_it():
     assert list(frame["p"]) == pytest.approx(p) and list(frame["q"]) == pytest.approx(stats.false_discovery_control(p))
     a, b = wide["Treg"][::2] / 500, wide["Treg"][1::2] / 500
     assert frame.loc["Treg", "difference"] == pytest.approx(b.mean() - a.mean())
+    assert np.log(frame.loc["Treg", "odds_ratio"]) == pytest.approx(scores(wide, "Treg") @ np.resize([-1, 1], 12) / 6)
     welch = stats.ttest_ind(b, a, equal_var=False).confidence_interval()
     assert list(frame.loc["Treg", ["low", "high"]]) == pytest.approx(list(welch))
     assert list(frame.loc["Treg", ["reference", "group", "n_reference", "n_group"]]) == ["A", "B", 6, 6]

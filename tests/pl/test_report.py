@@ -1,5 +1,6 @@
 import base64
 import io
+import shutil
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -66,7 +67,14 @@ def test_each_accuracy_has_its_own_place(page, typed):
 
 def test_markers_methods_and_versions_are_given(page):
     assert text(page, "section-markers").endswith("Left out (controls and blanks): Blank.")
-    for words in ("asinh", "200 at random", "trained on 200 labelled cells", "5 folds", "100 cells", "kmeans"):
+    for words in (
+        "asinh",
+        "200 cells were chosen for labelling, at random",
+        "trained on 200 labelled cells",
+        "5 folds",
+        "100 cells",
+        "kmeans",
+    ):
         assert words in text(page, "methods")
     assert f"fluoroforest {ff.__version__}" in text(page, "versions")
 
@@ -241,12 +249,13 @@ def test_a_cohorts_counts_make_a_report_with_their_comparison(tmp_path):
 
 @pytest.mark.slow
 def test_the_table_is_searched_sorted_and_saved_in_a_browser(tmp_path):
-    from playwright.sync_api import sync_playwright
+    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
+    chromium = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium on PATH")
 
     wide, counts = cohort_counts()
     ff.pl.report(counts, tmp_path / "report.html")
     with sync_playwright() as playwright:
-        tab = playwright.chromium.launch().new_page()
+        tab = playwright.chromium.launch(executable_path=chromium).new_page()
         tab.goto((tmp_path / "report.html").as_uri())
         names = tab.locator("#samples tbody th:visible")
         tab.locator("#samples").get_by_role("button", name="B", exact=True).click()

@@ -102,8 +102,6 @@ def choose(this: Round, strategy: str) -> np.ndarray:
         this = replace(this, open_rows=rows) if len(rows) >= this.n else this
     is_boundary = this.labels.question.state is not None and strategy in ("auto", "uncertain")
     offered = pd.unique((near_boundary if is_boundary else STRATEGIES[strategy])(this))[: this.n]
-    if strategy == "audit":
-        return offered
     chosen, left = _measured(this.cells, offered), this.open_rows
     while len(chosen) < this.n and len(left := np.setdiff1d(left, offered, assume_unique=True)):
         offered = random(replace(this, open_rows=left, n=max(this.n - len(chosen), 2 * len(offered))))
@@ -187,12 +185,7 @@ def random(this: Round) -> np.ndarray:
     return this.open_rows[selection.evenly(this.samples[this.open_rows], this.n, this.rng)]
 
 
-def audit(this: Round) -> np.ndarray:
-    """A uniform draw, so that large samples count for more."""
-    return this.rng.choice(this.open_rows, this.n, replace=False)
-
-
-STRATEGIES = {strategy.__name__: strategy for strategy in (auto, cluster, uncertain, marker, random, audit)}
+STRATEGIES = {strategy.__name__: strategy for strategy in (auto, cluster, uncertain, marker, random)}
 
 
 def _opinion(this: Round) -> _Opinion | None:

@@ -85,5 +85,5 @@ def _shown(frame: pd.DataFrame) -> pd.DataFrame:
         for side in ("reference", "group")
     }
     columns["difference in points (95%)"] = [points(row) for _, row in tested.iterrows()]
-    columns |= {name: list(tested[name].map("{:.2g}".format)) for name in ("p", "q")}
+    columns |= {name: list(tested[name].map("{:.2g}".format)) for name in ("odds_ratio", "p", "q")}
     return pd.DataFrame(columns, tested.index).reindex(frame.index).rename(index=one_line).rename_axis(None)

@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 
 from .._cells import obs
 from .._cells.table import detach
+from .._utils import keys
 from . import audit_filters
 from .label_set import LabelSet
 
@@ -130,23 +131,19 @@ def _asked(labels: LabelSet) -> np.ndarray:
     return ~labels.excluded & ~labels.outside
 
 
-def _columns(labels: LabelSet) -> list[str]:
-    return [f"{labels.question.audit}_{name}" for name in Design._fields]
-
-
 def _stored(labels: LabelSet) -> Design:
     table = labels.table
     return Design._make(
         pd.to_numeric(table.obs[name]).to_numpy(np.float32, na_value=np.nan, copy=True)
         if name in table.obs
         else np.full(table.n_obs, np.nan, np.float32)
-        for name in _columns(labels)
+        for name in keys.audit_design(labels.question.audit)
     )
 
 
 def _write(labels: LabelSet, design: Design) -> None:
     detach(labels.table)
-    for name, values in zip(_columns(labels), design, strict=True):
+    for name, values in zip(keys.audit_design(labels.question.audit), design, strict=True):
         labels.table.obs[name] = values.astype(np.float32)
 
 

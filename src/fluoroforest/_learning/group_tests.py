@@ -22,6 +22,8 @@ class Contrast(NamedTuple):
     difference: float
     low: float
     high: float
+    odds_ratio: float
+    """What the test is of. One extreme patient moves it far less than the difference."""
     p: float
     paired: bool
 
@@ -46,7 +48,8 @@ def contrast(counts: np.ndarray, totals: np.ndarray) -> Contrast | None:
         p = min(1, len(pairs) * _p(scores[in_a, a], scores[in_b, b], paired))
         difference, margin = y.mean() - x.mean(), _margin(x, y, paired, level)
         limits = max(difference - margin, -1), min(difference + margin, 1)
-        found.append(Contrast(a, b, len(x), len(y), x.mean(), y.mean(), difference, *limits, p, paired))
+        odds = np.exp(scores[in_b, b].mean() - scores[in_a, a].mean())
+        found.append(Contrast(a, b, len(x), len(y), x.mean(), y.mean(), difference, *limits, odds, p, paired))
     return min(found, key=lambda one: (one.p, -abs(one.difference)), default=None)
 
 

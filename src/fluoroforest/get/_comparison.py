@@ -44,8 +44,9 @@ def comparison(
     -------
     A row for each type, the clearest difference first. ``share_group`` and ``share_reference`` are the means over the
     ``n_group`` and ``n_reference`` patients of ``group`` and ``reference``. ``difference`` is the first less the
-    second, with a 95% interval from ``low`` to ``high``. ``p`` is the test's, and ``q`` the false discovery rate among
-    the types. ``left_out`` says where a type could not be called, and ``attrs["notes"]`` what else to know.
+    second, with a 95% interval from ``low`` to ``high``. ``p`` tests ``odds_ratio``, which for a rare type is the
+    typical fold change, and ``q`` is the false discovery rate among the types.
+    ``left_out`` says where a type could not be called, and ``attrs["notes"]`` what else to know.
 
     Examples
     --------

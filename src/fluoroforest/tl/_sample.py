@@ -91,7 +91,7 @@ def sample(
     >>> int(adata.obs["ff_sampled"].sum())
     110
     """
-    check_choice("strategy", strategy, sampling.STRATEGIES)
+    check_choice("strategy", strategy, [*sampling.STRATEGIES, "audit"])
     high, low = ([names] if isinstance(names, str) else list(names) for names in (high, low))
     _check_options(strategy, groupby=groupby is not None, high=bool(high), low=bool(low), prior=prior is not None)
     if within is not None and strategy == "audit":

@@ -27,6 +27,7 @@ LOW_CONFIDENCE = 0.6
 LOW_F1 = 0.5
 _SAMPLE_SHORTFALL = 0.1
 _LEAST_CONFUSED = 3
+_MOST_STAINS = 3
 _SNAPSHOTS = {
     keys.MODEL: "the calls",
     keys.CV: "the cross-validation",
@@ -90,7 +91,7 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> F
             if snapshots.is_stale(table, field, key) and (audit or field != keys.AUDIT_RESULT)
         ],
         cautions=[
-            *sentences(table, key),
+            *_stains(sentences(table, key)),
             *_other_tissue(table, unlabelled, model.provisional),
             *_drifted(stored, samples[~obs.excluded(table)]),
             *_weak_types(types),
@@ -116,6 +117,16 @@ def _means(groups: pd.Categorical, values: np.ndarray) -> pd.Series:
     counted = np.isfinite(values) & (groups.codes >= 0)
     sums, counts = (np.bincount(groups.codes[counted], w, len(groups.categories)) for w in (values[counted], None))
     return pd.Series(sums / np.where(counts > 0, counts, np.nan), groups.categories)
+
+
+def _stains(said: list[str]) -> list[str]:
+    """The costliest come first."""
+    rest = len(said) - _MOST_STAINS
+    return (
+        [*said[:_MOST_STAINS], f"{rest:,} more remarks on failed or weak stains are under Stains."]
+        if rest > 1
+        else said
+    )
 
 
 def _other_tissue(table: AnnData, unlabelled: np.ndarray, provisional: bool) -> Iterator[str]:
@@ -161,7 +172,7 @@ def _weak_samples(samples: pd.Categorical, sure: np.ndarray) -> Iterator[str]:
 
 def _untyped(table: AnnData, types: pd.DataFrame, key: str) -> Iterator[str]:
     if unknown := types["cells"].get(keys.UNKNOWN, 0):
-        yield f"{unknown:,.0f} cells are Unknown: they are below the confidence threshold, or have no measurements."
+        yield f"{unknown:,.0f} cells are Unknown: their call is too unsure, or measurements that it needs are missing."
     if debris := ((table.obs[keys.cell_type(key)] == keys.NOT_A_CELL) & ~obs.excluded(table)).sum():
         yield f'{debris:,} objects are "{keys.NOT_A_CELL}", such as debris or two cells in one. They count in no share.'
     if excluded := obs.excluded(table).sum():

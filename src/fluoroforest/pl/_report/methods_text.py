@@ -140,6 +140,7 @@ def _labelling(done: dict[str, dict[str, Any]], labels: LabelSet) -> Iterator[st
         ways, rest = [f"{n:,} {_STRATEGIES[name]}" for name, n in drawn.items()], n_chosen - sum(drawn.values())
         # The record has the draws of `tl.sample` only, and all of them, even if this is a subset.
         how = f": {'; '.join(ways + [f'{rest:,} in the viewer'] * bool(rest))}" if ways and rest >= 0 else ""
+        how = f", {_STRATEGIES[next(iter(drawn))]}" if len(drawn) == 1 and not rest else how
         yield f"{n_chosen:,} cells were chosen for labelling{how}."
     if len(readers := Readings(labels).by_annotator) > 1:
         yield f"The labels are those of {len(readers)} readers."

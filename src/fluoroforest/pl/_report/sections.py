@@ -122,16 +122,19 @@ def comparisons(frames: Sequence[pd.DataFrame]) -> Section | None:
     if not frames:
         return None
     parts: list[str | list[str] | Table | Plate] = [
-        "Each patient counts once. q is the false discovery rate: of the types up to that q, about that share are "
-        "expected to differ by chance alone. Shares add up to one, so a rise in one type lowers the others."
+        "Each patient counts once. The test is of the odds ratio, which for a rare type is the typical fold change. "
+        "One extreme patient moves it less than the difference of means. q is the false discovery rate: of the types "
+        "up to that q, about that share are expected to differ by chance alone. Shares add up to one, so a rise in "
+        "one type lowers the others."
     ]
     for i, frame in enumerate(frames, 1):
         title = heading(frame.attrs["question"])
         if frame.attrs.get("outdated"):
             parts.append([f"{title}: this is not shown, since the cells or their types have changed since."])
             continue
-        header = ["Type", "Reference", "Group", "Difference, in points (95% interval)", "p", "q"]
-        rows = [_contrast(str(name), row) for name, row in frame.iterrows()]
+        header = ["Type", "Reference", "Group", "Difference, in points (95% interval)", "Odds ratio", "p", "q"]
+        unit = "patients" if frame.attrs["question"]["patient_key"] else "samples"
+        rows = [_contrast(str(name), row, unit) for name, row in frame.iterrows()]
         parts += [Table(f"comparison-{i}", header, rows, frame, title), list(frame.attrs["notes"])]
         caption = f"These are the {_MOST_PANELS} clearest differences." * (len(frame) > _MOST_PANELS)
         parts.append(Plate("Every patient", caption, partial(pl.comparison, frame, list(frame.index[:_MOST_PANELS]))))
@@ -181,17 +184,18 @@ def _signed_off(table: AnnData, library_key: str | None) -> pd.Series:
     return pd.Series(known.signed_off | known.excluded).groupby(obs.samples(table, library_key), observed=True).all()
 
 
-def _contrast(name: str, row: pd.Series) -> list[Cell]:
+def _contrast(name: str, row: pd.Series, unit: str) -> list[Cell]:
     if np.isnan(row["p"]):
-        return [Cell(name), *[Cell("–")] * 5]
-    unit = "pairs" if row["paired"] else "patients"
+        return [Cell(name), *[Cell("–")] * 6]
+    unit = "pairs" if row["paired"] else unit
     sides = [
         share_cell(row[f"share_{side}"], 1, f"{row[side]}, {row[f'n_{side}']:.0f} {unit}")
         for side in ("reference", "group")
     ]
     difference, low, high = (f"{100 * row[column]:+.1f}" for column in ("difference", "low", "high"))
+    odds = Cell(f"{row['odds_ratio']:.2f}", row["odds_ratio"])
     tests = [Cell("<0.001" if row[test] < 0.001 else f"{row[test]:.2g}", row[test]) for test in ("p", "q")]
-    return [Cell(name), *sides, Cell(difference, row["difference"], f"{low} to {high}"), *tests]
+    return [Cell(name), *sides, Cell(difference, row["difference"], f"{low} to {high}"), odds, *tests]
 
 
 def _agreement(table: AnnData, known: LabelSet, key: str, audit: bool) -> Table | None:
