@@ -85,5 +85,5 @@ def _draw_pictures(axes: list[Axes], slides: Mapping[str, Slide], likeliest: lis
         panel.autoscale(False)
         panel.scatter(*xy.T, 220, facecolors="none", edgecolors=_EXPECTED, linewidths=0.8)
         panel.set(xticks=[], yticks=[])
-        canvas.describe(panel, x=f"{canvas.plain(marker)} in white, at one contrast. Ringed: likeliest to be positive")
+        canvas.describe(panel, x=f"{canvas.plain(marker)} in white, at one contrast\nRinged: likeliest to be positive")
     return True
