@@ -1,13 +1,9 @@
-"""Answers in the tree of types: from coarse labels down to leaves, from doubt up to lineages, and level by level."""
+"""Answers in the tree of types: from coarse labels down to leaves, and from doubt up to lineages."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
-from anndata import AnnData
 
-from .._cells import obs
-from .._cells.colors import store_categories, type_colors
 from .._labels.type_tree import TypeTree
 from .._utils import keys
 
@@ -41,15 +37,3 @@ def backed_off(
         merit = np.where(total >= max(min_confidence, 1e-9), 2 * len(tree.lineage(node)) + total, 0)
         answer[merit > best], best = names.index(node), np.maximum(best, merit)
     return answer
-
-
-def store_levels(table: AnnData, tree: TypeTree, key: str) -> None:
-    """Set each answer's ancestor at every depth, in a study that has a tree."""
-    for name in [name for name in table.obs if re.fullmatch(rf"{re.escape(keys.level('', key))}\d+", str(name))]:
-        del table.obs[name]
-        table.uns.pop(keys.colors(name), None)
-    if tree.parents and keys.cell_type(key) in table.obs:
-        answers = obs.as_names(table.obs[keys.cell_type(key)])
-        colors = type_colors(table, [*answers.categories, *tree.inner], key)
-        for level in range(1, tree.depth + 1):
-            store_categories(table, keys.level(level, key), tree.recoded(answers, level), colors)

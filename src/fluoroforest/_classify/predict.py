@@ -11,6 +11,7 @@ from .._cells.colors import store_categories, type_colors
 from .._cells.table import detach
 from .._labels import audit_design, snapshots
 from .._labels.label_set import LabelSet
+from .._labels.level_columns import store_levels
 from .._labels.type_tree import TypeTree
 from .._learning.model import Model, from_stored, to_stored
 from .._utils import keys
@@ -92,7 +93,7 @@ def call_cells(
     earlier_calls.note_changes(known, key, pd.Categorical.from_codes(answer, names))
     for name, values in codes.items():
         store_categories(table, name, obs.as_names(pd.Categorical.from_codes(values, names)), colors)
-    levels.store_levels(table, known.tree, key)
+    store_levels(table, known.tree, key)
     columns.clear()
     for name in list(numbers):
         table.obs[name] = numbers.pop(name)  # one at a time, since pandas copies each

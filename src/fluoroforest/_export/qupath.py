@@ -23,6 +23,7 @@ from .._imaging.outlines import Outlines
 from .._imaging.polygons import PolygonMask
 from .._labels import snapshots
 from .._labels.label_set import LabelSet
+from .._labels.type_tree import TypeTree
 from .._tissue.locate import locate_cells, open_slides
 from .._utils import keys
 from .._utils.files import replacing_all
@@ -36,10 +37,16 @@ _CELLS_AT_ONCE = 10_000
 
 
 def geojson_writer(
-    data: Data, path: Path, key: str, pixel_size: float | None, table_key: str | None, overwrite: bool
+    data: Data,
+    path: Path,
+    key: str,
+    level: int | None,
+    pixel_size: float | None,
+    table_key: str | None,
+    overwrite: bool,
 ) -> Callable[[], None]:
     """What writes one file for each image: `path` itself if there is only one."""
-    cells = _Objects(data, key, pixel_size, table_key)
+    cells = _Objects(data, key, level, pixel_size, table_key)
     files = dict(zip(_file_names(path, list(cells.rows)), cells.rows, strict=True))
     for file, image in files.items():
         cells.check(image)
@@ -74,7 +81,9 @@ def _file_names(path: Path, images: list[str]) -> list[Path]:
 class _Objects:
     """A table's cells as QuPath's objects."""
 
-    def __init__(self, data: Data, key: str, pixel_size: float | None, table_key: str | None) -> None:
+    def __init__(
+        self, data: Data, key: str, level: int | None, pixel_size: float | None, table_key: str | None
+    ) -> None:
         self.table = table = get_table(data, table_key)
         self.key, self.pixel_size = key, pixel_size
         obs.check_unique_cells(table)
@@ -89,7 +98,8 @@ class _Objects:
         self.rows = {images.categories[c]: r for c, r in pd.Series(images.codes).groupby(images.codes).indices.items()}
         self.labels = LabelSet.of(table).labels
         is_typed = keys.cell_type(key) in table.obs or key != keys.DEFAULT
-        self.classes = snapshots.calls(table, key) if is_typed else self.labels
+        self.tree = TypeTree.of(table)
+        self.classes = self.tree.recoded(snapshots.calls(table, key) if is_typed else self.labels, level)
         self.xy = obs.positions_or_nan(table)
         self.microns = obs.in_microns(table)
 
@@ -119,10 +129,8 @@ class _Objects:
             mask = Outlines.trace(mask, self.mask_ids[rows])
         names = list(self.classes.categories)
         colors = type_colors(self.table, names, self.key)
-        described = [
-            f',"classification":{json.dumps({"name": _class_name(name), "color": _rgb(colors[name])})}'
-            for name in names
-        ]
+        classes = [{"name": _class_name(self.tree.lineage(name)), "color": _rgb(colors[name])} for name in names]
+        described = [f',"classification":{json.dumps(one)}' for one in classes]
         parts = np.split(rows, range(_CELLS_AT_ONCE, len(rows), _CELLS_AT_ONCE))
         work = partial(self._text, image, mask, pa.array([*described, ""]))
         yield from progress(thread_map(work, parts), "Writing cells", len(parts))
@@ -133,7 +141,9 @@ class _Objects:
         quoted = pa.array([json.encoder.encode_basestring_ascii(name) for name in names], pa.string())
         # A class that the person gave may come back as a label; the model's may not.
         by_person = self.labels[rows].set_categories(called.categories).codes == called.codes
-        codes = np.array([*(class_code(_class_name(name)) for name in called.categories), 0])[called.codes]
+        codes = np.array([*(class_code(_class_name(self.tree.lineage(name))) for name in called.categories), 0])[
+            called.codes
+        ]
         marks = pa.array(np.where(by_person, 0, codes)).cast(pa.string())
         text = joined(
             *(',\n{"type":"Feature","id":"', self._ids(rows), '","geometry":', outline),
@@ -217,10 +227,12 @@ def _missing(texts: pa.Array) -> np.ndarray:
     return texts.is_null().to_numpy(zero_copy_only=False)
 
 
-def _class_name(name: str) -> str:
-    """QuPath splits a name at colons, and rejects the whole file for a line break or an empty part."""
-    name = re.sub(r"[\r\n]+", " ", name)
-    return name if all(part.strip() for part in name.split(":")) else name.replace(":", "\N{FULLWIDTH COLON}")
+def _class_name(lineage: list[str]) -> str:
+    """QuPath derives classes at colons, and rejects the whole file for a line break or an empty part."""
+    names = (re.sub(r"[\r\n]+", " ", name) for name in lineage)
+    return ": ".join(
+        name if all(map(str.strip, name.split(":"))) else name.replace(":", "\N{FULLWIDTH COLON}") for name in names
+    )
 
 
 def _rgb(color: str) -> list[int]:

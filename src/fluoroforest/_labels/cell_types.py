@@ -9,6 +9,7 @@ from .._cells.colors import stored_colors, type_colors
 from .._utils import keys, placeholders
 from .._utils.names import spelling_key
 from .journal import Journal
+from .type_tree import TypeTree
 
 MOST_TYPES = 2_000
 _LONGEST_NAME = 200
@@ -16,7 +17,7 @@ _KEYS = range(1, 10)
 
 
 class CellTypes:
-    """Those given, those added, and any other that a cell has.
+    """Those given, those of the tree, those added, and any other that a cell has.
 
     A type keeps its key and colour. One that was merged away keeps them too, so that its key never means another type.
     """
@@ -44,19 +45,21 @@ class CellTypes:
         """The colour of each type."""
         return {name: style["color"] for name, style in self.styles.items()}
 
-    def update(self, table: AnnData, in_use: Iterable[str]) -> None:
-        """Follow the journal, and the labels that are `in_use`."""
+    def update(self, table: AnnData, tree: TypeTree, in_use: Iterable[str]) -> None:
+        """Follow the journal, the tree, and the labels that are `in_use`."""
         in_use = [name for name in in_use if name != keys.UNKNOWN]
         spelt = {spelling_key(name): name for name in in_use}
         names = [name if name in in_use else spelt.get(spelling_key(name), name) for name in self.given]
         names = _after(self._journal.contents.type_changes, names)
+        names += [name for name in tree.nodes if name not in names]
         # A type that was found in the table stays on offer when its last label is removed.
         found = [name for name in self._found if name not in self._journal.contents.renamed]
         self._found = [name for name in dict.fromkeys([*found, *in_use]) if name not in names]
         names += self._found
         self.give_styles(table, [*names, keys.UNKNOWN])
         styles = self.styles
-        self.names = sorted(names, key=lambda name: styles[name]["key"] or _KEYS.stop)
+        place = {name: i for i, name in enumerate(sorted(names, key=lambda name: styles[name]["key"] or _KEYS.stop))}
+        self.names = sorted(names, key=lambda name: [place[above] for above in tree.lineage(name)])
 
     def give_styles(self, table: AnnData, names: Iterable[str]) -> None:
         """Choose a key and a colour for those of `names` that lack them."""

@@ -16,9 +16,12 @@ from . import audit_design, cell_identity
 from .cell_types import CellTypes, clean_name
 from .journal import Journal
 from .journal_contents import Action, how_accepted, match_cells
-from .label_set import LabelSet
+from .journal_tree import journalled_tree, reconciled_tree, tree_action
+from .label_set import LabelSet, Question
+from .level_columns import store_tree
 from .readings import Readings
 from .restoring import restore_labels
+from .type_tree import TypeTree
 
 
 @dataclass(frozen=True)
@@ -38,17 +41,22 @@ class LabelEditor:
     """
 
     def __init__(
-        self, current: Callable[[], AnnData], journal: Journal, cell_types: Sequence[str], label_key: str
+        self, current: Callable[[], AnnData], journal: Journal, cell_types: Sequence[str], question: Question
     ) -> None:
-        self._current, self.journal, self._label_key = current, journal, label_key
+        self._current, self.journal, self._question = current, journal, question
         self.table = current()
         self._names = self.table.obs_names
-        self.types = CellTypes(cell_types, self.table, label_key, journal)
+        self.types = CellTypes(cell_types, self.table, question.label, journal)
         self.reviewed: set[int] = set()
         """The cells whose label has had a second look."""
         self._qc_before: dict[int, str | None] = {}
         self._audit_saved = np.zeros(self.table.n_obs, dtype=bool)
         self._n_restored = 0
+        given, self._tree_seen = self._label_set().tree, journal.contents.tree
+        if question.state is None and (tree := reconciled_tree(self.table, journal.contents)).parents:
+            if not journal.read_only:
+                journal.append(tree_action(tree, given))
+            self._store_tree(tree)
         if not journal.read_only:
             journal.append({"action": "open", "types": list(cell_types), "markers": [*map(str, self.table.var_names)]})
         self.notices = self._restore()
@@ -66,7 +74,7 @@ class LabelEditor:
         read = [
             name for column in now.reading_columns.values() for name in obs.as_labels(self.table.obs[column]).categories
         ]
-        self.types.update(self.table, dict.fromkeys([*now.labels.categories, *read]))
+        self.types.update(self.table, now.tree, dict.fromkeys([*now.labels.categories, *read]))
         now.cell_types, now.renamed = list(self.types.names), dict(self.journal.contents.renamed)
         return now
 
@@ -156,9 +164,25 @@ class LabelEditor:
         def undo() -> None:
             if len(self._answers(name)):
                 raise ValueError(f"{name} has since been given labels elsewhere, so it stays.")
-            self._append({"action": "remove_type", "name": name}, styles=styles)
+            self._append(
+                {"action": "remove_type", "name": name}, styles=styles, tree=self.now().tree.renamed(name, None)
+            )
 
         return Step(f"adding {name}", undo)
+
+    def move_type(self, name: str, parent: str | None) -> Step | None:
+        """Make a type a subtype of another, or for None put it at the top."""
+        before = self.now().tree.parent(name)
+
+        def record(above: str | None) -> None:
+            if strange := {name, above} - {None, *self.now().cell_types} or {name, above} & set(keys.RESERVED_TYPES):
+                raise ValueError(f"There is no cell type {strange.pop()!r} in the tree; it may have been renamed.")
+            self._append(tree=self.now().tree.moved(name, above))
+
+        if parent == before:
+            return None
+        record(parent)
+        return Step(f"moving {name}", lambda: record(before))
 
     def rename_type(self, old: str, new: str) -> Step | None:
         """Rename a type. If the new name is another type's, the two merge."""
@@ -180,7 +204,7 @@ class LabelEditor:
 
             return Step(f"renaming {old} to {new}", rename_back)
         # Cells of the journal that this table lacks are merged too, so undoing must name them.
-        journalled = self.journal.contents.cells_labelled(old)
+        journalled, tree = self.journal.contents.cells_labelled(old), self.now().tree
         self._rename(old, str(other))
 
         def undo() -> None:
@@ -193,7 +217,7 @@ class LabelEditor:
                 if row < 0
             ]
             cells = absent + self._cells(back)
-            self._append({"action": "add_type", "name": old}, _relabelling(cells, str(other), old, "undo"))
+            self._append({"action": "add_type", "name": old}, _relabelling(cells, str(other), old, "undo"), tree=tree)
             Readings(self._label_set()).store(back, self.types.colors)
 
         return Step(f"merging {old} into {other}", undo)
@@ -222,15 +246,31 @@ class LabelEditor:
 
     def _label_set(self) -> LabelSet:
         """While the table is behind the journal, `now` would take a renamed type's old name for a new type."""
-        return LabelSet.of(self.table, self._label_key, may_be_new=True)
+        return LabelSet(self.table, self._question)
 
-    def _append(self, *actions: Action, styles: Mapping[str, object] | None = None) -> None:
-        """Journal actions, and with them the keys and colours that are new."""
-        styles = {**self.types.unsaved, **(styles or {})}
-        others_wrote = self.journal.append(*[{"action": "style_types", "types": styles}] * bool(styles), *actions)
+    def _append(
+        self, *actions: Action, styles: Mapping[str, object] | None = None, tree: TypeTree | None = None
+    ) -> None:
+        """Journal actions, and with them the keys, colours and tree that are new. The notebook too may change that."""
+        styles, own = {**self.types.unsaved, **(styles or {})}, self._label_set().tree
+        tree = own if tree is None else tree
+        news: list[Action] = [{"action": "style_types", "types": styles}] * bool(styles)
+        news += [tree_action(tree)] * (tree != TypeTree(**self._tree_seen))
+        others_wrote = self.journal.append(*news, *actions)
         self.types.unsaved = {}
         if others_wrote:
             self._restore()
+        else:
+            self._follow_tree()
+
+    def _follow_tree(self) -> None:
+        if self.journal.contents.tree != self._tree_seen:
+            self._store_tree(journalled_tree(self.journal.contents))
+
+    def _store_tree(self, tree: TypeTree) -> None:
+        self._tree_seen = self.journal.contents.tree
+        if tree != TypeTree.of(self.table):
+            store_tree(self.table, tree)
 
     def _set_labels(
         self,
@@ -289,7 +329,12 @@ class LabelEditor:
         others = [cell for cell in self._cells(answers) if _voice(own | cell) not in journalled]
         relabelling = [_relabelling(others, old, new, "rename")] if others else []
         styles = {} if new in self.types.names else {new: self.types.styles[old], old: None}
-        self._append({"action": "rename_type", "old": old, "new": new}, *relabelling, styles=styles)
+        self._append(
+            {"action": "rename_type", "old": old, "new": new},
+            *relabelling,
+            styles=styles,
+            tree=self.now().tree.renamed(old, new),
+        )
         Readings(self._label_set()).store(answers.assign(label=new), self.types.colors)
 
     def _set_excluded(self, rows: np.ndarray, excluded: bool) -> None:
@@ -319,6 +364,7 @@ class LabelEditor:
         return {"action": "audit", "cells": [cell | {"round": number} for cell, number in cells]}
 
     def _restore(self) -> list[str]:
+        self._follow_tree()
         cells = match_cells(self.journal.contents, self.table, self._n_restored)
         self._n_restored = self.journal.contents.n_actions
         notices = restore_labels(Readings(self._label_set()), self.journal, cells, self.types.colors)

@@ -65,6 +65,9 @@ class Contents:
     given_types: list[str] = field(default_factory=list)
     type_changes: list[tuple[str | None, str | None]] = field(default_factory=list)
     """In order, an old and a new name. An added type has no old one, and a removed type no new one."""
+    tree: dict[str, Any] = field(default_factory=dict)
+    given_tree: dict[str, Any] = field(default_factory=dict)
+    """The table's tree when a viewer last opened on it."""
     type_styles: dict[str, dict[str, Any]] = field(default_factory=dict)
     renamed: dict[str, str] = field(default_factory=dict)
     display: dict[str, Any] = field(default_factory=dict)
@@ -121,6 +124,8 @@ class Contents:
                 self.renamed.pop(action["name"], None)
             case "remove_type":
                 self.type_changes.append((_text(action["name"]), None))
+            case "tree":
+                self.tree, self.given_tree = dict(action["tree"]), dict(action.get("given", self.given_tree))
             case "style_types":
                 self.type_styles = {
                     name: style for name, style in (self.type_styles | action["types"]).items() if style

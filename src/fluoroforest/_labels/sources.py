@@ -26,9 +26,11 @@ from .._utils import placeholders
 from .._utils.messages import listed, log, named
 from . import audit_design, journal, own_calls, states
 from .journal_contents import match_cells
+from .journal_tree import reconciled_tree
 from .label_set import LabelSet
 from .readings import Readings, clean_annotator
 from .sign_off import signed_rows
+from .type_tree import TypeTree
 
 FIELDS: dict[str, Any] = {
     "label": None,
@@ -67,6 +69,8 @@ class Source:
     """The table's rows of each sample that it signs off or reopens."""
     stains: Mapping[tuple[str, str], str | None] = field(default_factory=dict)
     """Where it overrules the stain check."""
+    tree: TypeTree | None = None
+    """The table's tree of types with a journal's own, if that has one."""
 
 
 def read_source(source: Any, table: AnnData, column: str | None, state: str | None = None) -> Source:
@@ -121,7 +125,12 @@ def _from_file(path: Path, table: AnnData, column: str | None, state: str | None
         cells = match_cells(contents, table).rename(columns={"name": "id"})
         record = list(contents.audit_design.values())
         return Source(
-            cells, "journal", audit_record=record, signed_off=list(signed_rows(contents, table)), stains=contents.stains
+            cells,
+            "journal",
+            audit_record=record,
+            signed_off=list(signed_rows(contents, table)),
+            stains=contents.stains,
+            tree=reconciled_tree(table, contents) if contents.tree else None,
         )
     if geojson.is_geojson(path):
         return _from_objects(geojson.read_objects(path), path, table)

@@ -158,6 +158,33 @@ class TypeTree:
                 )
         return grown
 
+    def underived(self, labels: pd.Series) -> pd.Series:
+        """Labels with QuPath's derived classes, such as "T cell: Treg", as the types that they end in."""
+        derived = {spelling_key(": ".join(self.lineage(name))): name for name in self.nodes if self.parent(name)}
+        return labels.map(lambda text: derived.get(spelling_key(text), text), na_action="ignore").astype(object)
+
+    def moved(self, name: str, parent: str | None) -> Self:
+        """With a type, and all that is under it, under another."""
+        return type(self)({**({parent: None} if parent else {}), **self.parents, name: parent}, self.rules)
+
+    def renamed(self, old: str, new: str | None) -> Self:
+        """With a type under a new name, or merged into the type of that name, or for None without it."""
+        if old not in self.parents:
+            return self
+        heir = new or self.parent(old)
+        parents = {new if name == old else name: parent for name, parent in self.parents.items()}
+        if new is not None and new in self.parents:
+            parents[new] = self.parent(old if old in self.ancestors(new) else new)
+        rules = {
+            new if name == old else name: ways
+            for name, ways in self.rules.items()
+            if name != old or new not in self.rules
+        }
+        return type(self)(
+            {name: heir if parent == old else parent for name, parent in parents.items() if name is not None},
+            {name: ways for name, ways in rules.items() if name is not None},
+        )
+
     def check_known(self, names: Iterable[str], others: Iterable[str], argument: str) -> None:
         """Refuse names that are neither in the tree nor among the `others`."""
         known = list(dict.fromkeys([*self.nodes, *others]))

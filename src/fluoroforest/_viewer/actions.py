@@ -76,6 +76,10 @@ class Actions:
         self._did(self._book.add_type(name))
         return self._book.types.find(name.strip())
 
+    def move_type(self, name: str, parent: str | None) -> None:
+        """Put a type under another, or at the top."""
+        self._did(self._book.move_type(name, parent))
+
     def rename_type(self, old: str, new: str) -> None:
         """Rename a type, or merge it into another."""
         self._did(self._book.rename_type(old, new))

@@ -55,18 +55,18 @@ class Learner:
 
     @serial_blas
     def advise(self, fit: Fit) -> Learned:
-        """From the fit if it has labels enough; else from the prior, or the table's own model."""
+        """From the fit given enough labels or the tree's markers; else from the prior, or the table's own model."""
         training, now = fit.training, fit.training.labels
         pool, n_labels = np.flatnonzero(~now.excluded), int(now.trainable.sum())
         pool = np.sort(self._rng.choice(pool, min(len(pool), _POOL), replace=False))
         has_prior = bool(_columns_for(self.prior_types, now)) or self._earlier is not None
         needed = max(_FEWEST_LABELS, has_prior * _LABELS_PER_TYPE_TO_REPLACE_PRIOR * len(now.cell_types))
-        if n_labels < needed or len(training.cell_types) < 2:
+        if (n_labels < needed and training.hints.rules is None) or len(training.cell_types) < 2:
             return Learned(self._head_start(now, pool), n_labels)
         advice, votes = self._advice_of(fit.model, training.space, now, pool), fit.out_of_fold[1]
-        suspects = suspects_of(votes, training.codes)[0][:_MOST_SUSPECTS]
+        suspects = suspects_of(votes, training.codes)[0][:_MOST_SUSPECTS] if len(votes) and n_labels >= needed else []
         instead = {int(training.rows[i]): training.cell_types[votes[i].argmax()] for i in suspects}
-        if advice is None or n_labels < _LABELS_FOR_ACCURACY or not advice.pooled.any():
+        if advice is None or n_labels < _LABELS_FOR_ACCURACY or fit.model.no_estimate or not advice.pooled.any():
             return Learned(advice, n_labels, None, instead)
         return Learned(advice, n_labels, float(advice.pooled.max(axis=1)[advice.pooled.any(axis=1)].mean()), instead)
 
@@ -82,7 +82,7 @@ class Learner:
 
     def audited(self, now: LabelSet, advice: Advice | None) -> dict[str, Any] | None:
         """The accuracy of the `advice` by the audit. None until that is complete, since it is blind."""
-        if advice is None or not now.audit.any() or (now.audit & ~now.seen & ~now.excluded).any():
+        if advice is None or _is_narrowed(now) or not now.audit.any() or (now.audit & ~now.seen & ~now.excluded).any():
             return None
         rows, codes = np.flatnonzero(now.seen), np.full(len(now.audit), -1, np.int16)
         codes[rows] = advice.calls(rows)
@@ -96,6 +96,8 @@ class Learner:
 
     def draw_audit(self, now: LabelSet, n: int) -> tuple[np.ndarray, np.ndarray]:
         """Cells for a blind audit, and every cell's chance of being in it."""
+        if _is_narrowed(now):
+            raise ValueError("An audit speaks for every type. Open the viewer on all cells to draw one.")
         rows = sampling.open_rows(now, "audit")
         sampling.check_n(n, len(rows))
         return audit_design.plan(now, rows, n, self._rng)
@@ -124,7 +126,11 @@ class Learner:
             return _merged(model.predict_proba(space.scaled(rows)), columns)
 
         weights = importance.reindex(columns=self.tissue.markers, fill_value=0).to_numpy()
-        return Advice(self.tissue, "model", list(columns), predict, pool, weights)
+        return Advice(self.tissue, "markers" if model.provisional else "model", list(columns), predict, pool, weights)
+
+
+def _is_narrowed(now: LabelSet) -> bool:
+    return bool(now.question.within) and now.question.state is None
 
 
 def _columns_for(names: Sequence[str], now: LabelSet) -> dict[str, list[int]]:

@@ -111,7 +111,7 @@ class Session:
         totals = np.bincount(now.labels.codes[labelled], minlength=len(now.labels.categories))
         counts = dict(zip(now.labels.categories, totals.tolist(), strict=True))
         *offered, unknown = (
-            {"name": name, **types.styles[name], "count": counts.get(name, 0)}
+            {"name": name, **types.styles[name], "count": counts.get(name, 0), "lineage": now.tree.lineage(name)}
             for name in (*now.cell_types, keys.UNKNOWN)
         )
         drawn, audited = int((now.audit & ~now.excluded).sum()), int((now.audit & now.seen & ~now.excluded).sum())
@@ -182,7 +182,7 @@ class Session:
                 self.queue.add(chosen)
                 self._exhausted = not len(chosen)
         rows = np.flatnonzero(now.trainable)
-        inputs = (rows.tobytes(), now.labels[rows].tolist(), now.cell_types, int(now.excluded.sum()))
+        inputs = (rows.tobytes(), now.labels[rows].tolist(), now.cell_types, now.tree, int(now.excluded.sum()))
         if inputs != self._fitted:
             # A prior is quick, and worth waiting for; a model is not.
             if is_low and len(rows):

@@ -22,6 +22,7 @@ def write(
     markers: Sequence[str] | None = None,
     layer: str | None = None,
     pixel_size: float | None = None,
+    level: int | None = None,
     key: str = keys.DEFAULT,
     overwrite: bool = False,
     dry_run: bool = False,
@@ -39,7 +40,8 @@ def write(
     ``.csv``      One row for each cell: its name, ``obs``, ``x``, ``y`` and the markers. The frame of
                   :func:`~fluoroforest.get.counts` may be written too.
     ``.geojson``  Objects for QuPath, in pixels, with class, colour and probabilities. Several images
-                  give several files, named ``<path>_<image>.geojson``.
+                  give several files, named ``<path>_<image>.geojson``. A subtype is a derived class,
+                  down to `level`. The other formats hold every level.
     ============  ======================================================================================
 
     Parameters
@@ -56,6 +58,7 @@ def write(
         For ``.csv``: the layer to write in place of ``X``.
     pixel_size
         For ``.geojson``: µm per pixel, where positions are in µm and no image says it.
+    level
     key
         For ``.geojson``: the model whose calls are written. Before any has run, the labels are.
     overwrite
@@ -93,7 +96,7 @@ def write(
     elif suffix == ".geojson":
         from .._export.qupath import geojson_writer
 
-        save = geojson_writer(data, target, key, pixel_size, table_key, overwrite)
+        save = geojson_writer(data, target, key, level, pixel_size, table_key, overwrite)
     else:
         from .._export.stores import table_writer
 

@@ -12,6 +12,7 @@ from .._cells.stains import decide
 from .._cells.table import Data, copy_if, get_table
 from .._labels import audit_design
 from .._labels.label_set import LabelSet
+from .._labels.level_columns import store_tree
 from .._labels.matching import CellMatcher
 from .._labels.merging import find_rows, lend_positions, merge, respell, sign
 from .._labels.readings import Readings
@@ -111,7 +112,9 @@ def add_labels(
     if not given or (len(given) == table.n_obs and all(isinstance(s, str) and "." not in s for s in given)):
         raise ValueError("A list must name files. Labels are matched by cell id: give a Series indexed by obs_names.")
     sources = lend_positions([read_source(one, table, column, known.question.state) for one in given])
+    tree = next((one.tree for one in reversed(sources) if one.tree is not None), known.tree)
     for one in sources:
+        one.entries["label"] = tree.underived(one.entries["label"])
         if one.kind != "journal" and one.entries["label"].isna().all():
             raise ValueError(f"There are no labels in {one.name}.")
         if sample is not None:
@@ -127,12 +130,15 @@ def add_labels(
     entries = pd.concat(found, ignore_index=True)
     called = obs.as_names(table.obs[keys.predicted()]).categories if keys.predicted() in table.obs else ()
     read = [name for own in readings.by_annotator.values() for name in own.categories]
-    entries["label"] = respell(entries["label"], [*known.labels.categories, *read, *called, *known.tree.nodes])
+    entries["label"] = respell(entries["label"], [*known.labels.categories, *read, *called, *tree.nodes])
     answers = merge(entries, readings, overwrite)
     placeholders.check_commonest(
         answers.drop_duplicates("row")["label"], table.n_obs, listed([s.name for s in sources])
     )
 
+    if tree != known.tree:  # first, since readers who differ are settled by it
+        store_tree(table, tree)
+    readings = Readings(known := LabelSet(table, known.question))
     readings.store(answers)
     entries = entries.sort_values("excluded_at", kind="stable") if "excluded_at" in entries else entries
     audit_design.restore(known, entries, [sample for one in sources for sample in one.audit_record])

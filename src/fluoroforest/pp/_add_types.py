@@ -2,12 +2,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._cells import results
 from .._cells.table import Data, copy_if, get_table
-from .._classify.levels import store_levels
 from .._formats import marker_table
 from .._labels.label_set import LabelSet
-from .._labels.readings import Readings
+from .._labels.level_columns import store_tree
 from .._labels.type_tree import TypeTree
 from .._utils.docs import shared_arguments
 from .._utils.messages import log
@@ -56,10 +54,6 @@ def add_types(
     before = TypeTree() if replace else TypeTree.of(table)
     tree = before.with_definitions(definitions, LabelSet.of(table).labels.categories)
 
-    disputed = Readings(LabelSet.of(table)).disputed()
-    tree.store(table)
-    Readings(LabelSet.of(table)).settle(disputed)
-    for key in results.model_keys(table):
-        store_levels(table, tree, key)
+    store_tree(table, tree)
     log.info(f"The tree has {len(tree.nodes)} types in {tree.depth} levels; {len(tree.rules)} of them have markers.")
     return data if copy else None

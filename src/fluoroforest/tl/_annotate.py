@@ -1,20 +1,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from socket import gethostname
 from urllib.parse import urlsplit
 
 import numpy as np
+import pandas as pd
 
 from .._cells import obs
 from .._cells.table import CellTable, Data, detach, get_table
 from .._classify.prior import Prior
+from .._formats.marker_table import MarkerTable
 from .._labels.cell_types import clean_names
 from .._labels.editor import LabelEditor
 from .._labels.journal import Journal
+from .._labels.label_set import LabelSet
 from .._labels.readings import clean_annotator
 from .._labels.restoring import default_journal
 from .._labels.unread_journal import used_in_notebook
@@ -28,17 +32,19 @@ from .._viewer.samples import Tissue
 from .._viewer.server import listen
 from .._viewer.session import Session
 from .._viewer.viewer import Viewer, close_viewer_of
+from ..pp._add_types import add_types
 
 
 @shared_arguments
 def annotate(
     data: Data,
-    cell_types: Sequence[str] | None = None,
+    cell_types: Sequence[str] | MarkerTable | None = None,
     *,
     journal: str | os.PathLike[str] | None = None,
     annotator: str | None = None,
     read_only: bool = False,
     prior: Prior | None = None,
+    within: str | Sequence[str] | None = None,
     label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
@@ -59,8 +65,9 @@ def annotate(
     ----------
     data
     cell_types
-        The types on offer; the first nine get the keys 1 to 9. By default those of the journal, else of `prior`.
-        Types that the table has labels of are offered too, and more can be added in the viewer.
+        A list of types, or a tree as for :func:`~fluoroforest.pp.add_types`; the first nine get the keys 1 to 9. By
+        default those of the journal, else of `prior`. Those of the table's tree and labels are offered too,
+        and more can be added in the viewer.
     journal
         The file that keeps the labels. By default ``fluoroforest-labels.jsonl`` in the working folder.
         Give each `label_key` a journal of its own.
@@ -71,6 +78,7 @@ def annotate(
         Only look, as a reviewer: nothing is written to the journal.
     prior
         What is known of the types, as for :func:`sample`. It gives suggestions until there is a model.
+    within
     label_key
     markers
     layer
@@ -98,12 +106,15 @@ def annotate(
     >>> sdata = ff.datasets.tissue()
     >>> viewer = ff.tl.annotate(sdata, ["Tumour", "CD4 T", "Treg"], journal="labels.jsonl")  # doctest: +SKIP
     """
-    given = None if cell_types is None else clean_names(cell_types)
+    given = None if cell_types is None or _is_tree(cell_types) else clean_names(cell_types)
     annotator = None if annotator is None else clean_annotator(annotator)
     table = get_table(data, table_key)
     obs.check_unique_cells(table)
     if obs.excluded(table).all():
         raise ValueError("There are no cells to label: the table is empty, or every cell is excluded.")
+    if cell_types is not None and given is None:
+        add_types(table, cell_types)
+    question = LabelSet.of(table, label_key, may_be_new=True).within(within).snapshot().question
     try:
         slides = locate.open_slides(data, table_key)
     except FileNotFoundError as error:
@@ -128,7 +139,7 @@ def annotate(
             partial(get_table, data, table_key),
             record,
             given if given is not None else record.contents.given_types or clean_names(learner.prior_types),
-            label_key,
+            question,
         )
         # Before the retraining starts, whose libraries switch warnings off for all threads now and then.
         for notice in book.notices:
@@ -150,3 +161,8 @@ def annotate(
         print("When you are done, press Finish on the page, or Ctrl+C here.", flush=True)
         viewer.wait()
     return viewer
+
+
+def _is_tree(cell_types: object) -> bool:
+    is_file = isinstance(cell_types, str) and "," not in cell_types and bool(Path(cell_types).suffix)
+    return is_file or isinstance(cell_types, Mapping | pd.DataFrame | os.PathLike)

@@ -90,6 +90,11 @@ class App {
     this.views.label.visit(row);
   }
 
+  // A type and all that are under it.
+  subtypes(name) {
+    return [...this.state.types, this.state.unknown].filter(({ lineage }) => lineage.includes(name)).map((type) => type.name);
+  }
+
   colorOf(name) {
     return (this.state.types.find((type) => type.name === name) ?? this.state.unknown).color;
   }

@@ -32,23 +32,38 @@ function ask(app, title, content, verb, onYes) {
 const nameInput = (value = "") => h("input.input", { value, required: true, maxlength: 200, "aria-label": "Name", spellcheck: "false" });
 const sameSpelling = (a, b) => a.toLowerCase().replace(/\s/g, "") === b.toLowerCase().replace(/\s/g, "");
 
+// A menu of the types under which `name` could go.
+/** @param {App} app */
+function parentMenu(app, name = null) {
+  const allowed = app.state.types.filter(({ lineage }) => !lineage.includes(name));
+  const options = [["", "None: a type at the top"], ...allowed.map(({ name, lineage }) => [name, lineage.join(" › ")])];
+  const select = setOptions(h("select.input", { "aria-label": "Subtype of" }), options, app.state.types.find((type) => type.name === name)?.lineage.at(-2) ?? "");
+  return { select, field: h("label", {}, h("p", {}, "Subtype of"), select) };
+}
+
 /** @param {App} app */
 function askForNewType(app) {
-  const input = nameInput();
-  ask(app, "Add a cell type", input, "Add", () => app.act("add_type", { name: input.value }));
+  const [input, { select, field }] = [nameInput(), parentMenu(app)];
+  ask(app, "Add a cell type", [input, field], "Add", async () => {
+    const name = (await app.act("add_type", { name: input.value }))?.result;
+    if (name && select.value) app.act("move_type", { name, parent: select.value });
+  });
 }
 
 /** @param {App} app */
 function askToRename(app, old) {
-  const [input, note] = [nameInput(old), h("p")];
-  const yes = ask(app, `Rename or merge ${old}`, [input, note], "Rename", async () => {
+  const [input, note, { select, field }] = [nameInput(old), h("p"), parentMenu(app, old)];
+  const parent = select.value;
+  const yes = ask(app, `Rename or merge ${old}`, [input, note, field], "Rename", async () => {
+    if (select.value !== parent && !(await app.act("move_type", { name: old, parent: select.value || null }))) return;
     if (await app.act("rename_type", { old, new: input.value })) app.view.undone([]);
   });
   input.oninput = () => {
     const other = app.state.types.find(({ name }) => name !== old && sameSpelling(name, input.value));
-    yes.textContent = other ? "Merge" : "Rename";
+    yes.textContent = other ? "Merge" : input.value === old && select.value !== parent ? "Move" : "Rename";
     note.textContent = other ? `Every ${old} label becomes ${other.name}. You can undo this.` : "To merge it into another type, give it that type's name.";
   };
+  select.onchange = input.oninput;
   input.oninput();
   input.select();
 }

@@ -82,7 +82,7 @@ class GalleryView {
   }
 
   get known() {
-    return this.app.state.types.map(({ name }) => name);
+    return this.app.state.types.filter(({ name, count }) => count || this.app.subtypes(name).length === 1).map(({ name }) => name);
   }
 
   typeMarks() {

@@ -6,6 +6,7 @@ const KEY_HELP = [
     [["1", "…", "9"], "Give the cell that type, and go on"],
     [["a", "…", "z"], "Choose any type by its name, or add one"],
     [["Enter"], "Accept the suggestion; in the gallery, all of them, if none is selected"],
+    [[","], "The lineage of the two likeliest types, when you cannot tell them apart"],
     [["0"], "Unknown: you looked, and could not tell"],
     [["Space", "→"], "Skip for now, or keep a doubted label; in the gallery, the next page"],
     [["Backspace", "←"], "Back to the last cell"],
@@ -69,6 +70,7 @@ function commandFor(app, event) {
   const turn = (by) => () => app.open(names[(names.indexOf(app.root.dataset.view) + by + names.length) % names.length]);
   const general = {
     "?": () => showKeys(app),
+    ",": () => sharedLineage(app) && view.choose(sharedLineage(app), "key"),
     "/": () => app.channels.toggle(true),
     "[": turn(-1),
     "]": turn(1),

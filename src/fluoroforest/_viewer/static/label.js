@@ -207,7 +207,7 @@ class LabelView {
     const place = app.info.places.length > 1 && app.info.places[cell.place].name;
     fill(this.title, h("b", { title: cell.name }, cell.name), place && !cell.name.startsWith(place) && h("span", {}, place), reason && h("span.badge", {}, reason));
     const [name, share] = cell.likely[0] ?? [];
-    const basis = { prior: "from your prior", doubt: "says cross-validation" }[cell.source] ?? percent(share);
+    const basis = { markers: "from your markers", prior: "from your prior", doubt: "says cross-validation" }[cell.source] ?? percent(share);
     const given = cell.label && [swatch(app.colorOf(cell.label)), h("b", { title: cell.label }, app.shortName(cell.label))];
     const none = app.info.read_only ? "" : cell.excluded ? EXCLUDED_HINT : queue ? queue.hint : cell.audit ? "No suggestions for audit cells" : app.state.types.length ? "Press a number to label this cell" : "Type a name to add the first cell type";
     fill(

@@ -13,10 +13,10 @@ interface Cell extends Spot {
   readings?: [string, string][];
   settled_by?: string | null;
   profiles?: number[][];
-  source?: "model" | "prior" | "doubt";
+  source?: "model" | "markers" | "prior" | "doubt";
 }
 
-interface CellType { name: string; color: string; key: number | null; count: number }
+interface CellType { name: string; color: string; key: number | null; count: number; lineage: string[] }
 
 interface Audited { accuracy: number; low: number; high: number; cells: number; text: string }
 
@@ -28,7 +28,7 @@ interface State {
   labelled: number;
   excluded: number;
   audit: { drawn: number; labelled: number; fewest: number; result: Audited | null };
-  model: { version: number; source: "model" | "prior" | null; labels: number; accuracy: number | null; problem: string | null };
+  model: { version: number; source: "model" | "markers" | "prior" | null; labels: number; accuracy: number | null; problem: string | null };
   mode: "useful" | "suspects" | "audit" | "second" | "reread" | "disagreements";
   pending: Record<string, number>;
   pace: { each: number; left: number; goal: number | null } | null;

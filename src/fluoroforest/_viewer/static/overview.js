@@ -68,6 +68,7 @@ class Overview {
     setOptions(this.sample, info.places.map((place, i) => [i, `${isSigned(place) ? "✓ " : ""}${place.name}`]), this.scene.place);
     this.signOff.textContent = isSigned(this.scene.info) ? "✓ Signed off" : "Sign off";
     if (![...state.types, state.unknown].some(({ name }) => name === this.only)) this.only = null;
+    this.onlyTypes = this.app.subtypes(this.only);
     this.scene.loadPoints();
   }
 
@@ -82,6 +83,7 @@ class Overview {
 
   choose(type) {
     this.only = this.only === type ? null : type;
+    this.onlyTypes = this.app.subtypes(type);
     this.scene.redraw();
     this.app.types.render();
   }
@@ -94,8 +96,7 @@ class Overview {
     const codes = points?.codes.filter((code, i) => code !== EXCLUDED && points.x[i] >= left && points.x[i] <= right && points.y[i] >= top && points.y[i] <= bottom);
     for (const code of codes ?? []) totals.set(code, (totals.get(code) ?? 0) + 1);
     const shares = new Map(points?.types.map((name, code) => [name, (totals.get(code) ?? 0) / Math.max(1, codes.length)]));
-    const figures = new Map([...shares].map(([name, share]) => [name, `${(100 * share).toFixed(1)}%`]));
-    return { shares, figures, marked: this.only, heading: "in view" };
+    return { shares, asShares: true, marked: this.only, heading: "in view" };
   }
 
   colorAt(i) {
@@ -103,7 +104,7 @@ class Overview {
     if (codes[i] === EXCLUDED) return EXCLUDED_COLOR;
     if (this.layers.value === "markers") return null;
     const name = codes[i] === UNKNOWN_TYPE ? this.app.state.unknown.name : types[codes[i]];
-    return this.only !== null && name !== this.only ? null : (colors[codes[i]] ?? NO_TYPE_COLOR);
+    return this.only !== null && !this.onlyTypes.includes(name) ? null : (colors[codes[i]] ?? NO_TYPE_COLOR);
   }
 
   decorate(context) {
@@ -158,7 +159,7 @@ class Overview {
       info.box ? plural(info.cells, "cell") : "These cells have no positions",
       points?.total > points?.rows.length && `${count(points.rows.length)} drawn; zoom in for all`,
       excluded > 0 && `${count(excluded)} excluded in all`,
-      { model: null, prior: "types from your prior" }[model.source] ?? (!model.source && "no model yet"),
+      { model: null, markers: "a provisional map, from your markers", prior: "types from your prior" }[model.source] ?? (!model.source && "no model yet"),
     ];
     this.status.textContent = this.excluding === null ? parts.filter(Boolean).join(" · ") : `Drag around the region to ${this.excluding ? "exclude" : "include"}`;
   }

@@ -1,4 +1,4 @@
-// The list of cell types, with their keys, their counts and how likely each is for the cell in view.
+// The tree of cell types, with their keys, their counts and how likely each is for the cell in view.
 
 class TypeList {
   rows = new Map();
@@ -25,7 +25,7 @@ class TypeList {
   render() {
     const { state, view } = this.app;
     const types = [...state.types, state.unknown];
-    const signature = JSON.stringify(types.map(({ name, color, key }) => [name, color, key]));
+    const signature = JSON.stringify(types.map(({ color, key, lineage }) => [color, key, lineage]));
     // Rows are kept, so that a retraining in the middle of a click does not swallow it.
     if (signature !== this.signature) {
       this.signature = signature;
@@ -35,27 +35,37 @@ class TypeList {
       fill(this.list, [...this.rows.values()].map(({ element }) => element));
     }
     if (view && this.tools.firstChild !== view.tools) fill(this.tools, view.tools);
-    const { shares = new Map(), marked = null, heading = "labels", figures = null } = view?.typeMarks() ?? {};
+    const { shares = new Map(), marked = null, heading = "labels", asShares = false } = view?.typeMarks() ?? {};
+    const shared = sharedLineage(this.app);
     this.heading.textContent = heading;
     for (const type of types) {
       const { element, tally } = this.rows.get(type.name);
-      element.style.setProperty("--share", shares.get(type.name) ?? 0);
+      const share = this.app.subtypes(type.name).reduce((sum, name) => sum + (shares.get(name) ?? 0), 0);
+      element.style.setProperty("--share", share);
+      element.classList.toggle("ff-shared", type.name === shared);
       element.classList.toggle("ff-marked", type.name === marked);
-      tally.textContent = figures ? (figures.get(type.name) ?? "") : count(type.count);
+      tally.textContent = asShares ? (shares.has(type.name) ? `${(100 * share).toFixed(1)}%` : "") : count(type.count);
     }
   }
 
-  row({ name, color, key }) {
+  row({ name, color, key, lineage }) {
     const { app } = this;
     const tally = h("span.tally");
     const element = h(
       ".type",
-      { css: { "--color": color }, "data-type": name },
+      { css: { "--color": color, "--depth": lineage.length - 1 }, "data-type": name },
       h("button.choose", { title: name, onclick: () => app.view.choose(name, "click") }, key === null ? h("span.no-key") : kbd(key), swatch(color), h("span.name", {}, name), tally),
-      key !== 0 && h("button.rename", { title: "Rename or merge", "aria-label": `Rename or merge ${name}`, onclick: () => askToRename(app, name) }, "✎"),
+      key !== 0 && h("button.rename", { title: "Rename, merge or move", "aria-label": `Rename or merge ${name}`, onclick: () => askToRename(app, name) }, "✎"),
     );
     return { element, tally };
   }
+}
+
+// The deepest type above both of the likeliest, for when it is clear that the cell is one of the two.
+/** @param {App} app */
+function sharedLineage(app) {
+  const [first, second] = (app.view?.cell?.likely ?? []).map(([name]) => app.state.types.find((type) => type.name === name)?.lineage ?? []);
+  return (second ? first.findLast((name) => second.includes(name)) : first?.at(-2)) ?? null;
 }
 
 const tool = (text, key, onclick) => button([h("span", {}, text), key && kbd(key)], onclick);
