@@ -10,6 +10,9 @@ import pytest
 
 import fluoroforest as ff
 from fluoroforest._cli.draw import Decisions
+from fluoroforest._labels import cell_identity
+from fluoroforest._labels.journal import Journal
+from fluoroforest._viewer.viewer import Viewer
 
 PREDICT = "predict cohort --model model.npz -o out"
 
@@ -159,3 +162,37 @@ def test_a_cluster_gives_the_same_and_the_counts_are_reported(run, cohort):
     assert Path("out/counts.csv").read_bytes() == Path("out2/counts.csv").read_bytes()
     for name in "abc":
         pd.testing.assert_frame_equal(*(anndata.read_h5ad(f"{out}/{name}.h5ad").obs for out in ("out", "out2")))
+
+
+@pytest.mark.slow
+def test_the_drawn_cells_keep_their_pixels_and_new_slides_are_measured_alike(run):
+    options = "--masks masks --channels panel.csv --labels labels.csv --extras rim --max-cells 100"
+    run(f"classify images {options} -o out")
+    drawn = ff.io.read_table("out/training/cells.h5ad")
+    whole = ff.io.read_images("images", masks="masks", channels="panel.csv")
+    ff.pp.quantify(whole)
+    cells = list(drawn.obs_names[[0, -1]])
+    for part in ("pixels", "mask"):
+        np.testing.assert_array_equal(*(ff.get.crops(data, cells=cells)[part] for data in (drawn, whole)))
+    assert "CD3 (rim)" in anndata.read_h5ad("out/core2.h5ad").var_names
+    assert counts()["count"].sum() == 300
+
+
+@pytest.mark.slow
+def test_labels_made_on_a_draw_are_found_again_by_a_smaller_one(run, cohort, monkeypatch):
+    given = {}
+
+    def label(viewer):
+        rows = np.arange(0, len(drawn[0]), 5)
+        given.update(drawn[0].obs["cell_type"].iloc[rows].astype(str))
+        cells = [cell | {"label": given[cell["name"]]} for cell in cell_identity.describe(drawn[0], rows)]
+        Journal(viewer.journal).append({"action": "label", "cells": cells})
+
+    drawn, annotate = [], ff.tl.annotate
+    monkeypatch.setattr(ff.tl, "annotate", lambda data, **options: drawn.append(data) or annotate(data, **options))
+    monkeypatch.setattr(Viewer, "wait", lambda viewer: (label(viewer), viewer.close()))
+    printed = run("annotate cohort --max-cells 300 --cell-types A,B --journal j.jsonl --no-browser").out
+    assert "--max-cells 300" in printed
+    assert "-o cohort-typed " in printed
+    run("classify cohort --max-cells 100 --labels j.jsonl -o out")
+    assert anndata.read_h5ad("out/training/cells.h5ad").obs["ff_label"].dropna().to_dict() == given

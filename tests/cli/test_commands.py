@@ -10,6 +10,9 @@ import tifffile
 import yaml
 
 import fluoroforest as ff
+from fluoroforest._cli.annotate import _command_line
+from fluoroforest._labels import cell_identity
+from fluoroforest._labels.journal import Journal
 from fluoroforest._utils.messages import named
 from fluoroforest.cli import main
 
@@ -173,7 +176,9 @@ def test_predict_takes_the_pixel_size_that_a_geojson_needs(run):
     table = adata.to_df().assign(**{"Centroid X µm": np.arange(20.0), "Centroid Y µm": 3.0})
     table.to_csv("microns.csv", index=False)
     command = "predict microns.csv --model model.npz -o out.geojson"
-    assert "Give --pixel-size" in run(command, code=1).err
+    refused = run(f"{command} -o first.h5ad", code=1).err
+    assert "Give --pixel-size" in refused
+    assert "Typing" not in refused
     run(f"{command} --pixel-size 0.5")
     assert shapely.from_geojson(Path("out.geojson").read_text()).centroid.coords[0] == pytest.approx((19, 6), abs=0.6)
 
@@ -208,3 +213,30 @@ def test_messages_name_options_as_they_are_typed(run, monkeypatch, parts, python
     printed = run("classify cells.h5ad -o o.h5ad", code=1)
     assert printed.err.endswith(f"In data/sample=3/a.csv, the type ?[2J needs {typed}.\n")
     assert named(*parts) == python
+
+
+def test_predict_does_not_replace_the_only_copy_of_labels(run):
+    for _ in range(2):
+        run("classify cells.h5ad --labels labels.csv -o typed.h5ad")
+    before, command = Path("typed.h5ad").read_bytes(), "predict cells.h5ad --model model.npz -o typed.h5ad"
+    refused = run(command, code=1).err
+    assert "holds 150 labels" in refused
+    assert refused.endswith("replace it with --overwrite.\n")
+    assert "Typing" not in refused
+    assert Path("typed.h5ad").read_bytes() == before
+    run(f"{command} --overwrite")
+
+
+def test_excluded_cells_are_neither_unknown_nor_passing(run, caplog):
+    adata = anndata.read_h5ad("cells.h5ad")
+    cells = cell_identity.describe(adata, np.arange(1, 41, 2))
+    Journal("j.jsonl").append({"action": "exclude", "excluded": True, "cells": cells})
+    printed = run("classify cells.h5ad --labels labels.csv --labels j.jsonl -o out.h5ad").out
+    assert "Unknown" not in printed
+    assert "Excluded:          20 cells" in printed
+    assert "280 of 300 cells pass, 20 excluded" in caplog.text
+
+
+def test_the_printed_command_is_quoted_for_windows():
+    words = ["fluoroforest", r"C:\my data\a&b.h5ad", "--markers", "CD3,CD8", "-o", r"out\a.h5ad"]
+    assert _command_line(words, "nt") == r'fluoroforest "C:\my data\a&b.h5ad" --markers "CD3,CD8" -o out\a.h5ad'

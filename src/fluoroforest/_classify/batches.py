@@ -1,6 +1,5 @@
 """Another batch of samples: joining it to a study that has labels and results, and giving it the next rounds."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -133,9 +132,6 @@ def _refuse_repeats(first: AnnData, second: AnnData) -> None:
 
 def _link_images(both: AnnData, new: AnnData, prefix: str) -> None:
     image_links.extend(both, new, prefix)
-    if keys.IMAGE_SHAPES in new.uns:
-        shapes = {prefix + name: shape for name, shape in json.loads(new.uns[keys.IMAGE_SHAPES]).items()}
-        both.uns[keys.IMAGE_SHAPES] = json.dumps(json.loads(both.uns.get(keys.IMAGE_SHAPES, "{}")) | shapes)
     if (link := both.uns.get(keys.LINK)) is not None:
         regions = both.obs[link["region_key"]]
         if prefix or regions.isna().any():

@@ -22,6 +22,7 @@ from .messages import say
 from .paths import input_kind
 
 _NEIGHBOURS = 3
+_PLACES = (keys.IMAGE, keys.SAMPLE)
 
 
 @dataclass(frozen=True)
@@ -138,10 +139,11 @@ def _decided(table: AnnData, name: str, args: Namespace, add_labels: Callable[[A
     found = _any_of(table.obs, columns)
     if found.sum() > max(table.n_obs / 2, 1000):  # another tool's calls for every cell, which a random share stands for
         found = _any_of(table.obs, [keys.AUDIT])
-    places = table.obs.filter([keys.IMAGE, keys.SAMPLE, keys.CELL_ID, keys.SPATIAL_UNIT])
-    samples = obs.samples(table).rename_categories(lambda s: f"{name}_{s}" if keys.SAMPLE in places else name)
+    places = table.obs.filter([*_PLACES, keys.CELL_ID, keys.SPATIAL_UNIT])
+    renamed = {key: obs.as_names(places[key]).rename_categories(f"{name}_".__add__) for key in places.filter(_PLACES)}
     for is_renamed in (False, True) if add_labels else ():
-        cells = places.assign(**{keys.SAMPLE: samples}).set_axis(f"{name}_" + places.index) if is_renamed else places
+        cells = places.assign(**renamed).set_axis(f"{name}_" + places.index) if is_renamed else places
+        cells = cells if keys.SAMPLE in cells else cells.assign(**{keys.SAMPLE: name})
         trial = AnnData(table.X, obs=cells.copy(), var=table.var, obsm=dict(table.obsm))
         trial.uns, trial.layers = dict(table.uns), {k: layer for k, layer in table.layers.items() if k == keys.RAW}
         with suppress(ValueError), silenced():  # what is amiss is said of the joined table

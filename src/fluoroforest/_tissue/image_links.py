@@ -82,6 +82,8 @@ def extend(table: AnnData, other: AnnData, prefix: str) -> None:
             notes.append(note | {"name": start + note["name"]})
     if notes:
         table.uns[keys.IMAGES] = {_SLIDES: json.dumps(notes), _ARRAYS: arrays}
+    if shapes := {prefix + name: shape for name, shape in json.loads(other.uns.get(keys.IMAGE_SHAPES, "{}")).items()}:
+        table.uns[keys.IMAGE_SHAPES] = json.dumps(json.loads(table.uns.get(keys.IMAGE_SHAPES, "{}")) | shapes)
 
 
 def relink(table: AnnData, path: str | os.PathLike[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from anndata import AnnData
 
 from .._cells.controls import mark_features
-from .._formats.saved_tables import join, read_saved
+from .._formats.saved_tables import images_clash, join, read_saved
 from .._formats.tables import intensity_names
 from .._formats.tables.column_roles import Request
 from .._formats.tables.concat import read_files
@@ -77,7 +77,7 @@ def read_table(
         if any(option is not None for option in (markers, also_markers, not_markers, compartment, statistic, columns)):
             raise ValueError("An .h5ad or .zarr is read as it was saved, with no options. Subset the result instead.")
         tables = {name: one if isinstance(one, AnnData) else _read_saved(one, lazy) for name, one in saved.items()}
-        return join(tables) if len(tables) > 1 else tables.popitem()[1]
+        return _joined(tables) if len(tables) > 1 else tables.popitem()[1]
     if lazy:
         raise ValueError("lazy=True needs an .h5ad or .zarr. Read this table once, and save it with ff.io.write.")
     for role in columns or {}:
@@ -106,6 +106,13 @@ def _saved_tables(given: Any) -> Mapping[str, Path | AnnData]:
     )
     paths = [Path(given).expanduser()] if isinstance(given, str | os.PathLike) else paths
     return by_name(paths) if all(path.suffix.lower() in SAVED_TABLES for path in paths) else {}
+
+
+def _joined(tables: Mapping[str, AnnData]) -> AnnData:
+    joined, clash = join(tables), images_clash(tables)
+    for name, table in tables.items():
+        image_links.extend(joined, table, f"{name}_" * clash)
+    return joined
 
 
 def _read_saved(path: Path, lazy: bool) -> AnnData:
