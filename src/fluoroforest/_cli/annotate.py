@@ -72,7 +72,8 @@ def run(args: Namespace) -> None:
     labels = table.obs.get(keys.LABEL, pd.Series()).dropna()
     print(f"\n{len(labels):,} cells are labelled, and saved in {viewer.journal}.")
     command = list(_classify_command(args, viewer.journal, came_labelled))
-    if not viewer.finished or len(set(labels) - {keys.UNKNOWN}) < 2:
+    has_markers = any(ways != "[]" for ways in table.uns.get(keys.TYPES, {}).get("markers", ()))
+    if not viewer.finished or (len(set(labels) - {keys.UNKNOWN}) < 2 and not has_markers):
         need = ", once two types have labels" if viewer.finished else ""
         print(f"Run the same command to go on labelling. To type every cell{need}:\n\n  {_command_line(command)}")
         return

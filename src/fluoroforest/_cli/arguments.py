@@ -69,6 +69,12 @@ def path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def names_or_file(text: str) -> list[str] | Path:
+    """A list typed as ``A,B,C``, or the path of a table."""
+    is_table = Path(text).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".yaml", ".yml", ".json")
+    return path(text) if is_table else names(text)
+
+
 def at_least(least: int) -> Callable[[str], int]:
     """The type of a whole number with a lower limit."""
 
@@ -147,7 +153,7 @@ def make_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, add_options, usage, summary in (
         ("demo", _demo, "[--annotate]", "run the whole job on simulated tissue, from pixels to a report"),
-        ("annotate", _annotate, "INPUT... --cell-types A,B,C --journal FILE", "label cells by eye, in a browser"),
+        ("annotate", _annotate, "INPUT... --cell-types TYPES --journal FILE", "label cells by eye, in a browser"),
         ("classify", _classify, "INPUT... --labels FILE -o OUT", "learn from the labels and type every cell"),
         ("predict", _predict, "INPUT... --model FILE -o OUT", "type new cells with a saved model"),
         ("add", _add_samples, "INPUT... --to STUDY -o OUT", "add another batch of samples to a study"),
@@ -220,8 +226,8 @@ def _demo(parser: ArgumentParser) -> None:
 
 
 def _annotate(parser: ArgumentParser) -> None:
-    help = "the types on offer; the first nine get the keys 1 to 9 (default: the journal's)"
-    parser.add_argument("--cell-types", **_option("A,B,C", help, names))
+    help = "the types on offer, as A,B,C or as a file with their parents and markers (default: the journal's)"
+    parser.add_argument("--cell-types", **_option("TYPES", help, names_or_file))
     _viewer(parser)
     help = "a table of the markers that each type has and lacks, or a column of named clusters, for suggestions"
     parser.add_argument("--prior", metavar="FILE", help=help)
@@ -237,6 +243,8 @@ def _annotate(parser: ArgumentParser) -> None:
 def _classify(parser: ArgumentParser) -> None:
     help = "a journal, a table of ids or positions with labels, or QuPath's GeoJSON or points; may be repeated"
     parser.add_argument("--labels", **_option("FILE", help, path, action="append"))
+    help = "a file of types with their parents and markers. With markers, a first map needs no labels"
+    parser.add_argument("--cell-types", **_option("TYPES", help, names_or_file))
     parser.add_argument("--model", **_option("FILE", "save the model (.npz), for predict", path))
     _stain(parser)
     _outputs(parser)

@@ -27,12 +27,15 @@ def run(args: Namespace) -> None:
     if paths.is_cohort(args):
         drawn = draw(args, partial(_add_labels, args=args, lenient=True) if args.labels else None)
     data = drawn.table if drawn else reading.read_cells(args, reading.given(args, arguments.MEASURE_OPTIONS))
-    obs = get_table(data, args.table_key).obs
-    if not args.labels and args.label_key == keys.LABEL and keys.LABEL not in obs:
+    if args.cell_types:
+        ff.pp.add_types(data, args.cell_types, table_key=args.table_key)
+    table = get_table(data, args.table_key)
+    obs, has_tree = table.obs, keys.TYPES in table.uns
+    if not args.labels and not has_tree and args.label_key == keys.LABEL and keys.LABEL not in obs:
         texts = ", ".join(map(str, obs.select_dtypes(exclude=["number", "bool"]).columns[:20])) or "none"
         raise ValueError(
             "There are no labels. Give --labels FILE, or name a column of INPUT with --label-key. "
-            f"Its columns of text are: {texts}."
+            f"Its columns of text are: {texts}. For a first map, give --cell-types a table of markers."
         )
     if args.annotator and not args.labels:
         raise ValueError("--annotator says whose labels --labels holds. Give both, or neither.")

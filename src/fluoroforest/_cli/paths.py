@@ -79,6 +79,7 @@ def check_outputs(
     kind = input_kind(args)
     named = [*(args.masks or ()), args.table, args.nuclei, args.meta, *also_read]
     read = [existing(path, folder_too=True) for path in (*args.inputs, *named) if path is not None]
+    read += [existing(types)] if isinstance(types := getattr(args, "cell_types", None), Path) else []
     read += [Path(text).expanduser() for text in (args.channels, getattr(args, "prior", None)) if text]
     read = [path for path in read if os.path.exists(path)]  # noqa: PTH110 (a list of names may be too long for a path)
     if is_cohort(args):
