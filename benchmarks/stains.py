@@ -82,9 +82,9 @@ def measure(table, types, n_cases, rng):
             typed.obs.loc[here, "ff_predicted"][others] == name
         ).mean()
         verdict = ff.get.stains(without).loc[sample, marker]
-        rows.append({"case": "type removed", "failed": verdict == "failed", "invented in over 2%": more > 0.02})
+        rows.append({"case": "type removed", "failed": verdict == "failed", "share invented": more})
     by_case = pd.DataFrame(rows).set_index("case").astype(float).groupby("case", sort=False)
-    return by_case.mean().assign(n=by_case.size())
+    return by_case.mean().assign(**{"at most": by_case["share invented"].max(), "n": by_case.size()})
 
 
 def all_ok(cells, markers, *_):

@@ -88,11 +88,18 @@ class Features:
         values = _values(self.table, self.recipe.markers, self.layer, rows)
         return self.recipe.apply(values, self.staining, self.batches.codes[rows])
 
+    def usable(self, rows: np.ndarray) -> np.ndarray:
+        """The same, with what the other markers lead one to expect in place of a failed stain."""
+        features, missing = self.scaled(rows), self.stains.missing
+        return (
+            self.stains.reference.filled(features, missing[self.cells.samples.codes[rows]])
+            if missing.any()
+            else features
+        )
+
     def of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those of `rows` that have any measurement, and their features with the gaps and failed stains filled."""
-        features = self.scaled(rows)
-        if self.stains.missing.any():
-            features = self.stains.reference.filled(features, self.stains.missing[self.cells.samples.codes[rows]])
+        """Those of `rows` that have any measurement, and their usable features with the gaps filled."""
+        features = self.usable(rows)
         measured = fill_gaps(features)
         return rows[measured], features[measured]
 

@@ -121,7 +121,7 @@ class Routes:
         if more := len(said[_MOST_SENTENCES:]):
             said = [*said[:_MOST_SENTENCES], f"There are {more:,} more such findings."]
         is_grave = any(used.uncalled or used.model is not self.model for used in self.substitutes)
-        is_grave |= bool((stains.missing != (stains.verdicts == keys.FAILED)).any())
+        is_grave |= bool((np.isin(stains.verdicts, [keys.FAILED, keys.WEAK]) & ~stains.missing).any())
         if said:
             advice = f"See the evidence with {named('ff.pl.stains')}, and overrule it with {named('ff.pp.set_stain')}."
             (warn if is_grave else log.info)(" ".join([*said, *suggestion(self.model, table), advice]))

@@ -27,7 +27,9 @@ _SILENT, _FAINT = 0.2, 0.35
 _NO_TAIL, _FLAT = 0.12, 0.6
 # How bright the witnesses must be expected, in standard scores, to accuse a marker that is hardly ever silent, and one
 # that often is, as p53 is in many tumours; and the shares of samples that count as such.
-_EXPECTED, _SILENT_SAMPLES = (0.5, 1.3), (0.08, 0.25)
+_EXPECTED, _SILENT_SAMPLES = (0.45, 1.05), (0.08, 0.25)
+# The same for a marker that still shows faintly in the right cells, as their neighbours' spill or a true few would.
+_FIRMLY_EXPECTED = 2
 # A stain that alignment had to raise this much more than the sample's others was weak, even though it is mended.
 _WEAK_GAIN = 1 / 4
 
@@ -106,15 +108,16 @@ class StainReference:
         is_silent = evidence.is_silent
         others = 0 if self.silent is None else np.maximum(self.silent - 1, 0)  # the one may be the accused itself
         needed = np.interp((others + 0.5) / self.n_samples, _SILENT_SAMPLES, _EXPECTED)
-        # A faint echo of the right cells may be their neighbours' spill, so it takes a firm expectation to accuse.
-        stands_out = (evidence.contrast > 3 * evidence.error) & (evidence.spread > _NO_TAIL)
-        is_expected = evidence.expected > np.where(stands_out, _EXPECTED[1], needed)
+        stands_out = (evidence.contrast > 3 * evidence.error) & (evidence.spread > evidence.contrast / 2)
+        # A marker that has a background in the other samples cannot be wholly dark for a lack of positive cells.
+        is_dark = (evidence.spread < 1e-3) & (evidence.level < -1)
+        is_expected = is_dark | (evidence.expected > np.where(stands_out, _FIRMLY_EXPECTED, needed))
         is_faint = (evidence.contrast < _FAINT) & (evidence.spread < _FLAT) & (evidence.level < evidence.expected / 2)
         was_dim = gains < _WEAK_GAIN * np.median(gains, axis=1, keepdims=True)
         works = ~is_faint & ~is_silent & (stands_out | evidence.is_related)
         cases = {
             FAILED: np.isnan(evidence.contrast) | (is_silent & is_expected),
-            WEAK: (is_faint & stands_out & is_expected) | (works & was_dim),
+            WEAK: (is_faint & stands_out & (evidence.expected > _EXPECTED[1])) | (works & was_dim),
             OK: works,
         }
         return np.select(list(cases.values()), list(cases), UNCLEAR).astype(object)

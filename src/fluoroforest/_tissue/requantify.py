@@ -47,6 +47,7 @@ def carry_over(old: AnnData, old_places: pd.DataFrame, new: AnnData, new_ids: np
     else:  # calls and scores for some of the cells would pass for the whole
         for key in model_keys(old):
             new.uns[key] = {f: v for f, v in record(old, key).items() if f in (keys.VERSION, keys.PARAMS)}
+            new.uns.pop(keys.stains(key), None)
     _carry_var(old, new)
     if codes := json.loads(old.uns.get(keys.QUANTIFY, "{}")).get(keys.TYPE_CODES):
         new.uns[keys.QUANTIFY] = json.dumps(json.loads(new.uns[keys.QUANTIFY]) | {keys.TYPE_CODES: codes})
@@ -127,5 +128,6 @@ def _model_outputs(table: AnnData) -> list[str]:
         for key in model_keys(table)
         for name in table.obs.columns
         if name in (keys.cell_type(key), keys.predicted(key), keys.confidence(key))
+        or name in (keys.missing(key), keys.changed_from(key))
         or str(name).startswith(keys.probability("", key))
     ]
