@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 import fluoroforest as ff
+from fluoroforest.cli import main
 
 TYPES = np.array(["Tumour", "T", "Mono/Neu", "Treg"], dtype=object)
 
@@ -359,6 +360,19 @@ class TestFilters:
         answer_audit(some, "cell_type")
         ff.tl.audit(some)
         assert some.uns["ff"]["audit"]["n_drawn"] == 150 and covers(some, true_accuracy(some))
+
+    def test_a_filter_is_noticed_in_an_audit_that_left_no_record(self, noisy):
+        noisy.obs = noisy.obs.drop(columns=["ff_audit_chance", "ff_audit_size"])
+        ff.tl.audit(noisy[noisy.obs["sample"] == "core1"].copy())
+        with pytest.raises(ValueError, match="filtered by cell type"):
+            ff.tl.audit(noisy[(noisy.obs["ff_cell_type"] == "Tumour") & (noisy.obs["ff_confidence"] > 0.8)].copy())
+
+    def test_the_command_saves_the_typed_cells_whatever_the_audit(self, noisy, tmp_path, capsys):
+        noisy[noisy.obs["ff_cell_type"].isin(["Tumour", "Fibroblast"])].copy().write_h5ad(tmp_path / "some.h5ad")
+        assert main(["classify", str(tmp_path / "some.h5ad"), "-o", str(tmp_path / "typed.csv")]) == 0
+        assert "filtered by cell type" in capsys.readouterr().err and "ff_cell_type" in pd.read_csv(
+            tmp_path / "typed.csv"
+        )
 
     def test_subsets_that_ignore_the_labels_keep_their_audit(self, noisy):
         obs = noisy.obs

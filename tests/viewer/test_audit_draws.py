@@ -5,7 +5,7 @@ import fluoroforest as ff
 
 
 def test_the_journal_keeps_what_each_draw_covered(cells, annotate):
-    last = (cells.obs["sample"] == "core2").to_numpy()
+    last = (cells.obs["sample"] == "b").to_numpy()
     fresh, viewer = cells.copy(), annotate(cells)
     client = Client(viewer)
     client("exclude", place=1, polygon=None, excluded=True)

@@ -13,8 +13,8 @@ from .label_set import LabelSet
 from .type_tree import TypeTree
 
 _FALSE_ALARMS = 1e-4
-# A type that is gone matters if the model gives it this much probability in the cells that are left. The second limit
-# is for draws without a record, of which a subset of whole samples cannot be told from a filter.
+# Types that are gone matter if the model gives them this much probability in the cells that are left. The second limit
+# is for draws without a record, where a subset of whole samples looks like a filter, unless most types are gone.
 _MATTERS, _SURELY_MATTERS = 0.002, 0.1
 
 
@@ -38,7 +38,8 @@ def _lost_types(labels: LabelSet, key: str, drawn: np.ndarray, size: np.ndarray)
     left = {keys.NOT_A_CELL, *answers.categories, *labels.names(np.flatnonzero(drawn & labels.answered))}
     learned = {name for name in cells.columns if str(name).startswith(keys.probability("", key))}
     gone = learned - {keys.probability(str(name), key) for name in left}
-    if sum(cells[name][kept].mean() for name in gone) < (_MATTERS if lost.any() else _SURELY_MATTERS):
+    least = _MATTERS if lost.any() or len(gone) > 0.75 * len(learned) else _SURELY_MATTERS
+    if sum(cells[name][kept].mean() for name in gone) < least:
         return False
     # A filter on the calls alone is harmless. It leaves only some calls, but audit labels of other types too.
     usual = set(answers[~labels.answered[kept]].dropna().unique())
