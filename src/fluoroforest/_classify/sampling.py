@@ -20,6 +20,7 @@ from .features import Features
 from .fit import Fit, TrainingSet
 from .predict import stored_model
 from .prior import Prior, prior_scores
+from .recent import features_for_round
 from .states import StateFit
 
 # A model looks at this many cells a round, fresh ones each time, so a round takes as long on a cohort as on a core.
@@ -52,7 +53,7 @@ class Round:
     @cached_property
     def fit(self) -> Fit:
         """To the labels so far."""
-        return self.ready_fit or quick_fit(Features.to_train(self.cells), self.labels, self.rng)
+        return self.ready_fit or quick_fit(features_for_round(self.cells), self.labels, self.rng)
 
     def candidates(self, space: Features) -> tuple[np.ndarray, np.ndarray]:
         """Rows and features of a draw of the open cells, spread over the samples."""

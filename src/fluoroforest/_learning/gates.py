@@ -14,6 +14,8 @@ _SLOPE = 5.0
 _DOUBT = 0.02  # no single gate rules a type out
 # Having a marker speaks for a type. Most cells lack most markers, so lacking one says little.
 _REWARD = 2.2
+# Past its gate, a brighter marker still speaks a little more for a type.
+_BRIGHTER = 0.5
 # A type with no rule would otherwise fit every cell perfectly.
 _HANDICAP = 2.0
 # How far labels are expected to move each kind of number from where the table puts it, as standard deviations.
@@ -107,8 +109,10 @@ class Gates:
     def as_written(cls, rules: Rules) -> Self:
         """The table's own gates."""
         has, lacks, n_gates = rules.asked.T > 0, rules.asked.T < 0, len(rules.members)
+        alone = np.abs(rules.members).sum(axis=1, keepdims=True) == 1
+        brighter = _BRIGHTER * (rules.members * alone / rules.gap).T @ has
         intercept = np.log(_REWARD) * has.sum(axis=0) - _HANDICAP * ~(has | lacks).any(axis=0)
-        weights = np.vstack([has, lacks, np.zeros((len(rules.gap), len(rules.types))), intercept], dtype=np.float32)
+        weights = np.vstack([has, lacks, brighter, intercept - rules.threshold @ brighter], dtype=np.float32)
         return cls(rules, np.zeros(n_gates, np.float32), np.full(n_gates, _SLOPE, np.float32), weights)
 
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
@@ -153,11 +157,15 @@ class Gates:
     def settled(self, tissue: np.ndarray, say: float) -> Self:
         """With a `say` for where each type's gated cells really lie, which mends thresholds that cut through them."""
         named = np.append(self.rules.members.any(axis=0), True)
-        shares = softmax(3 * self._scores(tissue))
-        centres = fit_discriminant(tissue[:, named[:-1]], shares, shrinkage=0.1)
-        centres[-1] = np.maximum(centres[-1], -1e4) + np.log(shares.mean(axis=0) + 1e-9)
+        cells, gated = tissue[:, named[:-1]], self._scores(tissue)
+        centres = np.zeros((np.count_nonzero(named), gated.shape[1]), np.float32)
+        for _ in range(2):
+            shares = softmax(3 * (gated + cells @ centres[:-1] + centres[-1]))
+            found = fit_discriminant(cells, shares, shrinkage=0.1)
+            found[-1] = np.maximum(found[-1], -1e4) + np.log(shares.mean(axis=0) + 1e-9)
+            centres[:] = say * found
         weights = self.weights.copy()
-        weights[2 * len(self.shift) + np.flatnonzero(named)] += say * centres
+        weights[2 * len(self.shift) + np.flatnonzero(named)] += centres
         return replace(self, weights=weights)
 
     def _scores(self, features: np.ndarray) -> np.ndarray:

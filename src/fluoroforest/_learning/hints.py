@@ -13,7 +13,7 @@ from .state_markers import defining
 
 # With this many labels, the gates and the forest have an equal say.
 _EVEN_LABELS = 80
-_SAY_OF_TISSUE = 0.5
+_SAY_OF_TISSUE = 0.3
 # Gated cells stand in for a type until it has this many labels.
 _STAND_INS = 6
 # A lineage is learnt as one type, and its leaves apart, if it has this many labels for each of theirs.

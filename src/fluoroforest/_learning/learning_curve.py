@@ -15,6 +15,8 @@ FEWEST_LABELS = 2 * N_FOLDS
 WORTHWHILE_GAIN = 0.03
 """The F1 that twice the labels must be expected to add."""
 
+# Beyond this, two of the folds hold cells enough to score a fit.
+_MANY_LABELS = 5_000
 _HALF = 0.5
 _SHARES = (0.125, 0.25, _HALF, 0.75, 1.0)
 # Fitted to what doubling the labels gave on five public tables; benchmarks/learning_curve.py checks it on other seeds.
@@ -40,13 +42,14 @@ def learning_curve(
 ) -> Curve:
     """Fit on growing parts of the labelled cells. `tissue` holds the features of cells that stand for all."""
     n_labels, folds = np.bincount(codes, minlength=hints.allowed.shape[1]), stratified_folds(codes, N_FOLDS, rng)
-    orders = [_in_proportion(np.flatnonzero(folds != fold), codes, rng) for fold in range(N_FOLDS)]
+    n_tested = N_FOLDS if len(codes) <= _MANY_LABELS else 2
+    orders = [_in_proportion(np.flatnonzero(folds != fold), codes, rng) for fold in range(n_tested)]
     sizes = [max(2, round(share * min(map(len, orders)))) for share in _SHARES]
     half = sizes[_SHARES.index(_HALF)]
-    calls = {size: np.empty_like(codes) for size in sizes}
+    calls = {size: np.zeros_like(codes) for size in sizes}
     final = method.fit(features, codes, len(n_labels), rng, hints).predict_proba(tissue).argmax(axis=1)
-    agreement = np.empty((N_FOLDS, len(n_labels)))
-    fits = [(size, fold, rng.spawn(1)[0]) for size in calls for fold in range(N_FOLDS)]
+    agreement = np.empty((n_tested, len(n_labels)))
+    fits = [(size, fold, rng.spawn(1)[0]) for size in calls for fold in range(n_tested)]
 
     def run(fit: tuple[int, int, np.random.Generator]) -> None:
         size, fold, own_rng = fit
@@ -57,13 +60,15 @@ def learning_curve(
             agreement[fold] = _f1(final, classifier.predict_proba(tissue).argmax(axis=1), len(n_labels))
 
     list(progress(thread_map(run, fits, n_jobs), "Fitting on fewer labels", len(fits)))
-    by_size = [_scores(codes, called, folds) for called in calls.values()]
+    tested = folds < n_tested
+    by_size = [_scores(codes[tested], called[tested], folds[tested]) for called in calls.values()]
     scores = {"n_labels": np.array(list(calls))} | {name: np.array([s[name] for s in by_size]) for name in by_size[0]}
     agreement[:, np.bincount(final, minlength=len(n_labels)) + n_labels == 0] = 1  # a type that is not in the tissue
     # The slope of the curve is too noisy to extend, and describes only the hard cells that were chosen. How far a
     # type's calls on the tissue moved over the last doubling foretells the next; less so where labels are plenty.
     gain = _GAIN_PER_CHANGE * (1 - agreement.mean(axis=0)) / np.maximum(n_labels, 1) ** 0.25
-    return Curve(scores, {"n_labels": n_labels, "f1": _f1(codes, calls[sizes[-1]], len(n_labels)), "gain": gain})
+    f1 = _f1(codes[tested], calls[sizes[-1]][tested], len(n_labels))
+    return Curve(scores, {"n_labels": n_labels, "f1": f1, "gain": gain})
 
 
 def _in_proportion(rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -82,7 +87,7 @@ def _scores(codes: np.ndarray, calls: np.ndarray, folds: np.ndarray) -> dict[str
         "accuracy": accuracy.mean(),
         "accuracy_sd": accuracy.std(ddof=1),
         "macro_f1": macro_f1(folds >= 0),
-        "macro_f1_sd": float(np.std([macro_f1(folds == fold) for fold in range(N_FOLDS)], ddof=1)),
+        "macro_f1_sd": float(np.std([macro_f1(folds == fold) for fold in np.unique(folds)], ddof=1)),
     }
 
 

@@ -47,7 +47,7 @@ def fit_logistic(features: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         sizes = np.abs(coefficients[:-1])
         room = marker_strength(coefficients)[:, None] * (sizes + 0.3 * sizes.mean()) + 1e-4
         penalty[:-1] = _PENALTY * room.mean() / room
-        coefficients = _ridge(design, allowed, weights, penalty)
+        coefficients = _ridge(design, allowed, weights, penalty, coefficients)
     return coefficients
 
 
@@ -71,7 +71,9 @@ def minimised(loss: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.
     return minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60, "maxcor": 5, "ftol": 1e-4}).x
 
 
-def _ridge(design: np.ndarray, allowed: np.ndarray, weights: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+def _ridge(
+    design: np.ndarray, allowed: np.ndarray, weights: np.ndarray, penalty: np.ndarray, start: np.ndarray | float = 0
+) -> np.ndarray:
     """Logistic regression with a penalty of its own for every coefficient, which scikit-learn's does not take."""
     allowed = np.asfortranarray(allowed)
     # Steps in units of the expected curvature converge several times sooner.
@@ -86,4 +88,4 @@ def _ridge(design: np.ndarray, allowed: np.ndarray, weights: np.ndarray, penalty
         value = -weights @ np.log(right) + (penalty * coefficients**2).sum() / 2
         return value, ((design.T @ (error * weights[:, None]) + penalty * coefficients) * unit).ravel()
 
-    return minimised(loss, np.zeros(penalty.size)).reshape(penalty.shape) * unit
+    return minimised(loss, (start / unit).ravel()).reshape(penalty.shape) * unit
