@@ -189,4 +189,4 @@ def test_questions_and_readers_share_a_journal_without_mixing(table, tmp_path):
     assert not types["audit"].any()
     assert types.query("row == 1")["excluded"].item() is state.query("row == 1")["excluded"].item() is True
     contents = Journal(tmp_path / "j").contents
-    assert (contents.states, contents.seconds) == (["PD1"], {"A": [2.5], "B": [2.5]})
+    assert (contents.states, contents.seconds) == ({"PD1": ()}, {"A": [2.5], "B": [2.5]})

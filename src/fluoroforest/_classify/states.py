@@ -11,18 +11,20 @@ from anndata import AnnData
 
 from .._cells import obs, results
 from .._cells.colors import store_categories, type_colors
+from .._cells.kinds import stained
 from .._cells.matrix import choose_markers, marker_values
 from .._cells.stains import Loss, StainRecord, decided, stored_stains
 from .._cells.table import CellTable, detach
-from .._labels import audit_design, snapshots, states
+from .._labels import audit_design, own_calls, snapshots, states
 from .._labels.label_set import LabelSet
+from .._labels.unread_journal import point_to_journal
 from .._learning import serialize
-from .._learning.boundary import Boundary
+from .._learning.boundary import Boundary, telling
 from .._learning.state_rule import FORMAT_VERSION, StateRule
 from .._utils import keys
 from .._utils.messages import log, warn
 from .features import Features
-from .normalization import staining_in
+from .normalization import draw, split_batches, staining_in, stored_normalization, with_references
 
 _ANSWERS = [keys.NEGATIVE, keys.POSITIVE]
 _CELLS_TO_SURVEY = 20_000
@@ -43,10 +45,42 @@ class StateFit:
         table, marker = cells.table, str(labels.question.state)
         cells, given = replace(cells, named_markers=[marker]), given or stored_rule(table, marker)
         if labels.trainable.any() or given is None or not given.is_borrowed:
-            return cls(Features.to_train(cells), labels)
+            return cls.unaided(cells, labels)
         layer = cells.layer or (given.source if given.source is not None and given.source in table.layers else None)
         staining = staining_in(table, given.recipe, layer, cells.library_key, cells.batch_key)
         return cls(Features(cells, given.recipe, layer, *staining), labels, given)
+
+    @classmethod
+    def unaided(cls, cells: CellTable, labels: LabelSet) -> Self:
+        """The fit that owes nothing to another table. Staining is evened out even if `pp.normalize` has not run."""
+        table, marker = cells.table, str(labels.question.state)
+        own_calls.refuse_column(labels.question.label, table.obs, "the table")
+        space = Features.to_train(replace(cells, named_markers=[marker]))
+        is_raw = cells.layer is None and space.recipe.transform == "asinh" and stored_normalization(table) is None
+        if not is_raw or len(space.staining) < 2 or not stained(table, [marker]):
+            return cls(space, labels)
+        # The other markers tell a sample that is brighter from one that has more positive cells.
+        markers = stained(table, list(dict.fromkeys([marker, *choose_markers(table)])))
+        rows = draw(table, space.batches.codes)[1]
+        by_batch = split_batches(
+            marker_values(table, markers, None, rows), space.batches.codes[rows], len(space.staining)
+        )
+        panel = Features.to_train(replace(cells, named_markers=markers)).recipe
+        recipe = with_references(panel, by_batch, markers).select([marker])
+        staining = staining_in(table, recipe, None, cells.library_key, cells.batch_key)
+        return cls(Features(space.cells, recipe, None, *staining), labels)
+
+    def again(self, labels: LabelSet) -> Self:
+        """The fit to other answers. It reads no measurement a second time."""
+        fit = replace(self, labels=labels)
+        vars(fit).update(signal=self.signal, stain=self.stain)
+        return fit
+
+    def most_telling(self, rows: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Up to `n` of `rows`, on both sides of the boundary. A cell with no signal has nothing to teach."""
+        rows = rows[np.isfinite(self.signal[rows])]
+        rows = rng.choice(rows, min(len(rows), max(_CELLS_TO_SURVEY, 2 * n)), replace=False)
+        return rows[telling(self.chance(rows), n)]
 
     @cached_property
     def signal(self) -> np.ndarray:
@@ -148,6 +182,7 @@ def call_state(fit: StateFit) -> None:
     """Replace all of a state's outputs. An answer takes the place of the call."""
     labels, table, rule, chance = fit.labels, fit.labels.table, fit.rule, fit.chance()
     key = keys.state(rule.marker)
+    point_to_journal(labels)
     predicted = np.where(fit.asked, chance > 0.5, -1).astype(np.int8)
     given = labels.labels.set_categories(_ANSWERS).codes
     columns = {key: np.where(fit.asked & (given >= 0), given, predicted), keys.predicted(key): predicted}

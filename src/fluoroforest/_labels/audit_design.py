@@ -110,6 +110,8 @@ def restore(labels: LabelSet, cells: pd.DataFrame, record: Iterable[Mapping[str,
     """
     before = labels.audit.copy()
     labels.restore_flags(cells)
+    if labels.question.state is not None and labels.question.within:
+        return  # its cells change with every typing, and may not be known yet, so `read` works the chances out
     samples, brought = obs.samples(labels.table), labels.audit & ~before
     known = (
         pd.DataFrame(list(record), columns=["sample", "cells", *Design._fields]).groupby("sample").last(skipna=False)

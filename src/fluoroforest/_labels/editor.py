@@ -12,7 +12,7 @@ from .._cells import obs
 from .._cells.stains import VERDICTS, decide, decisions
 from .._utils import keys
 from .._utils.messages import check_choice, listed, named
-from . import audit_design, cell_identity
+from . import audit_design, cell_identity, states
 from .cell_types import CellTypes, clean_name
 from .journal import Journal
 from .journal_contents import Action, how_accepted, match_cells
@@ -58,7 +58,9 @@ class LabelEditor:
                 journal.append(tree_action(tree, given))
             self._store_tree(tree)
         if not journal.read_only:
-            journal.append({"action": "open", "types": list(cell_types), "markers": [*map(str, self.table.var_names)]})
+            asked = {} if question.state is None else {"within": states.declared(self.table)[question.state]}
+            markers = [*map(str, self.table.var_names)]
+            journal.append({"action": "open", "types": list(cell_types), "markers": markers, **asked})
         self.notices = self._restore()
         if not journal.read_only:
             self._save_audit()
@@ -152,6 +154,7 @@ class LabelEditor:
 
     def add_type(self, name: str) -> Step | None:
         """Offer another type, unless it exists."""
+        self._check_has_types()
         name = clean_name(name)
         if self.types.find(name):
             return None
@@ -172,6 +175,7 @@ class LabelEditor:
 
     def move_type(self, name: str, parent: str | None) -> Step | None:
         """Make a type a subtype of another, or for None put it at the top."""
+        self._check_has_types()
         before = self.now().tree.parent(name)
 
         def record(above: str | None) -> None:
@@ -186,6 +190,7 @@ class LabelEditor:
 
     def rename_type(self, old: str, new: str) -> Step | None:
         """Rename a type. If the new name is another type's, the two merge."""
+        self._check_has_types()
         answers, new = self._answers(old), clean_name(new)
         if old not in self.types.names:
             raise ValueError(f"There is no cell type {old!r}; it may have been renamed.")
@@ -243,6 +248,10 @@ class LabelEditor:
         """Record something that changes no cell."""
         if not self.journal.read_only:
             self._append({"action": action, **fields})
+
+    def _check_has_types(self) -> None:
+        if self._question.state is not None:
+            raise ValueError(f"A cell is positive or negative for {self._question.state}. These answers cannot change.")
 
     def _label_set(self) -> LabelSet:
         """While the table is behind the journal, `now` would take a renamed type's old name for a new type."""
@@ -336,6 +345,7 @@ class LabelEditor:
             tree=self.now().tree.renamed(old, new),
         )
         Readings(self._label_set()).store(answers.assign(label=new), self.types.colors)
+        states.rename_within(self.table, old, new)
 
     def _set_excluded(self, rows: np.ndarray, excluded: bool) -> None:
         rows = rows[obs.excluded(self.table)[rows] != excluded]

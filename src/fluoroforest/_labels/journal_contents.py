@@ -57,8 +57,8 @@ class Contents:
     """A journal's word on one question: the types, or one `state`."""
 
     state: str | None = None
-    states: list[str] = field(default_factory=list)
-    """Every state that the journal speaks of."""
+    states: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Every state that the journal speaks of, with the types that it was last asked of."""
     n_actions: int = 0
     entries: dict[tuple[object, ...], Entry] = field(default_factory=dict)
     markers: list[str] = field(default_factory=list)
@@ -90,8 +90,14 @@ class Contents:
         """Take one more action into account."""
         kind, state, time = action["action"], _text_or_none(action.get("state")), _text(action.get("time", ""))
         self.n_actions += 1
-        if state is not None and state not in self.states:
-            self.states.append(state)
+        if state is not None:
+            self.states[state] = tuple(map(_text, action.get("within", self.states.get(state, ()))))
+        if kind == "rename_type":
+            new = {action["old"]: _text(action["new"])}
+            self.states = {
+                marker: tuple(dict.fromkeys(new.get(name, name) for name in within))
+                for marker, within in self.states.items()
+            }
         if kind == "open":
             self.markers = [_text(name) for name in action["markers"]]
         if state != self.state and kind not in _FOR_EVERY_QUESTION:

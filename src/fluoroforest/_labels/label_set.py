@@ -38,9 +38,16 @@ class Question:
     def of_state(cls, table: AnnData, state: str, label_key: str) -> Self:
         """A state's answers have a column of their own, unless `label_key` names another."""
         marker = states.find(table, state)
-        label, *flags = (f"{keys.state(marker)}_{name}" for name in ("label", "sampled", "round", "audit"))
-        within = states.declared(table)[marker]
-        return cls(label if label_key == keys.LABEL else label_key, *flags, within=within, state=marker)
+        return cls.about(marker, states.declared(table)[marker], label_key)
+
+    @classmethod
+    def about(cls, marker: str, within: Sequence[str] = (), label_key: str = keys.LABEL) -> Self:
+        """The same for a state that no table need have declared."""
+        own = (keys.LABEL, keys.SAMPLED, keys.ROUND, keys.AUDIT, keys.SIGNED_OFF)
+        label, sampled, in_round, audit, signed = (keys.state(marker) + name.removeprefix(keys.DEFAULT) for name in own)
+        return cls(
+            label if label_key == keys.LABEL else label_key, sampled, in_round, audit, signed, (*within,), marker
+        )
 
 
 class LabelSet:

@@ -40,7 +40,13 @@ def check_learnable(labels: LabelSet) -> None:
 def refuse_column(name: object, columns: Iterable[object], where: str) -> None:
     """Refuse the name of a column of calls. `columns` are those beside it."""
     spelled = _spelled(name)
-    if re.fullmatch(rf"(?:{'|'.join(_models(map(_spelled, columns)))})_(?:predicted|cell_type|level_\d+)", spelled):
+    models = "|".join(_models(map(_spelled, columns)))
+    if spelled.startswith(keys.state("")) and not re.fullmatch(".+_(?:label|reading_.+)", spelled):
+        raise ValueError(
+            f"The column {name} of {where} holds a state's calls, which are not answers. "
+            f"Those are saved in the column {keys.state('')}<marker>_label."
+        )
+    if re.fullmatch(rf"(?:{models})_(?:predicted|cell_type|level_\d+)", spelled):
         raise ValueError(
             f"The column {name} of {where} holds a model's predictions, which are not labels. "
             f"Labels are saved in the column {keys.LABEL}."

@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from .._utils import keys
 from .._utils.messages import listed
+from . import states
 from .journal import Journal
 from .journal_contents import match_cells
 from .readings import ANSWER, Readings
@@ -24,6 +25,14 @@ def default_journal(table: AnnData, label_key: str) -> Path:
         if same_panel or (match_cells(journal.contents, table)["row"] >= 0).any():
             break
     return journal.path
+
+
+def declare_from(journal: Journal, table: AnnData, state: str) -> None:
+    """Declare a state as the journal has it, unless the table has it."""
+    held = journal.contents.states
+    marker = states.spelt_in(held, state)
+    if marker is not None and marker in table.var_names and marker not in states.declared(table):
+        states.declare(table, marker, held[marker])
 
 
 def restore_labels(readings: Readings, journal: Journal, cells: pd.DataFrame, colors: dict[str, str]) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -27,7 +27,7 @@ from .._utils.messages import listed, log, named
 from . import audit_design, journal, own_calls, states
 from .journal_contents import match_cells
 from .journal_tree import reconciled_tree
-from .label_set import LabelSet
+from .label_set import LabelSet, Question
 from .readings import Readings, clean_annotator
 from .sign_off import signed_rows
 from .type_tree import TypeTree
@@ -85,6 +85,7 @@ def read_source(source: Any, table: AnnData, column: str | None, state: str | No
         names = [*map(str, frame.columns)]
         if frame is not source and source.index.names == [None]:
             names[0] = ""
+        names, column = _as_asked(names, column, state)
         found = _from_columns(names, lambda i: frame.iloc[:, i], pd.to_numeric, table, column, "The DataFrame")
     elif isinstance(source, pd.Series | Mapping):
         own_calls.refuse_column(getattr(source, "name", ""), table.obs, "the table")
@@ -97,6 +98,53 @@ def read_source(source: Any, table: AnnData, column: str | None, state: str | No
     if found.by_row_number and "0" not in table.obs_names:
         raise ValueError(f"{name} is indexed by row number. Labels are matched by cell id: index it by obs_names.")
     return replace(found, name=name, entries=_tidied(found.entries, table, name, state))
+
+
+def states_in(source: Any, table: AnnData, column: str | None) -> Mapping[str, tuple[str, ...] | None]:
+    """The states that a journal or a table of ours has answers to, with their types; None where it does not say."""
+    path = _text.existing(source) if isinstance(source, str | os.PathLike) else None
+    if path is not None and journal.is_journal(path):
+        return journal.Journal(path).contents.states
+    if column is not None or isinstance(source, pd.Series | Mapping) or (path and geojson.is_geojson(path)):
+        return {}
+    if isinstance(source, pd.DataFrame) or (path and path.suffix.lower() != ".h5ad"):
+        names = source.columns if path is None else _text.Sheet(path).names
+        return {marker: None for marker in table.var_names if _is_in(names, Question.about(marker).label)}
+    if path is None and not (isinstance(source, AnnData) or is_spatialdata(source)):
+        return {}
+    saved = get_table(source) if path is None else _opened(path)
+    return {
+        marker: own for marker, own in states.declared(saved).items() if LabelSet.of(saved, state=marker).seen.any()
+    }
+
+
+def _is_in(names: Iterable[object], column: str) -> bool:
+    """Also as R or a spreadsheet has respelt it."""
+    ours = (str(name) for name in names if str(name).lower().startswith(_keys.DEFAULT))
+    return column_names.words(column) in map(column_names.words, ours)
+
+
+def _as_asked(names: list[str], column: str | None, state: str | None) -> tuple[list[str], str | None]:
+    """The header of a table of ours, with the columns of a state's answers named as those of the types are."""
+    if state is None or not _is_in(names if column is None else [column], Question.about(state).label):
+        return names, column
+    prefix = f"{column_names.words(_keys.state(state))} "
+
+    def renamed(name: str) -> str:
+        spelt = column_names.words(name)
+        if not spelt.startswith(prefix):
+            return "ff" if spelt.startswith("ff ") and name != _keys.QC else name
+        # The reader's name keeps its spelling.
+        _, reading, reader = name.partition("_reading_")
+        return f"ff{reading}{reader}" if reading else f"ff_{spelt.removeprefix(prefix).replace(' ', '_')}"
+
+    return [*map(renamed, names)], None
+
+
+def _opened(path: Path) -> AnnData:
+    saved = anndata.read_h5ad(path, backed="r")
+    saved.file.close()
+    return saved
 
 
 def _tidied(entries: pd.DataFrame, table: AnnData, name: str, state: str | None) -> pd.DataFrame:
@@ -135,11 +183,9 @@ def _from_file(path: Path, table: AnnData, column: str | None, state: str | None
     if geojson.is_geojson(path):
         return _from_objects(geojson.read_objects(path), path, table)
     if path.suffix.lower() == ".h5ad":
-        saved = anndata.read_h5ad(path, backed="r")
-        saved.file.close()
-        return _from_table(saved, column, state)
+        return _from_table(_opened(path), column, state)
     sheet = _text.Sheet(path)
-    names = sheet.names
+    names, column = _as_asked(sheet.names, column, state)
     if len(names) <= 3 and _lacks_header(sheet, table):
         sheet, names = _text.Sheet(path, header=False), ["image", "id", "label"][-len(names) :]
     wanted = range(len(names)) if len(names) < 10 else _columns_of_use(names, column)
@@ -191,7 +237,10 @@ def _from_table(table: AnnData, column: str | None, state: str | None) -> Source
         found[["x", "y"]] = obs.positions(table)
         if _keys.SPATIAL_UNIT in table.obs:
             found["unit"] = np.where(obs.in_microns(table), _keys.MICRONS, _keys.PIXELS)
-    return _saved(found, LabelSet.of(table, column or _keys.LABEL, state=state))
+    labels = LabelSet.of(table, column or _keys.LABEL)
+    if state is not None:
+        labels = LabelSet(table, Question.about(state, (), labels.question.label))
+    return _saved(found, labels)
 
 
 def _saved(cells: pd.DataFrame, labels: LabelSet) -> Source:

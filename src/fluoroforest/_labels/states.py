@@ -31,16 +31,28 @@ def declare(table: AnnData, marker: str, within: Sequence[str]) -> None:
     table.uns[keys.STATES] = text
 
 
+def rename_within(table: AnnData, old: str, new: str) -> None:
+    """Let the states follow a type that was renamed."""
+    for marker, within in declared(table).items():
+        if old in within:
+            declare(table, marker, list(dict.fromkeys(new if name == old else name for name in within)))
+
+
+def spelt_in(markers: Collection[str], name: str) -> str | None:
+    """The one of `markers` that `name` means, whatever its case and punctuation."""
+    matches = [name] if name in markers else [marker for marker in markers if marker_key(marker) == marker_key(name)]
+    return matches[0] if len(matches) == 1 else None
+
+
 def find(table: AnnData, state: str) -> str:
     """The marker of the state that the user named, whatever its case and punctuation."""
     known = declared(table)
-    matches = [state] if state in known else [marker for marker in known if marker_key(marker) == marker_key(state)]
-    if len(matches) != 1:
+    if (marker := spelt_in(known, state)) is None:
         raise ValueError(
             f"{named('state', state)} is not a state of this table, which has {listed(known)}. "
             f"Declare it with {named('ff.pp.add_state')}."
         )
-    return matches[0]
+    return marker
 
 
 def of_key(table: AnnData, key: str) -> str | None:

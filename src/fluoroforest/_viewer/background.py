@@ -13,7 +13,7 @@ from .._classify.features import Features
 from .._classify.fit import Fit, suspects_of
 from .._classify.predict import stored_model
 from .._classify.prior import Prior, prior_scores
-from .._labels import audit_design
+from .._labels import audit_design, states
 from .._labels.label_set import LabelSet
 from .._learning.model import Model
 from .._utils import keys
@@ -23,6 +23,9 @@ from .samples import Tissue
 from .suggestions import Advice
 
 _POOL = 20_000
+_FIRST_ROUND = 50
+_LATER_ROUNDS = 12
+_FEWEST_SPARE = 4
 _FEWEST_LABELS = 10
 _LABELS_FOR_ACCURACY = 30
 _MOST_SUSPECTS = 30
@@ -39,17 +42,31 @@ class Learned:
     accuracy: float | None = None
     suspects: dict[int, str] = field(default_factory=dict)
     """The type that cross-validation would give each of these rows instead."""
+    gate: dict[str, Any] | None = None
+    """For a state, its boundary and its positive share."""
 
 
 class Learner:
     """Works on a snapshot of the labels and a bounded draw of the other cells, a fresh one each time."""
+
+    shown_ahead = 8
+    """How many cells a page is dealt."""
+    running_out = 6
+    """A page that has fewer needs more at once."""
 
     def __init__(self, tissue: Tissue, prior: Prior | None, rng: np.random.Generator) -> None:
         self.tissue, self._prior, self._rng = tissue, prior, rng
         self._earlier = stored_model(tissue.table, keys.DEFAULT)
         self.prior_types = [] if prior is None else list(self._prior_scores(prior, np.arange(1)).columns)
 
-    def fit(self, now: LabelSet) -> Fit:
+    def n_wanted(self, now: LabelSet, n_spare: int, is_awaited: bool) -> int:
+        """How many cells to choose now, when `n_spare` are left to deal and a page may be waiting for more."""
+        return (n_spare < _FEWEST_SPARE) * (_LATER_ROUNDS if now.trainable.any() else _FIRST_ROUND)
+
+    def add_evidence(self, cards: list[dict[str, Any]]) -> None:
+        """Add to what a page is told of some cells."""
+
+    def fit(self, now: LabelSet) -> Any:
         """The fit that both `choose` and `advise` go by."""
         return sampling.quick_fit(self.tissue.features, now, self._rng)
 
@@ -123,14 +140,15 @@ class Learner:
         importance = pd.DataFrame(_merged(model.importance.T, columns).T, columns=model.markers)
 
         def predict(rows: np.ndarray) -> np.ndarray:
-            return _merged(model.predict_proba(space.scaled(rows)), columns)
+            return _merged(model.predict_proba(space.usable(rows)), columns)
 
         weights = importance.reindex(columns=self.tissue.markers, fill_value=0).to_numpy()
         return Advice(self.tissue, "markers" if model.provisional else "model", list(columns), predict, pool, weights)
 
 
 def _is_narrowed(now: LabelSet) -> bool:
-    return bool(now.question.within) and now.question.state is None
+    within, state = now.question.within, now.question.state
+    return within != (() if state is None else states.declared(now.table)[state])
 
 
 def _columns_for(names: Sequence[str], now: LabelSet) -> dict[str, list[int]]:

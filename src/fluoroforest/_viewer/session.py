@@ -19,11 +19,6 @@ from .readers import BLIND_MODES, Reader
 from .readers import MODES as READER_MODES
 from .samples import Tissue
 
-_FIRST_ROUND = 50
-_LATER_ROUNDS = 12
-_FEWEST_SPARE = 4
-_SHOWN_AHEAD = 8
-
 
 class Session:
     """Whatever changes it holds `lock`."""
@@ -83,6 +78,7 @@ class Session:
     def cards(self, page: Page, reader: Reader, rows: list[int], reasons: list[str | None]) -> list[dict[str, Any]]:
         """What a page is told of some cells."""
         found = cards(self.tissue, reader.visible(page.mode), self._advice(page), rows, reasons)
+        self.learner.add_evidence(found)
         if page.mode not in BLIND_MODES:
             reviews = page.mode == "disagreements" or self.book.journal.read_only
             reader.add_readings([card for card in found if reviews or card["label"]])
@@ -136,6 +132,8 @@ class Session:
                 "problem": self._problem,
             },
             "examples": examples(self.tissue, now),
+            "question": now.question.state and {"marker": now.question.state, "within": now.question.within},
+            "gate": fit.gate,
             "signed_off": [place.name for place, done in zip(self.tissue.places, signed, strict=True) if done],
         }
 
@@ -151,10 +149,10 @@ class Session:
         else:
             rest = np.array(suspects, np.intp) if page.mode == "suspects" else self.queue.waiting(now, page.mode)
         rows = np.concatenate([np.array(similar, np.intp), rest[~np.isin(rest, similar)]])
-        hand, elsewhere = self.queue.deal(page, rows, _SHOWN_AHEAD)
+        hand, elsewhere = self.queue.deal(page, rows, self.learner.shown_ahead)
         reason = {"suspects": "suspect", "audit": "useful"}.get(page.mode, page.mode)
         choosing = page.mode == "useful" and not self._exhausted and not self._problem
-        self._running_out |= choosing and len(hand) < _SHOWN_AHEAD - 2
+        self._running_out |= choosing and len(hand) < self.learner.running_out
         # The most useful cells never run out, unless the user sampled a round of them.
         n_left = (int(now.sampled[rest].sum()) or None) if page.mode == "useful" else len(rest)
         blind = page.mode in BLIND_MODES
@@ -173,19 +171,19 @@ class Session:
     def _learn(self) -> None:
         with self.lock:
             now = self.now()
-            is_low = self.queue.n_spare(now) < _FEWEST_SPARE
+            n_wanted = self.learner.n_wanted(now, self.queue.n_spare(now), self._running_out)
             offered = sorted({*self.queue.rows.tolist(), *self.queue.held("useful")})
         fit = self.learner.fit(now)
-        if is_low:
-            chosen = self.learner.choose(fit, offered, _LATER_ROUNDS if now.trainable.any() else _FIRST_ROUND)
+        if n_wanted:
+            chosen = self.learner.choose(fit, offered, n_wanted)
             with self.lock:
                 self.queue.add(chosen)
                 self._exhausted = not len(chosen)
         rows = np.flatnonzero(now.trainable)
         inputs = (rows.tobytes(), now.labels[rows].tolist(), now.cell_types, now.tree, int(now.excluded.sum()))
         if inputs != self._fitted:
-            # A prior is quick, and worth waiting for; a model is not.
-            if is_low and len(rows):
+            # A prior or a state's boundary is quick, and worth waiting for; a model is not.
+            if n_wanted and len(rows) and now.question.state is None:
                 self.announce()
             self.fit, self._fitted = self.learner.advise(fit), inputs
             self._n_fits += 1

@@ -2,24 +2,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from .._cells import obs
-from .._cells.stains import decide
 from .._cells.table import Data, copy_if, get_table
-from .._labels import audit_design
+from .._labels.importing import Import, pass_over_absent, read_questions
 from .._labels.label_set import LabelSet
-from .._labels.level_columns import store_tree
 from .._labels.matching import CellMatcher
-from .._labels.merging import find_rows, lend_positions, merge, respell, sign
-from .._labels.readings import Readings
-from .._labels.sources import read_source
-from .._utils import keys, placeholders
+from .._labels.merging import find_rows
+from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import check_choice, listed, log
+from .._utils.messages import check_choice
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.Series | pd.DataFrame | Mapping[Any, Any] | Data"
 
@@ -90,7 +86,7 @@ def add_labels(
     -------
     Sets ``obs[label_key]`` and its colours. A journal also restores excluded cells in ``obs["ff_qc"]``, and
     ``obs["ff_audit"]``, ``obs["ff_sampled"]`` and ``obs["ff_round"]``. With annotators it also sets
-    ``obs["ff_reading_<annotator>"]``.
+    ``obs["ff_reading_<annotator>"]``. A journal or a table that we saved also brings its states, with their answers.
 
     Examples
     --------
@@ -106,47 +102,22 @@ def add_labels(
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     obs.check_unique_cells(table)
-    known = LabelSet.of(table, label_key, state=state, may_be_new=True)
-
     given = source if isinstance(source, list | tuple) else [source]
     if not given or (len(given) == table.n_obs and all(isinstance(s, str) and "." not in s for s in given)):
         raise ValueError("A list must name files. Labels are matched by cell id: give a Series indexed by obs_names.")
-    sources = lend_positions([read_source(one, table, column, known.question.state) for one in given])
-    tree = next((one.tree for one in reversed(sources) if one.tree is not None), known.tree)
-    for one in sources:
-        one.entries["label"] = tree.underived(one.entries["label"])
-        if one.kind != "journal" and one.entries["label"].isna().all():
-            raise ValueError(f"There are no labels in {one.name}.")
+
+    asked = read_questions(given, table, column, annotator, label_key, state)
+    for one in (one for sources in asked.values() for one in sources):
         if sample is not None:
             one.entries["image"], one.entries["sample"] = None, str(sample)
         if unit is not None:
             one.entries["unit"] = _UNITS[unit]
-    if annotator is not None:
-        sign(sources, annotator)
-
+    if by != "position" and ignore_missing is not False:
+        pass_over_absent(asked, quietly=bool(ignore_missing))
     cells = CellMatcher(data, table, table_key, pixel_size, max_distance)
-    readings, was_labelled = Readings(known), known.seen
-    found = [find_rows(one, cells, known, by, unit is not None, ignore_missing) for one in sources]
-    entries = pd.concat(found, ignore_index=True)
-    called = obs.as_names(table.obs[keys.predicted()]).categories if keys.predicted() in table.obs else ()
-    read = [name for own in readings.by_annotator.values() for name in own.categories]
-    entries["label"] = respell(entries["label"], [*known.labels.categories, *read, *called, *tree.nodes])
-    answers = merge(entries, readings, overwrite)
-    placeholders.check_commonest(
-        answers.drop_duplicates("row")["label"], table.n_obs, listed([s.name for s in sources])
-    )
+    rows_of = partial(find_rows, cells=cells, by=by, unit_is_given=unit is not None, ignore_missing=ignore_missing)
+    matched = [Import.match(LabelSet(table, question), asked[question], rows_of, overwrite) for question in asked]
 
-    if tree != known.tree:  # first, since readers who differ are settled by it
-        store_tree(table, tree)
-    readings = Readings(known := LabelSet(table, known.question))
-    readings.store(answers)
-    entries = entries.sort_values("excluded_at", kind="stable") if "excluded_at" in entries else entries
-    audit_design.restore(known, entries, [sample for one in sources for sample in one.audit_record])
-    for rows, signed_off in (sample for one in sources for sample in one.signed_off):
-        known.set_signed_off(rows, signed_off)
-    decide(table, {place: verdict for one in sources for place, verdict in one.stains.items()})
-    n_types, n_new = answers["label"].nunique(), np.count_nonzero(~was_labelled[answers["row"].unique()])
-    log.info("Placed %s labels of %s types; %s are new.", f"{len(answers):,}", n_types, f"{n_new:,}")
-    if n_disputed := len(readings.disputed()):
-        log.info("The readers differ on %s cells. The viewer lists them under Disagreements.", f"{n_disputed:,}")
+    for found in matched:
+        found.store()
     return data if copy else None

@@ -12,25 +12,28 @@ import numpy as np
 import pandas as pd
 
 from .._cells import obs
+from .._cells.matrix import choose_markers
 from .._cells.table import CellTable, Data, detach, get_table
 from .._classify.prior import Prior
+from .._classify.states import StateFit
 from .._formats.marker_table import MarkerTable
 from .._labels.cell_types import clean_names
 from .._labels.editor import LabelEditor
 from .._labels.journal import Journal
 from .._labels.label_set import LabelSet
 from .._labels.readings import clean_annotator
-from .._labels.restoring import default_journal
+from .._labels.restoring import declare_from, default_journal
 from .._labels.unread_journal import used_in_notebook
 from .._tissue import locate
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import warn
+from .._utils.messages import named, warn
 from .._viewer.background import Learner
 from .._viewer.notebook import in_notebook
 from .._viewer.samples import Tissue
 from .._viewer.server import listen
 from .._viewer.session import Session
+from .._viewer.state_learner import StateLearner
 from .._viewer.viewer import Viewer, close_viewer_of
 from ..pp._add_types import add_types
 
@@ -45,6 +48,7 @@ def annotate(
     read_only: bool = False,
     prior: Prior | None = None,
     within: str | Sequence[str] | None = None,
+    state: str | None = None,
     label_key: str = keys.LABEL,
     markers: Sequence[str] | None = None,
     layer: str | None = None,
@@ -79,6 +83,9 @@ def annotate(
     prior
         What is known of the types, as for :func:`sample`. It gives suggestions until there is a model.
     within
+    state
+        Answer yes or no to a state of :func:`~fluoroforest.pp.add_state`, in rows of cells sorted by its marker.
+        The states and the types can share one journal.
     label_key
     markers
     layer
@@ -98,6 +105,7 @@ def annotate(
     ``obs["ff_sampled"]`` and ``obs["ff_round"]``; ``obs["ff_qc"]`` for cells that you exclude;
     ``obs["ff_signed_off"]``; and ``obs["ff_audit"]`` for an audit that you draw.
     With `annotator` it also sets ``obs["ff_reading_<annotator>"]``.
+    A state has such columns of its own, as ``obs["ff_state_<marker>_label"]``.
     The live model is not stored: run :func:`classify` afterwards.
 
     Examples
@@ -112,9 +120,20 @@ def annotate(
     obs.check_unique_cells(table)
     if obs.excluded(table).all():
         raise ValueError("There are no cells to label: the table is empty, or every cell is excluded.")
+    if state is not None and (cell_types is not None or prior is not None):
+        raise ValueError(
+            f"The answers to a state are yes and no. Leave out {named('cell_types')} and {named('prior')}."
+        )
     if cell_types is not None and given is None:
         add_types(table, cell_types)
-    question = LabelSet.of(table, label_key, may_be_new=True).within(within).snapshot().question
+    path = default_journal(table, label_key) if journal is None else journal
+    if state is not None:
+        given = [keys.POSITIVE, keys.NEGATIVE]
+        declare_from(Journal(path), table, state)
+    labels = LabelSet.of(table, label_key, state=state, may_be_new=True).within(within).snapshot()
+    question = labels.question
+    if question.state is not None:
+        markers = [*choose_markers(table, markers), question.state]
     try:
         slides = locate.open_slides(data, table_key)
     except FileNotFoundError as error:
@@ -125,9 +144,12 @@ def annotate(
         generator = np.random.default_rng([generator.integers(1 << 32), *annotator.encode()])
     cells = CellTable(table, markers, layer, library_key)
     tissue = Tissue(cells, slides, locate.locate_cells(data, table_key, slides))
-    learner = Learner(tissue, prior, generator.spawn(1)[0])
+    if state is None:
+        learner = Learner(tissue, prior, generator.spawn(1)[0])
+    else:
+        learner = StateLearner(tissue, StateFit.unaided(cells, labels), generator.spawn(1)[0])
 
-    record = Journal(default_journal(table, label_key) if journal is None else journal, annotator, read_only=read_only)
+    record = Journal(path, annotator, question.state, read_only)
     close_viewer_of(record)
     if in_notebook():
         used_in_notebook.add(record.path)

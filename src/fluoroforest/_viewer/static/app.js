@@ -39,7 +39,7 @@ class App {
     const info = await this.link.request("hello");
     this.build(info);
     this.update(info.state.serial > this.state.serial ? info.state : this.state);
-    this.open("label");
+    this.open(this.question && this.state.mode === "useful" && !info.read_only ? "gallery" : "label");
     // A widget waits for a click: what is typed in the notebook must not turn into labels.
     if (this.link.transport.isPage) this.focus();
   }
@@ -47,11 +47,13 @@ class App {
   build(info) {
     Object.assign(this, { info, state: this.state ?? info.state, notices: info.notices });
     this.root.toggleAttribute("data-read-only", info.read_only);
+    this.root.toggleAttribute("data-state", Boolean(this.question));
     this.images = new Images(this);
+    if (this.question) showOnlyMarker(this);
     this.header = new Header(this);
     this.types = new TypeList(this);
     this.channels = new ChannelPanel(this);
-    this.views = { label: new LabelView(this), gallery: new GalleryView(this), overview: new Overview(this) };
+    this.views = { label: new LabelView(this), gallery: new (this.question ? StateView : GalleryView)(this), overview: new Overview(this) };
     const views = Object.values(this.views).map((view) => view.element);
     const body = h(".body", {}, this.types.element, views, this.channels.element);
     const hint = !this.link.transport.isPage && h(".unfocused", {}, "Click here to use the keys");
@@ -59,6 +61,11 @@ class App {
     new IntersectionObserver((entries) => (this.inSight = entries.at(-1).isIntersecting)).observe(middle);
     fill(this.root, this.header.element, this.alerts, body, this.toastBox, hint, middle);
     this.showAlerts();
+  }
+
+  // The state that is asked about; null for the types.
+  get question() {
+    return this.state.question;
   }
 
   focus() {

@@ -13,7 +13,7 @@ class Header {
   /** @param {App} app */
   constructor(app) {
     this.app = app;
-    this.tabs = Object.entries(VIEW_NAMES).map(([name, text]) => h("button.tab", { role: "tab", "data-view": name, onclick: () => app.open(name) }, text));
+    this.tabs = Object.entries(VIEW_NAMES).map(([name, text]) => h("button.tab", { role: "tab", "data-view": name, onclick: () => app.open(name) }, app.question && name === "gallery" ? "Rows" : text));
     this.figures = h(".figures");
     this.saved = h(".saved", { title: app.info.journal });
     this.element = h(
@@ -31,13 +31,14 @@ class Header {
   }
 
   render() {
-    const { labelled, model, audit } = this.app.state;
+    const { labelled, model, audit, question, gate } = this.app.state;
     for (const tab of this.tabs) tab.setAttribute("aria-selected", tab.dataset.view === this.app.root.dataset.view);
     const figure = (name, value, text, title) => h(".figure", { title, "data-figure": name }, h("b", {}, value), " ", text);
     fill(
       this.figures,
       figure("labelled", count(labelled), "labelled"),
-      audit.result ? figure("audited", ...auditedAccuracy(audit.result)) : figure("accuracy", ...expectedAccuracy(model)),
+      gate && figure("share", ...positiveShare(question, gate, model)),
+      audit.result ? figure("audited", ...auditedAccuracy(audit.result)) : !question && figure("accuracy", ...expectedAccuracy(model)),
       audit.labelled < audit.drawn && figure("audit", `${count(audit.labelled)}/${count(audit.drawn)}`, "audit"),
       model.problem && h(".figure.problem", { title: model.problem }, `Retraining failed: ${model.problem}`),
     );

@@ -29,7 +29,7 @@ const KEY_HELP = [
 /** @param {App} app */
 function showKeys(app) {
   const line = ([keys, text]) => [h("dt", {}, keys.map((key) => (key === "…" ? "–" : kbd(key)))), h("dd", {}, text)];
-  const columns = KEY_HELP.map(([title, lines]) => h("section", {}, h(".heading", {}, title), h("dl", {}, lines.flatMap(line))));
+  const columns = (app.question ? KEY_HELP.with(0, STATE_KEY_HELP) : KEY_HELP).map(([title, lines]) => h("section", {}, h(".heading", {}, title), h("dl", {}, lines.flatMap(line))));
   openDialog(app, "Keys", h(".help", {}, columns)).classList.add("ff-wide");
 }
 
@@ -65,7 +65,7 @@ function commandFor(app, event) {
     const type = [...state.types, state.unknown].find((type) => type.key === Number(digit));
     return type && (() => view.choose(type.name, "key"));
   }
-  if (/^\p{L}$/u.test(key) && !event.altKey) return () => typeAhead(app, key);
+  if (/^\p{L}$/u.test(key) && !event.altKey) return app.question ? answerFor(app, event) : () => typeAhead(app, key);
   const names = Object.keys(VIEW_NAMES);
   const turn = (by) => () => app.open(names[(names.indexOf(app.root.dataset.view) + by + names.length) % names.length]);
   const general = {

@@ -13,6 +13,8 @@ interface Cell extends Spot {
   readings?: [string, string][];
   settled_by?: string | null;
   profiles?: number[][];
+  signal?: number | null;
+  value?: number | null;
   source?: "model" | "markers" | "prior" | "doubt";
 }
 
@@ -20,7 +22,11 @@ interface CellType { name: string; color: string; key: number | null; count: num
 
 interface Audited { accuracy: number; low: number; high: number; cells: number; text: string }
 
+interface Gate { share: number | null; cells: number; range: number[]; histogram: number[]; boundary: number[]; answers: [number, string][] }
+
 interface State {
+  question: { marker: string; within: string[] } | null;
+  gate: Gate | null;
   serial: number;
   revision: string;
   types: CellType[];

@@ -14,7 +14,7 @@ class TypeList {
     this.element = h(
       "aside.types",
       {},
-      h(".heading", {}, h("span", {}, "Cell types"), this.heading),
+      h(".heading", {}, h("span", {}, app.question?.marker ?? "Cell types"), this.heading),
       this.list,
       this.hint,
       h("button.add", { onclick: () => askForNewType(app) }, "+ Add a type"),
