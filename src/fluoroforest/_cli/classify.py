@@ -82,7 +82,7 @@ def type_and_save(data: Data, args: Namespace, drawn: Draw | None = None) -> Non
             except ValueError as error:  # the typed cells are still worth having
                 warn(f"There is no audited accuracy. {error}")
 
-    model = args.model or (drawn and args.output[0] / paths.TRAINING / "model.npz")
+    model = args.model or (args.output[0] / paths.TRAINING / "model.npz" if drawn else None)
     if model is not None:
         say(f"Writing {model}")
         ff.get.model(table).save(model)
@@ -90,7 +90,7 @@ def type_and_save(data: Data, args: Namespace, drawn: Draw | None = None) -> Non
     if drawn is not None:
         print(f"Of the {table.n_obs:,} cells that were drawn for training:\n")
     results.print_summary(table)
-    if drawn is not None:
+    if drawn is not None and model is not None:
         print("\nOf the whole cohort:\n")
         args.stain = [*stains.stored(data, args), *(args.stain or ())]
         members, decisions = list_members(args), drawn.decisions(args.label_key) if args.labels else None

@@ -19,7 +19,7 @@ from .._utils import cache, keys
 from .._utils.files import identity, replacing
 from .._utils.messages import listed, silenced, typed_as, warn
 from .._utils.parallel import active_client, thread_count
-from . import arguments, outputs, reading, stains
+from . import outputs, reading, stains
 from .draw import Decisions
 from .errors import explained
 from .members import files_identity
@@ -29,10 +29,7 @@ from .paths import COUNTS, input_kind
 Record = dict[str, Any]
 """What came of one input: its ``error``, or else its ``counts`` and its ``warnings``."""
 
-_AFFECT_RESULTS = (
-    *(*arguments.IMAGE_OPTIONS, *arguments.SEGMENT_OPTIONS, *arguments.TABLE_OPTIONS, *arguments.CELL_OPTIONS),
-    *("min_confidence", "copy_images", "label_key", "rename", "stain"),
-)
+_CHANGE_NO_RESULT = {"n_jobs", "traceback", "no_cache", "overwrite", "report", "output", "format", "model"}
 
 
 @dataclass(frozen=True)
@@ -120,7 +117,7 @@ def type_each(
             model_key,
             member.inputs,
             files_identity(member),
-            reading.given(member, _AFFECT_RESULTS),
+            reading.given(member, set(vars(member)) - _CHANGE_NO_RESULT),
             own and own.key,
         ]
         jobs.append(_Job(name, member, folder, model.absolute(), own, cache.digest(key)))

@@ -139,9 +139,11 @@ def _decided(table: AnnData, name: str, args: Namespace, add_labels: Callable[[A
     found = _any_of(table.obs, columns)
     if found.sum() > max(table.n_obs / 2, 1000):  # another tool's calls for every cell, which a random share stands for
         found = _any_of(table.obs, [keys.AUDIT])
+    if add_labels is None:
+        return found
     places = table.obs.filter([*_PLACES, keys.CELL_ID, keys.SPATIAL_UNIT])
     renamed = {key: obs.as_names(places[key]).rename_categories(f"{name}_".__add__) for key in places.filter(_PLACES)}
-    for is_renamed in (False, True) if add_labels else ():
+    for is_renamed in (False, True):
         cells = places.assign(**renamed).set_axis(f"{name}_" + places.index) if is_renamed else places
         cells = cells if keys.SAMPLE in cells else cells.assign(**{keys.SAMPLE: name})
         trial = AnnData(table.X, obs=cells.copy(), var=table.var, obsm=dict(table.obsm))

@@ -9,6 +9,8 @@ from .._imaging.outlines import Outlines
 from .._imaging.polygons import to_arrays
 from .._utils.parallel import kernel
 
+NOTHING = np.array(None)
+
 _SINGLE, _SEVERAL = (
     np.frombuffer(f'{{"type":"{kind}","coordinates":'.encode(), np.uint8) for kind in ("Polygon", "MultiPolygon")
 )
@@ -38,7 +40,7 @@ def of_points(xy: np.ndarray) -> pa.Array:
 def of_shapes(shapes: np.ndarray) -> pa.Array:
     """Shapely geometries, of which some may be None."""
     flat = np.isin(shapely.get_type_id(shapes), (3, 6)) & ~shapely.is_empty(shapes)
-    others = pa.array(shapely.to_geojson(np.where(flat, None, shapes)), pa.string())
+    others = pa.array(shapely.to_geojson(np.where(flat, NOTHING, shapes)), pa.string())
     return filled(others, flat, _polygons(*to_arrays(shapes[flat]))) if flat.any() else others
 
 
@@ -49,7 +51,7 @@ def of_wkt(texts: np.ndarray) -> pa.Array:
     found = given.filter(flat)
     for old, new in _FROM_WKT.items():
         found = pc.replace_substring(found, old, new)
-    others = np.where(flat | given.is_null().to_numpy(zero_copy_only=False), None, texts)
+    others = np.where(flat | given.is_null().to_numpy(zero_copy_only=False), NOTHING, texts)
     return filled(of_shapes(shapely.from_wkt(others)), flat, joined(found, "]}"))
 
 

@@ -168,7 +168,7 @@ class _Objects:
             ids = self.mask_ids[rows[bare]]
             if isinstance(mask, PolygonMask):
                 inside = (ids > 0) & (ids <= len(mask.polygons))
-                found = geometry.of_shapes(np.where(inside, mask.polygons.take(ids - 1, mode="clip"), None))
+                found = geometry.of_shapes(np.where(inside, mask.polygons.take(ids - 1, mode="clip"), geometry.NOTHING))
             else:
                 found = geometry.of_outlines(mask, ids)
             outline = filled(outline, bare, found)

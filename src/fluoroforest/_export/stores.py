@@ -189,7 +189,7 @@ def _paths(source: Any) -> Iterator[Path]:
     elif isinstance(source, anndata.abc.CSRDataset | anndata.abc.CSCDataset):
         yield from _paths(source.group)
     elif isinstance(source, tuple | partial):
-        yield from (path for part in getattr(source, "args", source) for path in _paths(part))
+        yield from (path for part in (source if isinstance(source, tuple) else source.args) for path in _paths(part))
 
 
 def _matrices_from(table: AnnData, store: Path) -> list[tuple[str, str | None]]:

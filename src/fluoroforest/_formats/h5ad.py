@@ -69,8 +69,8 @@ def _valid_keys(keys: list[str], strict: bool) -> list[str]:
 
 def _frame(columns: dict[Any, Any], index: pd.Index) -> pd.DataFrame:
     frame = pd.DataFrame(columns, index=_plain(index), copy=False)
-    if (name := frame.index.name) in frame and not frame.index.to_series().equals(frame[name]):
-        frame.index = frame.index.rename(None)  # a file has one array of that name, for both
+    if frame.index.name in frame:
+        frame.index = frame.index.rename(None)  # a file can have only one array of that name
     return frame
 
 

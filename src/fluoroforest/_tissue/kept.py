@@ -61,7 +61,7 @@ def measured(
         log.info("Took the measurements of %s from an earlier command.", listed(names, 4))
     new = measure([slide for slide, arrays in zip(slides, kept, strict=True) if not arrays], channels, recipe, n_jobs)
     for slide, key, arrays in zip(slides, keys, kept, strict=True):
-        found = Measurements(**{name: array[()] for name, array in arrays.items()}) if arrays else next(new)
+        found = Measurements._make(arrays[name][()] for name in Measurements._fields) if arrays else next(new)
         if key and not arrays and key == key_of(slide):
             cache.store(key, found._asdict())
         yield found
