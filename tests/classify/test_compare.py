@@ -197,3 +197,18 @@ def test_the_command_saves_what_the_function_finds(tmp_path, monkeypatch, capsys
     assert list(pd.read_csv("out.csv")["q"]) == pytest.approx(list(expected["q"]))
     assert main([*command, "out.csv"]) == 0 and main([*command, "clinical.csv"]) == main([*command, "counts.csv"]) == 1
     plt.close("all")
+
+
+def test_a_sample_with_a_failed_stain_leaves_the_shares_and_the_test_of_its_type():
+    cells = ff.datasets.cells(4000, n_samples=6)
+    model, failed = ff.tl.train(cells[::5].copy(), label_key="cell_type"), cells.obs["sample"] == "core2"
+    cells.X[failed.to_numpy(), cells.var_names.get_loc("FOXP3")] = 0
+    cells.obs["arm"] = cells.obs["sample"].isin(["core1", "core2", "core3"])
+    with pytest.warns(UserWarning, match="core2"):
+        ff.tl.predict(cells, model)
+    assert np.isnan(ff.get.abundances(cells, groupby="sample").loc[("core2", "Treg"), "called"])
+    assert ff.get.abundances(cells).loc["Treg", "called"] == pytest.approx(
+        (cells.obs["ff_cell_type"][~failed] == "Treg").mean()
+    )
+    with pytest.warns(UserWarning, match="Treg.*FOXP3 failed in core2"):
+        assert list(compared(cells).loc[["Treg", "Tumour"], "n_group"]) == [2, 3]

@@ -64,7 +64,7 @@ class SampleCounts:
         counts = inside.T.groupby([tree.at_level(name, level) for name in inside], sort=False).sum().T
         vague = [name for name in counts if name in tree.inner and len(tree.lineage(name)) != level]
         counts = counts.drop(columns=[keys.UNKNOWN, *vague], errors="ignore")
-        if of and not all(tree.members(of, list(counts.columns)).any(axis=0)):
+        if of and not tree.members(of, list(counts.columns)).any(axis=0).all():
             raise ValueError(
                 f"{named('level', level)} is above {listed(of)} in the tree. Give a deeper level, or none."
             )

@@ -75,7 +75,7 @@ def between_samples(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray,
 
 def _units(present: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool] | None:
     """Which patients count in each of two groups, and whether as pairs: so they do if at least half are in both."""
-    both = present.all(axis=1)
+    both = present[:, 0] & present[:, 1]
     if both.sum() >= max(2, present.any(axis=1).sum() / 2):
         return both, both, True
     present = present.copy()

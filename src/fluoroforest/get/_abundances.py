@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._cells import obs
+from .._cells import obs, results
 from .._cells.grouping import combinations
 from .._cells.stains import uncalled
 from .._cells.table import Data, get_table
@@ -104,7 +104,7 @@ def abundances(
     shares = {**dict.fromkeys(("called", "estimate", "low", "high"), found[[]]), **shares}
     long = {name: wide.reindex(columns=types)[occupied].to_numpy().ravel() for name, wide in shares.items()}
     frame = pd.DataFrame(long, index if len(rows) else index[:0])
-    frame.attrs["audited"] = audit is not None
+    frame.attrs = {"audited": audit is not None, "provisional": keys.PROVISIONAL in results.record(table, key)}
     return frame
 
 

@@ -56,9 +56,12 @@ def abundances(
         columns.categories(table, groupby, key, "groupby")  # refuses a column with too many groups
     shares = get.abundances(table, groupby=groupby, level=level, key=key)
     palette = columns.palette(table, shares.index.get_level_values(-1).unique(), key)
+    provisional = "Provisional calls, made with no labels" * shares.attrs["provisional"]
     if groupby is not None:
         groups = columns.in_order(shares.index.get_level_values(0).unique())
-        return _stacked(ax, shares["called"].unstack().loc[groups, list(palette)].fillna(0), palette, groupby)
+        ax = _stacked(ax, shares["called"].unstack().loc[groups, list(palette)].fillna(0), palette, groupby)
+        ax.set_title(provisional, fontsize=canvas.FONT + 1)
+        return ax
     shares = shares.sort_values("called", ascending=False, kind="stable")
     ax = _bars(ax, shares, [palette[name] for name in shares.index])
     if shares["estimate"].notna().any() and (audit := current_audit(table, key, level)):
@@ -66,6 +69,7 @@ def abundances(
         title = wording.audited(audit[0])
     else:
         title = "As called; not corrected by an audit"
+    title = f"{provisional}\n{title}".strip()
     ax.set_xlim(0, min(1, 1.05 * shares[["called", "high"]].max(axis=None)))
     canvas.describe(
         ax, title, "Share of all cells" if state is None else f"Share of the cells asked about {canvas.plain(state)}"

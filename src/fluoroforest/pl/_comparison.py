@@ -96,7 +96,7 @@ def _points(ax: Axes, shares: pd.DataFrame, slanted: bool) -> None:
     places = np.arange(shares.shape[1])
     ax.hlines(shares.mean(), places - 0.3, places + 0.3, color=canvas.INK, linewidth=1.5, zorder=3)
     names = [f"{canvas.plain(name)}{' ' if slanted else chr(10)}({n})" for name, n in shares.count().items()]
-    ax.set_xticks(places, names, **({"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}))
+    ax.set_xticks(places, names, rotation=35 * slanted, ha="right" if slanted else "center", rotation_mode="anchor")
     ax.set(xlim=(-0.5, len(places) - 0.5), ylim=(0, None))
     ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")

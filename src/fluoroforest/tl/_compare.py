@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 from anndata import AnnData
 
-from .._cells import obs
+from .._cells import obs, results
 from .._cells.table import Data, copy_if, get_table
 from .._classify import comparison
 from .._classify.normalization import stored_normalization
@@ -96,7 +96,7 @@ def compare(
         rows, samples, tree = table.obs, obs.samples(table, library_key), TypeTree.of(table)
     known = read_clinical(clinical)
     batch_key = batch_key or _batch_key(table, [*rows.columns, *known.frame.columns])
-    columns = {}
+    columns: dict[str, pd.Categorical] = {}
     for argument, names in {"groupby": by, "patient_key": patient_key, "batch_key": batch_key}.items():
         columns |= columns_for(_as_list(names), rows, samples, known, argument)
     if table is None:
@@ -109,6 +109,8 @@ def compare(
     frame.attrs["question"] = {"groupby": by, "groups": groups, "patient_key": patient_key, "of": of, "level": level}
     if table is not None and (marker := states.of_key(table, key)):
         frame.attrs["question"] |= {"state": marker, "of": of or list(states.declared(table)[marker])}
+    if table is not None and results.record(table, key).get(keys.PROVISIONAL):
+        frame.attrs["notes"].append("The calls are provisional: no labelled cell has informed them.")
     if patient_key is None:
         for name in _like("patient", [*rows.columns, *known.frame.columns]):
             if len(columns_for([name], rows, samples, known, "patient_key")[name].categories) < len(samples.categories):

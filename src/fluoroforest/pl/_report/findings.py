@@ -28,6 +28,7 @@ LOW_F1 = 0.5
 _SAMPLE_SHORTFALL = 0.1
 _LEAST_CONFUSED = 3
 _MOST_STAINS = 3
+_MOST_DISAGREEMENTS = 5
 _SNAPSHOTS = {
     keys.MODEL: "the calls",
     keys.CV: "the cross-validation",
@@ -94,6 +95,7 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> F
             *_stains(sentences(table, key)),
             *_other_tissue(table, unlabelled, model.provisional),
             *_drifted(stored, samples[~obs.excluded(table)]),
+            *stored.get(keys.DISAGREEMENTS, {}).get("message", ())[:_MOST_DISAGREEMENTS],
             *_weak_types(types),
             *_confused_pairs(table, key),
             *_weak_samples(samples, sure),
