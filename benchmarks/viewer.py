@@ -82,7 +82,7 @@ def press_keys(url, keys, n_labels):
             models.add(model)
             page.keyboard.press(keys[name])
             time.sleep(max(0, due - time.perf_counter()))
-        page.wait_for_function(f"latencies.length === {n_labels}")
+        page.wait_for_function(f"() => latencies.length === {n_labels}")
         page.wait_for_selector("[data-saved=saved]")
         return page.evaluate("latencies"), len(models) - 1
 

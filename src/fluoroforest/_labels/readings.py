@@ -76,16 +76,13 @@ class Readings:
         """Every reading and decision of some cells, or of all, with the columns `ANSWER`."""
         rows = np.flatnonzero(self.labels.answered | self.labels.read) if rows is None else rows
         accepted = self._column(keys.accepted(self._label_key))
-        parts = [(rows[own.codes[rows] >= 0], name, False, own) for name, own in self.by_annotator.items()]
+        parts = [(rows[own.codes[rows] >= 0], name, own) for name, own in self.by_annotator.items()]
         decided = rows[self.settled_by.codes[rows] >= 0]
-        parts.append((decided, obs.names_of(self.settled_by[decided]), True, self.labels.labels))  # type: ignore[arg-type]
-        frames = [
-            answer_frame(at, name, settles, obs.names_of(own[at]), obs.names_of(accepted[at]))
-            for at, name, settles, own in parts
-        ]
-        found = pd.concat(frames, ignore_index=True)
-        found.loc[found["annotator"] == keys.UNNAMED, "annotator"] = None
-        return found
+        at = np.concatenate([*(read for read, _, _ in parts), decided])
+        who = np.array([name for read, name, _ in parts for _ in read] + obs.names_of(self.settled_by[decided]), object)
+        who[who == keys.UNNAMED] = None
+        names = [name for read, _, own in parts for name in obs.names_of(own[read])] + self.labels.names(decided)
+        return answer_frame(at, who, np.arange(len(at)) >= len(at) - len(decided), names, obs.names_of(accepted[at]))
 
     def held(self, answers: pd.DataFrame) -> np.ndarray:
         """The label that each of the `answers` would replace, or None."""
@@ -200,10 +197,14 @@ class Readings:
 
 def answer_frame(rows: Sequence[int] | np.ndarray, *fields: object) -> pd.DataFrame:
     """A frame with the columns `ANSWER`, each from one value for all rows or one each."""
-    index = pd.RangeIndex(len(rows))
-    columns = {name: pd.Series(values, index, object) for name, values in zip(ANSWER, (rows, *fields), strict=True)}
-    found = pd.DataFrame(columns).astype({"row": int, "settles": bool})
-    return found.where(found.notna(), None)
+    values = np.empty((len(ANSWER), len(rows)), dtype=object)
+    for own, given in zip(values, (rows, *fields), strict=True):
+        own[:] = given
+    values[pd.isna(values)] = None
+    kinds = {"row": int, "settles": bool}
+    return pd.DataFrame(
+        {name: pd.Series(own, dtype=kinds.get(name, object)) for name, own in zip(ANSWER, values, strict=True)}
+    )
 
 
 def clean_annotator(name: object) -> str:
