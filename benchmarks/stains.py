@@ -31,7 +31,7 @@ def positive_markers(types):
 
 def spoiled(cells, marker, carriers, rng):
     """The sample under each kind of damage."""
-    values = cells.obs_vector(marker)
+    values = cells.to_df()[marker].to_numpy()
     changes = {
         "zero": 0 * values,
         "background": rng.choice(values[~carriers], len(values)),

@@ -56,6 +56,7 @@ def test_all_that_the_study_holds_carries_over_and_the_new_cells_are_typed(study
     assert colors[0].items() <= colors[1].items()
 
 
+@pytest.mark.slow
 def test_rounds_go_to_the_new_samples_until_they_have_caught_up(study, batch):
     both = ff.pp.add_samples(study, batch)
     shares = []
@@ -66,6 +67,7 @@ def test_rounds_go_to_the_new_samples_until_they_have_caught_up(study, batch):
     assert shares[2] < 0.8
 
 
+@pytest.mark.slow
 def test_a_batch_with_another_panel_is_typed_without_what_it_lacks(study, batch):
     batch = batch[:, batch.var_names != "FOXP3"][:, ::-1].copy()
     batch.var = batch.var.rename({"CD8": "CD8a", "PanCK": "PANCK"})

@@ -27,13 +27,13 @@ def test_a_shape_gets_no_staining_gain(labelled):
     labelled.X[labelled.obs["sample"] == "core2"] *= 2
     ff.pp.normalize(labelled)
     for name, keeps_order in (("area (shape)", True), ("CD3", False)):
-        by_raw = labelled.obs_vector(name)[np.argsort(labelled.obs_vector(name, layer="ff_raw"))]
+        by_raw = labelled.to_df()[name].to_numpy()[np.argsort(labelled.to_df("ff_raw")[name])]
         assert (np.diff(by_raw) >= -1e-6).all() == keeps_order
 
 
 def test_a_state_sways_no_call_and_a_control_is_left_out_until_the_user_says_otherwise(labelled):
     dividing = labelled.copy()
-    dividing.X[:, labelled.var_names.get_loc("Ki67")] = labelled.obs_vector("Ki67")[::-1]
+    dividing.X[:, labelled.var_names.get_loc("Ki67")] = labelled.to_df()["Ki67"].to_numpy()[::-1]
     model = ff.tl.train(labelled)
     pd.testing.assert_frame_equal(probabilities(dividing, model), probabilities(labelled, model))
     labelled.var["ff_kind"] = pd.Series({"Ki67": "lineage", "DAPI": "control"})
@@ -43,7 +43,7 @@ def test_a_state_sways_no_call_and_a_control_is_left_out_until_the_user_says_oth
 
 
 def test_a_state_is_used_once_the_labels_show_that_it_defines_a_type(labelled):
-    is_tumour, level = labelled.obs["cell_type"] == "Tumour", labelled.obs_vector("Ki67")
+    is_tumour, level = labelled.obs["cell_type"] == "Tumour", labelled.to_df()["Ki67"].to_numpy()
     is_cycling = is_tumour & (level > np.quantile(level[is_tumour], 0.7))
     labelled.obs["ff_label"] = labelled.obs["cell_type"].astype(str).mask(is_cycling, "Cycling")[::5]
     ff.tl.classify(labelled)

@@ -6,10 +6,10 @@ import pytest
 import fluoroforest as ff
 
 
-@pytest.fixture
-def sent(labelled, tmp_path):
+@pytest.fixture(scope="module")
+def sent(_cells, tmp_path_factory):
     """The model as a colleague gets it, with a tree of types that the colleague's table lacks."""
-    study = ff.pp.normalize(labelled, copy=True)
+    study, tmp_path = ff.pp.normalize(_cells, copy=True), tmp_path_factory.mktemp("sent")
     ff.pp.add_types(study, {"T cell": {"CD4 T": {}, "CD8 T": {}, "Treg": {}}})
     ff.tl.train(study, label_key="cell_type").save(tmp_path / "model.npz")
     return ff.Model.load(tmp_path / "model.npz")

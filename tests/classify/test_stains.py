@@ -1,5 +1,7 @@
 """A failed stain is noticed, and is a missing measurement in its sample."""
 
+from pathlib import Path
+
 import anndata as ad
 import dask.array as da
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 import fluoroforest as ff
 from fluoroforest._cells.stains import uncalled
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(failed|not measured) in")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(failed in|not measured in|stains are weak)")
 TREE = {"T cell": {"CD4 T": {}, "CD8 T": {}, "Treg": {}}}
 
 
@@ -69,6 +71,7 @@ def test_a_dead_stain_is_found_by_classify_and_by_predict(study, trained, marker
     assert failures(study) == [("core2", marker)]
 
 
+@pytest.mark.slow
 def test_a_stain_that_failed_in_every_sample_of_a_larger_batch_is_found(trained):
     batch = ff.datasets.cells(6000, n_samples=8, rng=1)
     ff.tl.predict(spoil(batch, "CD3", "background", np.ones(batch.n_obs, bool)), trained)
@@ -85,10 +88,11 @@ def test_a_dim_stain_is_weak_and_mended(study, trained):
 
 
 @pytest.mark.parametrize(("name", "marker"), [("B", "CD20"), ("Neutrophil", "MPO")])
+@pytest.mark.slow
 def test_a_sample_that_lacks_a_type_is_not_accused_and_does_not_get_it(study, trained, name, marker):
     lacking = study[~(here(study) & (study.obs["cell_type"] == name))].copy()
     ff.tl.predict(lacking, trained)
-    assert ff.get.stains(lacking).loc["core2", marker] != "failed"
+    assert ff.get.stains(lacking).loc["core2", marker] in ("ok", "unclear")
     assert (lacking.obs["ff_predicted"][here(lacking)] == name).mean() < 0.01
 
 
@@ -107,6 +111,7 @@ def test_a_type_that_needs_the_marker_is_missing_with_a_reason_and_backs_off(stu
     assert list(study.obs["ff_missing"] == "FOXP3") == list(here(study))
 
 
+@pytest.mark.slow
 def test_a_sample_is_typed_as_by_a_model_that_never_saw_its_failed_marker(study, trained):
     others = [name for name in trained.markers if name != "CD8"]
     blind = ff.tl.train(ff.pp.normalize(study, copy=True), markers=others)
@@ -133,6 +138,7 @@ def test_a_person_overrules_the_check_either_way_and_that_is_saved(study, traine
             ff.pp.set_stain(saved, *wrong)
 
 
+@pytest.mark.slow
 def test_the_check_is_the_same_for_lazy_and_shuffled_tables_and_outlives_renaming(study, trained):
     spoil(study, "FOXP3", "absent")
     lazy = study[np.random.default_rng(0).permutation(study.n_obs)].copy()
@@ -145,6 +151,7 @@ def test_the_check_is_the_same_for_lazy_and_shuffled_tables_and_outlives_renamin
     assert list(reasons(study)["Treg"] != "") == [False, True, False, False]
 
 
+@pytest.mark.slow
 def test_markers_that_are_mostly_zero_are_aligned_too(study):
     rng = np.random.default_rng(0)
     study.X = rng.poisson(study.X / np.quantile(study.X, 0.99, axis=0) * 6).astype(np.float32) * rng.uniform(
@@ -182,3 +189,16 @@ def test_a_journal_carries_a_verdict_and_its_undoing(study, annotate):
     ff.pp.add_labels(fresh, viewer.journal)
     ff.tl.classify(fresh)
     assert failures(fresh) == [("core2", "FOXP3")]
+
+
+def test_a_model_of_format_1_goes_around_a_failed_stain_only_when_told():
+    folder = Path(__file__).parents[1] / "package" / "stored" / "1"
+    model, table = ff.Model.load(folder / "model.npz"), ff.io.read_table(folder / "typed.h5ad")
+    marker, sample = model.markers[model.importance.max(axis=0).argmax()], table.obs["sample"].iloc[0]
+    table.layers["ff_raw"][table.obs["sample"] == sample, table.var_names.get_loc(marker)] = 0
+    with pytest.warns(UserWarning, match=f"format 1 .*{marker} in {sample}"):
+        ff.tl.predict(table, model)
+    assert "ff_missing" not in table.obs
+    ff.pp.set_stain(table, sample, marker, "failed")
+    ff.tl.predict(table, model)
+    assert list(table.obs["ff_missing"] == marker) == list(table.obs["sample"] == sample)

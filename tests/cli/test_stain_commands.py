@@ -16,6 +16,7 @@ def test_a_verdict_is_followed_and_stays_with_the_table(run):
     assert "core9" in run("predict cells.h5ad --model model.npz --stain core9 CD8 failed -o x.csv", 1).err
 
 
+@pytest.mark.slow
 def test_each_member_of_a_cohort_takes_the_verdicts_on_its_own_samples(run):
     cells = ff.io.read_table("cells.h5ad")
     for name in ("core1", "core2"):
@@ -25,6 +26,7 @@ def test_each_member_of_a_cohort_takes_the_verdicts_on_its_own_samples(run):
     assert ["ff_missing" in ff.io.read_table(f"out/{name}.h5ad").obs for name in ("core1", "core2")] == [False, True]
 
 
+@pytest.mark.slow
 def test_markers_are_renamed_for_a_model(run):
     cells = ff.io.read_table("cells.h5ad")
     cells.var = cells.var.rename({"CD8": "Leu2"})

@@ -41,7 +41,8 @@ def keep_signed_off(
 def note_changes(known: LabelSet, key: str, answers: pd.Categorical) -> None:
     """Before `answers` are stored, note the earlier answer of each cell whose call they change."""
     table = known.table
-    table.obs.drop(columns=keys.changed_from(key), errors="ignore", inplace=True)
+    if keys.changed_from(key) in table.obs:
+        del table.obs[keys.changed_from(key)]
     table.uns.pop(keys.colors(keys.changed_from(key)), None)
     if keys.cell_type(key) not in table.obs:
         return

@@ -29,7 +29,7 @@ _NO_TAIL, _FLAT = 0.12, 0.6
 # that often is, as p53 is in many tumours; and the shares of samples that count as such.
 _EXPECTED, _SILENT_SAMPLES = (0.45, 1.05), (0.08, 0.25)
 # The same for a marker that still shows faintly in the right cells, as their neighbours' spill or a true few would.
-_FIRMLY_EXPECTED = 2
+_EXPECTED_FOR_WEAK, _FIRMLY_EXPECTED = 1.5, 2
 # A stain that alignment had to raise this much more than the sample's others was weak, even though it is mended.
 _WEAK_GAIN = 1 / 4
 
@@ -117,7 +117,7 @@ class StainReference:
         works = ~is_faint & ~is_silent & (stands_out | evidence.is_related)
         cases = {
             FAILED: np.isnan(evidence.contrast) | (is_silent & is_expected),
-            WEAK: (is_faint & stands_out & (evidence.expected > _EXPECTED[1])) | (works & was_dim),
+            WEAK: (is_faint & stands_out & (evidence.expected > _EXPECTED_FOR_WEAK)) | (works & was_dim),
             OK: works,
         }
         return np.select(list(cases.values()), list(cases), UNCLEAR).astype(object)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any, Literal
 
 import pandas as pd
 from anndata import AnnData
@@ -69,7 +70,7 @@ def add_samples(
     for table in (study, more):
         check_x_is_unchanged(table, "Add the samples before that step, and then repeat it on all of them.")
     if keys.QC in study.obs and keys.QC not in more.obs:
-        limits = results.load_params(study).get("qc", {}) | {"layer": None}
+        limits: dict[str, Any] = results.load_params(study).get("qc", {}) | {"layer": None}
         qc(more := more.copy(), library_key=library_key if library_key in more.obs else None, **limits)
     both = joined(study, more, rename, library_key)
 
@@ -84,8 +85,8 @@ def add_samples(
         if batch_key is not None and both.obs[batch_key].isna().any():
             samples = pd.Series(obs.samples(both, library_key), both.obs_names, dtype=object)
             both.obs[batch_key] = obs.as_names(both.obs[batch_key].astype(object).fillna(samples))
-        method = "log1p" if scaling.recipe.transform == "log1p" else "asinh"
-        options = {"clip": done.get("clip"), "align": bool(scaling.recipe.references), "n_jobs": n_jobs}
+        method: Literal["asinh", "log1p"] = "log1p" if scaling.recipe.transform == "log1p" else "asinh"
+        options: dict[str, Any] = {"clip": done.get("clip"), "align": bool(scaling.recipe.references), "n_jobs": n_jobs}
         normalize(both, method=method, library_key=library_key, batch_key=batch_key, **options)
     for key in results.model_keys(study):
         _type_as_before(both, key, library_key, n_jobs)

@@ -125,6 +125,7 @@ def normalize(
         Scaler.draft(markers, aligned, transform, percentiles),
         reference=recipe.reference,
         sparse_reference=recipe.sparse_reference,
+        quantiles=recipe.quantiles,
     )
 
     counted = np.where(obs.excluded(table), -1, batches.codes)

@@ -57,9 +57,8 @@ def draw_evidence(
     if places is None or not _draw_pictures(axes[n:], slides, [places.iloc[top] for top in tops], marker):
         for panel, some, y in zip(axes[n:], rows, values, strict=False):
             order = np.argsort(y)
-            panel.scatter(
-                *obs.positions(table)[some[order]].T, 7, y[order], vmin=low, vmax=high, cmap="inferno", linewidths=0
-            )
+            xy = obs.positions(table)[some[order]]
+            panel.scatter(xy[:, 0], xy[:, 1], 7, y[order], vmin=low, vmax=high, cmap="inferno", linewidths=0)
             panel.set(aspect="equal", xticks=[], yticks=[], facecolor="#444444")
             panel.invert_yaxis()
             canvas.describe(panel, x=f"Cells by their {canvas.plain(marker)}, on one scale")
@@ -76,14 +75,14 @@ def _draw_pictures(axes: list[Axes], slides: Mapping[str, Slide], likeliest: lis
         centre = xy[KDTree(xy).query_ball_point(xy, _WINDOW / 3, return_length=True).argmax()]
         corner = np.clip(centre - _WINDOW // 2, 0, np.maximum(np.array(slide.shape[::-1]) - _WINDOW, 0)).astype(int)
         names = list(dict.fromkeys(composite.with_nuclei([marker], slide.channels)))
-        window = (slice(start, start + _WINDOW) for start in corner[::-1])
-        views.append((slide.read(*window, [list(slide.channels).index(name) for name in names]), xy - corner))
+        ys, xs = (slice(start, start + _WINDOW) for start in corner[::-1])
+        views.append((slide.read(ys, xs, [list(slide.channels).index(name) for name in names]), xy - corner))
     high = max(composite.bright_limit(pixels[0]) for pixels, _ in views)
     for panel, (pixels, xy) in zip(axes, views, strict=True):
         limits = [(0, high), *((0, composite.bright_limit(plane)) for plane in pixels[1:])]
         panel.imshow(composite.blend(pixels, ["#ffffff", "#1030a0"][: len(pixels)], limits))
         panel.autoscale(False)
-        panel.scatter(*xy.T, 220, facecolors="none", edgecolors=_EXPECTED, linewidths=0.8)
+        panel.scatter(xy[:, 0], xy[:, 1], 220, facecolors="none", edgecolors=_EXPECTED, linewidths=0.8)
         panel.set(xticks=[], yticks=[])
         canvas.describe(panel, x=f"{canvas.plain(marker)} in white, at one contrast\nRinged: likeliest to be positive")
     return True
