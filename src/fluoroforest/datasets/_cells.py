@@ -9,13 +9,20 @@ from .._utils import keys
 from .._utils.docs import shared_arguments
 from ._architecture import Core, grow_cores
 from ._biology import MEMBRANE, NUCLEUS, TYPES, Panel, express, make_panel, stain, true_states
+from ._segmentation_errors import spoil_means
 
+NOT_A_CELL = len(TYPES)
 _CELLS_AT_ONCE = 1 << 14
 
 
 @shared_arguments
 def cells(
-    n_cells: int = 3000, *, n_samples: int = 3, n_markers: int | None = None, rng: int | np.random.Generator | None = 0
+    n_cells: int = 3000,
+    *,
+    n_samples: int = 3,
+    n_markers: int | None = None,
+    not_cells: float = 0,
+    rng: int | np.random.Generator | None = 0,
 ) -> AnnData:
     """Simulate a table of cells, quickly and at any size.
 
@@ -30,6 +37,9 @@ def cells(
         The number of cores. Each has its own make-up and staining.
     n_markers
         The size of the panel: 23 by default, of which the last is a blank. Further markers tell little about type.
+    not_cells
+        The share of objects that are segmentation errors, half of them fragments and half merged cells. Their true
+        type is "Not a cell".
     rng
 
     Returns
@@ -49,8 +59,10 @@ def cells(
     cores = [core for core, _ in grown]
     sizes = [len(core.types) for core in cores]
     values = np.empty((n_cells, len(panel.names)), dtype=np.float32)
-    parts = zip(grown, np.split(values, np.cumsum(sizes)[:-1]), strict=True)
-    is_on = np.concatenate([_measure(core, panel, own, out=rows) for (core, own), rows in parts])
+    markers_on, areas = [], [np.round(18 * core.radius) for core in cores]
+    for (core, own), rows, area in zip(grown, np.split(values, np.cumsum(sizes)[:-1]), areas, strict=True):
+        markers_on.append(_measure(core, panel, own, out=rows))
+        core.types[spoil_means(rows, area, panel.compartment == NUCLEUS, not_cells, own)] = NOT_A_CELL
 
     sample = pd.Categorical.from_codes(np.repeat(np.arange(n_samples), sizes), [core.name for core in cores])
     obs = pd.DataFrame(
@@ -58,10 +70,10 @@ def cells(
             keys.IMAGE: sample,
             keys.CELL_ID: np.concatenate([np.arange(1, size + 1) for size in sizes]),
             keys.SAMPLE: sample.copy(),
-            keys.AREA: np.concatenate([np.round(18 * core.radius) for core in cores]),
+            keys.AREA: np.concatenate(areas),
             keys.SPATIAL_UNIT: pd.Categorical.from_codes(np.zeros(n_cells, dtype=np.int8), [keys.PIXELS]),
             keys.GIVEN_TYPE: type_names(np.concatenate([core.types for core in cores])),
-            **true_states(panel, is_on),
+            **true_states(panel, np.concatenate(markers_on)),
         },
         index=[f"{core.name}_{i + 1}" for core in cores for i in range(len(core.types))],
     )
@@ -72,7 +84,7 @@ def cells(
 
 def type_names(types: np.ndarray) -> pd.Categorical:
     """The names of simulated cells' types, with no unused category."""
-    return pd.Categorical.from_codes(types, list(TYPES)).remove_unused_categories()
+    return pd.Categorical.from_codes(types, [*TYPES, keys.NOT_A_CELL]).remove_unused_categories()
 
 
 def _measure(core: Core, panel: Panel, rng: np.random.Generator, out: np.ndarray) -> np.ndarray:

@@ -12,13 +12,19 @@ from .._utils import keys
 from .._utils.docs import shared_arguments
 from ._architecture import PIXEL_SIZE, grow_cores
 from ._biology import make_panel, true_states
-from ._cells import type_names
+from ._cells import NOT_A_CELL, type_names
 from ._microscope import photograph
+from ._segmentation_errors import spoil_masks
 
 
 @shared_arguments
 def tissue(
-    n_cells: int = 3000, *, n_samples: int = 3, n_markers: int | None = None, rng: int | np.random.Generator | None = 0
+    n_cells: int = 3000,
+    *,
+    n_samples: int = 3,
+    n_markers: int | None = None,
+    not_cells: float = 0,
+    rng: int | np.random.Generator | None = 0,
 ) -> SpatialData:
     """Simulate cores of a tumour, with images, masks and true cell types.
 
@@ -35,6 +41,9 @@ def tissue(
         The number of cores, each in its own image.
     n_markers
         The size of the panel: 23 by default, from DAPI to a blank. Further markers tell little about type.
+    not_cells
+        The share of objects that are segmentation errors, half of them fragments and half merged cells. Their true
+        type is "Not a cell".
     rng
 
     Returns
@@ -53,6 +62,7 @@ def tissue(
     panel, slides, types, markers_on = make_panel(n_markers), [], [], []
     for core, own in grow_cores(n_cells, n_samples, rng):
         image, mask, nuclei, is_on = photograph(core, panel, own)
+        core.types[spoil_masks(mask, nuclei, not_cells, own) - 1] = NOT_A_CELL
         slides.append(Slide(core.name, panel.names, [image], mask, nuclei, PIXEL_SIZE))
         types.append(core.types)
         markers_on.append(is_on)
