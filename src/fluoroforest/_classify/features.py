@@ -10,6 +10,7 @@ from anndata import AnnData
 from .._cells import obs
 from .._cells.matrix import marker_values
 from .._cells.table import CellTable
+from .._learning.debris import Debris
 from .._learning.model import Model, fill_gaps
 from .._learning.scaling import Scaler
 from .._utils import keys
@@ -102,6 +103,21 @@ class Features:
         features = self.usable(rows)
         measured = fill_gaps(features)
         return rows[measured], features[measured]
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The log of each object's area over the median of its sample, whatever the unit. NaN if there is none."""
+        if keys.AREA not in self.table.obs:
+            return np.full(self.table.n_obs, np.nan, np.float32)
+        areas = pd.Series(
+            pd.to_numeric(self.table.obs[keys.AREA], errors="coerce").to_numpy(np.float32, na_value=np.nan)
+        )
+        logs = np.log(areas.where(areas.between(0, np.inf, "neither")))
+        return (logs - logs.groupby(self.cells.samples.codes).transform("median")).to_numpy()
+
+    def with_debris(self, debris: Debris | None, rows: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        """The `probabilities` of some objects, revised in place by the chance that each is no cell."""
+        return probabilities if debris is None else debris.revised(probabilities, self.usable(rows), self.sizes[rows])
 
     def fingerprints(self, rows: np.ndarray) -> np.ndarray:
         """A hash of each cell's measurements, by which a model knows a cell that it has seen, under any name."""

@@ -16,6 +16,7 @@ from .._labels.label_set import LabelSet
 from .._labels.own_calls import check_learnable
 from .._learning.calibration import Calibration, calibrate, fit_power, sharpen
 from .._learning.classifier import Classifier, ClassifierSpec, marker_importance
+from .._learning.debris import Debris
 from .._learning.hints import Hints
 from .._learning.model import Model
 from .._learning.selection import evenly
@@ -29,6 +30,7 @@ from .rules import has_rules, rules_of, types_to_learn
 MOST_TYPES = 200
 _EXAMPLES = 1_000
 _TISSUE_IN_MODEL = 2_000
+_TISSUE_FOR_DEBRIS = 5_000
 _MOST_SUSPECTS = 2_000
 
 
@@ -82,6 +84,15 @@ class TrainingSet:
         fine = replace(self, rows=self.rows[kept], features=self.features[kept], codes=self.codes[kept])
         return replace(fine, coarse_rows=self.coarse_rows[coarse], hints=self.hints.of_cells(coarse))
 
+    def debris(self, kept: np.ndarray | slice = slice(None)) -> Debris | None:
+        """What the `kept` labels teach of objects that are no cells; None if nobody has met one."""
+        if keys.NOT_A_CELL not in self.cell_types:
+            return None
+        space, code = self.space, self.cell_types.index(keys.NOT_A_CELL)
+        rows, tissue = space.of(obs.survey(space.table, _TISSUE_FOR_DEBRIS))
+        labelled = self.features[kept], space.sizes[self.rows[kept]]
+        return Debris.fit(code, self.codes[kept], labelled, (tissue, space.sizes[rows])) if len(rows) else None
+
     def tissue(self) -> np.ndarray:
         """The features of some random cells that are not among them."""
         rows = np.setdiff1d(_surveyed(self.space, self.labels), np.append(self.rows, self.coarse_rows))
@@ -130,6 +141,11 @@ class Fit:
         return self.spec.fit(training.features, training.codes, len(training.cell_types), rng, training.hints)
 
     @cached_property
+    def debris(self) -> Debris | None:
+        """It has the last word on "Not a cell", since the classifier knows nothing of size."""
+        return self.training.debris()
+
+    @cached_property
     def out_of_fold(self) -> tuple[np.ndarray, np.ndarray]:
         """The default folds, and every labelled cell's votes from the other folds. Empty without two labels."""
         if len(self.training.rows) < 2:
@@ -168,6 +184,7 @@ class Fit:
             parents=dict(training.labels.tree.parents),
             no_estimate=_why_no_estimate(calibration, len(codes) + len(training.coarse_rows)),
             stain_reference=space.stains.reference,
+            debris=self.debris,
         )
 
     def _calibration(self) -> Calibration:
@@ -216,7 +233,10 @@ class Fit:
                 hints = hints.of_cells(~np.isin(of_cell[training.coarse_rows], of_cell[training.rows[~kept]]))
             return self.spec.fit(features[kept], codes[kept], n_types, rng, hints)
 
-        return folds, out_of_fold(fit_without, features, folds, n_types, rng, self.n_jobs)
+        votes = out_of_fold(fit_without, features, folds, n_types, rng, self.n_jobs)
+        for held in (folds == fold for fold in np.unique(folds)):
+            votes[held] = training.space.with_debris(training.debris(~held), training.rows[held], votes[held])
+        return folds, votes
 
 
 def fit(

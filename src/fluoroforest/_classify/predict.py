@@ -81,6 +81,8 @@ def call_cells(
     given = levels.likeliest_leaves(known.tree, names, given, model.cell_types, columns)
     answer[:] = np.where(excluded, unknown, np.where(given != unknown, given, answer))
     counted = ~excluded & (predicted != unknown)
+    if keys.NOT_A_CELL in names:
+        counted &= answer != names.index(keys.NOT_A_CELL)
     expected = float(confidence[counted].mean(dtype=np.float64)) if counted.any() else np.nan
     colors = type_colors(table, names, key)
     if keys.AUDIT_RESULT in results.record(table, key) and not _same_calls(table, key, predicted, names):

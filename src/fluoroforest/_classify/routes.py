@@ -65,6 +65,9 @@ class Routes:
         for rows, (codes, top, by_type) in map_blocks(
             work, stored_matrix(table, space.layer), paths, "Typing cells", n_jobs
         ):
+            if self.model.debris is not None:
+                revised = space.with_debris(self.model.debris, np.arange(rows.start, rows.stop), by_type.T)
+                codes, top, by_type = _calls(revised)
             called[rows], confidence[rows] = codes, top
             for column, part in zip(columns, by_type, strict=True):
                 column[rows] = part
@@ -73,7 +76,8 @@ class Routes:
     def predict_rows(self, rows: np.ndarray) -> np.ndarray:
         """The probabilities of some cells."""
         routes = self.of_samples[self.space.cells.samples.codes[rows]]
-        return _probabilities(self.substitutes, self.space.scaled(rows), routes)
+        result = _probabilities(self.substitutes, self.space.scaled(rows), routes)
+        return self.space.with_debris(self.model.debris, rows, result)
 
     def back_off(
         self,
@@ -140,7 +144,10 @@ def _predict_block(
     if present != recipe.markers:
         values = by_name(values, present, recipe.markers, np.nan)
     batches, route_of_cells = np.divmod(paths, len(routes))
-    result = _probabilities(routes, recipe.apply(values, staining, batches), route_of_cells)
+    return _calls(_probabilities(routes, recipe.apply(values, staining, batches), route_of_cells))
+
+
+def _calls(result: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.where(np.isnan(result[:, 0]), -1, result.argmax(axis=1)), result.max(axis=1), result.T
 
 

@@ -58,7 +58,20 @@ class Round:
     def candidates(self, space: Features) -> tuple[np.ndarray, np.ndarray]:
         """Rows and features of a draw of the open cells, spread over the samples."""
         drawn = selection.evenly(self.samples[self.open_rows], max(_CANDIDATES, 2 * self.n), self.rng)
-        return space.of(self.open_rows[drawn])
+        return space.of(self.only_cells(self.open_rows[drawn], self.n))
+
+    def only_cells(self, rows: np.ndarray, fewest: int = 0) -> np.ndarray:
+        """`rows` without the objects that the model takes for no cells, unless that leaves under the `fewest`."""
+        if self.labels.question.state is not None:
+            return rows
+        if keys.NOT_A_CELL in self.labels.labels.categories and (debris := self.fit.debris) is not None:
+            space = self.fit.training.space
+            kept = rows[debris.chance(np.nan_to_num(space.usable(rows)), space.sizes[rows]) < 0.5]
+        elif keys.predicted() in self.cells.table.obs:
+            kept = rows[~self.cells.table.obs[keys.predicted()].iloc[rows].isin([keys.NOT_A_CELL]).to_numpy()]
+        else:
+            return rows
+        return kept if len(kept) >= fewest else rows
 
 
 @dataclass(frozen=True)
@@ -97,16 +110,16 @@ def check_n(n: int, available: int) -> None:
 
 
 def choose(this: Round, strategy: str) -> np.ndarray:
-    """`n` cells by a strategy, made up with random ones. Fewer only if no more have measurements."""
+    """`n` cells by a strategy, made up with random ones. Fewer only if no more are measured, and real cells."""
     if strategy in ("auto", "uncertain", "random") and (newest := behind(this.labels, this.samples)) is not None:
         rows = this.open_rows[newest[this.open_rows]]
         this = replace(this, open_rows=rows) if len(rows) >= this.n else this
     is_boundary = this.labels.question.state is not None and strategy in ("auto", "uncertain")
     offered = pd.unique((near_boundary if is_boundary else STRATEGIES[strategy])(this))[: this.n]
-    chosen, left = _measured(this.cells, offered), this.open_rows
+    chosen, left = this.only_cells(_measured(this.cells, offered)), this.open_rows
     while len(chosen) < this.n and len(left := np.setdiff1d(left, offered, assume_unique=True)):
         offered = random(replace(this, open_rows=left, n=max(this.n - len(chosen), 2 * len(offered))))
-        chosen = np.concatenate([chosen, _measured(this.cells, offered)])
+        chosen = np.concatenate([chosen, this.only_cells(_measured(this.cells, offered))])
     return chosen[: this.n]
 
 
@@ -208,7 +221,7 @@ def _own_opinion(this: Round, training: TrainingSet) -> _Opinion | None:
     if len(asked) < 2:
         if not tree.inner.isdisjoint(this.labels.question.within):
             return None
-        asked = np.arange(len(names))
+        asked = np.flatnonzero([name != keys.NOT_A_CELL or len(names) == 2 for name in names])
     lineage = tree.common_ancestor(names[i] for i in asked)
     below = {node for i in asked for node in tree.lineage(names[i])} - set(tree.lineage(lineage) if lineage else [])
     gated = training.hints.rules is not None and not below.isdisjoint(tree.rules)

@@ -21,6 +21,7 @@ def print_summary(table: AnnData) -> None:
     stored, shares = table.uns[keys.DEFAULT], ff.get.abundances(table)
     excluded = obs.excluded(table)
     counts = table.obs[keys.cell_type()][~excluded].value_counts()
+    not_cells, counts = counts.get(keys.NOT_A_CELL, 0), counts.drop(keys.NOT_A_CELL, errors="ignore")
     rows = counts[counts > 0].rename("cells").rename(index=str).to_frame()
     rows["share"] = shares["called"].map("{:.1%}".format)
     if keys.CV in stored:
@@ -30,6 +31,8 @@ def print_summary(table: AnnData) -> None:
     print(rows.rename_axis(None).to_string(na_rep="-"), end="\n\n")
     if excluded.any():
         print(f"Excluded:          {excluded.sum():,} cells, which are in no row above.")
+    if not_cells:
+        print(f"Not a cell:        {not_cells:,} objects, which are in no row above.")
     if keys.CV in stored:
         accuracy = "{accuracy:.1%} +/- {accuracy_sd:.1%} in {n_folds} folds".format(**scores.attrs)
         print(f"Cross-validation:  {accuracy}. Like the scores above, it describes only the labelled cells.")

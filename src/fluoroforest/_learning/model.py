@@ -15,6 +15,7 @@ from .._utils.messages import listed
 from . import serialize
 from .calibration import sharpen
 from .classifier import Classifier, ClassifierSpec
+from .debris import Debris
 from .hints import Hints
 from .scaling import Scaler
 from .stain_check import StainReference
@@ -73,6 +74,8 @@ class Model:
     """The tissue that it was trained in, against which the stains of other samples are judged."""
     states: tuple[StateRule, ...] = ()
     """The states that were answered in its table, which it calls too."""
+    debris: Debris | None = None
+    """What tells cells from other objects, also by their size, if it has learnt "Not a cell"."""
 
     @property
     def markers(self) -> list[str]:
@@ -111,6 +114,7 @@ class Model:
             example_codes=codes,
             hints=hints,
             stain_reference=None,
+            debris=None,
         )
 
     def __repr__(self) -> str:
@@ -157,6 +161,8 @@ def from_stored(stored: Mapping[str, Any], where: str) -> Model:
         if model.stain_reference is not None and not np.isfinite(model.stain_reference.expected(model.examples)).all():
             raise ValueError("its tissue holds numbers that are not finite")
         trial = model.predict_proba(model.recipe.apply(np.ones((1, len(model.markers)))))
+        if model.debris is not None:
+            model.debris.revised(trial, np.ones((1, len(model.markers))), np.ones(1))
         if trial.shape[1] != len(model.cell_types):
             raise ValueError("its trees are malformed")
         if not np.isfinite(trial).all():
