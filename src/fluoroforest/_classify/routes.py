@@ -94,7 +94,7 @@ class Routes:
                 codes[changed := rows[before == names.index(name)]] = names.index(answer)
                 if confidence is not None and answer != keys.UNKNOWN:
                     members = np.flatnonzero(self.tree.members([answer], self.model.cell_types)[0])
-                    confidence[changed] = np.minimum(sum(columns[i][changed] for i in members), 1)
+                    confidence[changed] = np.minimum(sum(columns[i][changed] for i in members.tolist()), 1)
 
     def store(self, key: str) -> None:
         """Keep the verdicts and what they cost, and tell the user."""
