@@ -182,7 +182,8 @@ def call_state(fit: StateFit) -> None:
     """Replace all of a state's outputs. An answer takes the place of the call."""
     labels, table, rule, chance = fit.labels, fit.labels.table, fit.rule, fit.chance()
     key = keys.state(rule.marker)
-    point_to_journal(labels)
+    if not rule.n_answers:
+        point_to_journal(labels)
     predicted = np.where(fit.asked, chance > 0.5, -1).astype(np.int8)
     given = labels.labels.set_categories(_ANSWERS).codes
     columns = {key: np.where(fit.asked & (given >= 0), given, predicted), keys.predicted(key): predicted}

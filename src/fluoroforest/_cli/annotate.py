@@ -4,21 +4,24 @@ import os
 import re
 import shlex
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
 from anndata import AnnData
 
 import fluoroforest as ff
 
 from .._cells import obs
 from .._cells.table import get_table
+from .._labels.label_set import LabelSet
+from .._labels.restoring import default_journal
+from .._labels.states import declared
 from .._utils import keys
 from .._utils.messages import listed
-from . import arguments, classify, outputs, paths, reading
+from . import arguments, classify, outputs, paths, reading, states
 from .draw import draw, is_too_large
+from .messages import say
 
 _SHARED_WITH_CLASSIFY = (
     *arguments.IMAGE_OPTIONS,
@@ -35,6 +38,8 @@ _SHARED_WITH_CLASSIFY = (
 
 def check(args: Namespace) -> None:
     """Refuse what can be refused before any work."""
+    if args.state and args.prior:
+        raise ValueError("--prior suggests types, and --state asks yes or no. Leave one of them out.")
     paths.check_outputs(
         args, {"--journal": [args.journal], "--output": args.output or (), "--report": [args.report]}, args.labels or ()
     )
@@ -48,13 +53,22 @@ def run(args: Namespace) -> None:
     measurement = reading.given(args, arguments.MEASURE_OPTIONS)
     data = drawn.table if drawn else reading.read_cells(args, measurement, segment_unasked=True)
     table = get_table(data, args.table_key)
-    came_labelled, came_normalized = keys.LABEL in table.obs, keys.NORMALIZE in table.uns
-    if args.labels:
-        ff.pp.add_labels(data, args.labels, ignore_missing=False, table_key=args.table_key)
+    came_labelled = keys.LABEL in table.obs or any(LabelSet.of(table, state=own).seen.any() for own in declared(table))
+    came_normalized, journal = keys.NORMALIZE in table.uns, args.journal or default_journal(table, keys.LABEL)
+    if args.state and args.cell_types:
+        ff.pp.add_types(data, args.cell_types, table_key=args.table_key)
+    if args.state or args.within:
+        states.restore(data, args, journal, types_too=True)
+    if args.state and args.within and keys.TYPES not in table.uns:
+        states.check_typed(table, args.within)
+    add = partial(ff.pp.add_labels, data, ignore_missing=False, table_key=args.table_key)
+    states.add_labels(data, args, args.labels or (), add)
     reading.flag_cells(data, args)
     reading.normalize(data, args)
+    if within := LabelSet.of(table, state=args.state).question.within or args.within:
+        _type_first(table, args, within)
     options = [
-        "cell_types",
+        *(["state"] if args.state else ["cell_types", "within"]),
         "journal",
         "annotator",
         "read_only",
@@ -69,11 +83,10 @@ def run(args: Namespace) -> None:
 
     if args.read_only:
         return
-    labels = table.obs.get(keys.LABEL, pd.Series()).dropna()
-    print(f"\n{len(labels):,} cells are labelled, and saved in {viewer.journal}.")
+    n_labels = LabelSet.of(table, state=args.state).answered.sum()
+    print(f"\n{n_labels:,} cells are labelled{f' for {args.state}' * bool(args.state)}, and saved in {viewer.journal}.")
     command = list(_classify_command(args, viewer.journal, came_labelled))
-    has_markers = any(ways != "[]" for ways in table.uns.get(keys.TYPES, {}).get("markers", ()))
-    if not viewer.finished or (len(set(labels) - {keys.UNKNOWN}) < 2 and not has_markers):
+    if not viewer.finished or not (args.state or states.can_type(table)):
         need = ", once two types have labels" if viewer.finished else ""
         print(f"Run the same command to go on labelling. To type every cell{need}:\n\n  {_command_line(command)}")
         return
@@ -82,11 +95,22 @@ def run(args: Namespace) -> None:
     then = arguments.make_parser().parse_args(command[1:])
     then.n_jobs, then.copy_images, then.overwrite = args.n_jobs, args.copy_images, args.overwrite
     classify.check(then)
+    states.restore(data, args, viewer.journal, types_too=False)
     outputs.check(data, then)
     if not came_normalized and obs.excluded(table).any():  # excluded cells must not set the scale
         reading.normalize(data, args, again=True)
     classify.type_and_save(data, then, drawn)
     print(f"\nOpen {then.report}. The typed cells are in {listed(then.output)}. The same command resumes labelling.")
+
+
+def _type_first(table: AnnData, args: Namespace, within: Sequence[str]) -> None:
+    """To ask about the cells of some types, every cell needs a call."""
+    if args.cell_types and not args.state and keys.cell_type() not in table.obs:
+        ff.pp.add_types(table, args.cell_types)
+    states.check_typed(table, within)
+    if states.types_are_due(table):
+        say("Typing")
+        ff.tl.classify(table, **reading.given(args, ["min_confidence", "markers", "layer", "library_key", "n_jobs"]))
 
 
 def _add_earlier_labels(table: AnnData, args: Namespace) -> None:
@@ -108,6 +132,10 @@ def _classify_command(args: Namespace, journal: Path, came_labelled: bool) -> It
         texts = value if name == "masks" else [",".join(value) if isinstance(value, list) else value]
         for text in map(str, texts):
             yield from [f"{arguments.flag(name)}={text}"] if text.startswith("-") else [arguments.flag(name), text]
+    if args.state:
+        yield from ("--state", args.state, *(["--within", ",".join(args.within)] if args.within else ()))
+    if args.state and args.cell_types:
+        yield from ("--cell-types", ",".join(types) if isinstance(types := args.cell_types, list) else _plain(types))
     for other in args.labels or ():
         yield from ("--labels", _plain(other))
     came_labelled |= bool(args.labels)

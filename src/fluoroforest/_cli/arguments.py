@@ -231,6 +231,9 @@ def _annotate(parser: ArgumentParser) -> None:
     _viewer(parser)
     help = "a table of the markers that each type has and lacks, or a column of named clusters, for suggestions"
     parser.add_argument("--prior", metavar="FILE", help=help)
+    _state(
+        parser, "answer yes or no to this marker, in place of labelling types", "label only the cells of these types"
+    )
     readers = parser.add_argument_group("several readers")
     readers.add_argument("--annotator", metavar="NAME", help="your name, so that each person's labels are kept")
     help = "other people's journals or labels, for a second reading; may be repeated"
@@ -248,6 +251,8 @@ def _classify(parser: ArgumentParser) -> None:
     parser.add_argument("--model", **_option("FILE", "save the model (.npz), for predict", path))
     _stain(parser)
     _outputs(parser)
+    help = "call this marker positive or negative, and keep the types that INPUT has. Label files then answer it"
+    _state(parser, help, "the types that --state is asked of")
     labels = parser.add_argument_group("labels")
     labels.add_argument("--label-key", metavar="COLUMN", default="ff_label", help="learn from this column of INPUT")
     labels.add_argument("--label-column", metavar="COLUMN", help="the column of --labels that holds them")
@@ -283,6 +288,11 @@ def _add_samples(parser: ArgumentParser) -> None:
     _inputs(parser, learns=False)
 
 
+def _state(parser: ArgumentParser, state: str, within: str) -> None:
+    options = {"state": _option("MARKER", state), "within": _option("A,B", f"{within} (default: all)", names)}
+    _add(parser, "states", options)
+
+
 def _rename(parser: ArgumentParser) -> None:
     help = "markers that INPUT calls otherwise, as CD8a=CD8,Keratin=PanCK"
     parser.add_argument("--rename", **_option("A=B", help, renamings))
@@ -309,6 +319,7 @@ def _compare(parser: ArgumentParser) -> None:
         "clinical": _option("FILE", "a table with a row for each sample, whose columns may be named here", path),
         "patient_key": _option("COLUMN", "the column of patients (default: each sample is one)"),
         "of": _option("A,B", "the denominator: a type with subtypes, or several types (default: all cells)", names),
+        "state": _option("MARKER", "compare the share that is positive for this state, in place of the types"),
         "level": _option("N", "the depth in the tree of types, from 1 (default: the leaves)", at_least(1)),
     }
     _add(parser, "the question", options | {name: CELL_OPTIONS[name] for name in CELL_OPTIONS if name != "layer"})

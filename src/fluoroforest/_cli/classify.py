@@ -6,9 +6,11 @@ from functools import partial
 import fluoroforest as ff
 
 from .._cells.table import Data, get_table
+from .._classify.state_counts import is_provisional
+from .._labels.states import declared
 from .._utils import keys
-from .._utils.messages import warn
-from . import arguments, cohort, outputs, paths, reading, results, stains
+from .._utils.messages import listed, warn
+from . import arguments, cohort, outputs, paths, reading, results, stains, states
 from .draw import Draw, draw
 from .members import list_members
 from .messages import say
@@ -16,6 +18,8 @@ from .messages import say
 
 def check(args: Namespace) -> None:
     """Refuse what can be refused before any work."""
+    if args.within and not args.state:
+        raise ValueError("--within names the types that a state is asked of. Give --state MARKER too.")
     paths.check_outputs(
         args, {"--output": args.output, "--model": [args.model], "--report": [args.report]}, args.labels or ()
     )
@@ -31,7 +35,7 @@ def run(args: Namespace) -> None:
         ff.pp.add_types(data, args.cell_types, table_key=args.table_key)
     table = get_table(data, args.table_key)
     obs, has_tree = table.obs, keys.TYPES in table.uns
-    if not args.labels and not has_tree and args.label_key == keys.LABEL and keys.LABEL not in obs:
+    if not (args.labels or has_tree or args.state) and args.label_key == keys.LABEL and keys.LABEL not in obs:
         texts = ", ".join(map(str, obs.select_dtypes(exclude=["number", "bool"]).columns[:20])) or "none"
         raise ValueError(
             "There are no labels. Give --labels FILE, or name a column of INPUT with --label-key. "
@@ -40,8 +44,7 @@ def run(args: Namespace) -> None:
     if args.annotator and not args.labels:
         raise ValueError("--annotator says whose labels --labels holds. Give both, or neither.")
     is_flagged = keys.QC in obs
-    if args.labels:
-        _add_labels(data, args)
+    _add_labels(data, args)
     outputs.check(data, args)
     stains.overrule(data, args)
     # After the labels, since cells that a journal excludes must neither pass nor set the scale.
@@ -52,9 +55,9 @@ def run(args: Namespace) -> None:
 
 
 def _add_labels(data: Data, args: Namespace, lenient: bool = False) -> None:
-    ff.pp.add_labels(
+    add = partial(
+        ff.pp.add_labels,
         data,
-        args.labels,
         column=args.label_column,
         annotator=args.annotator,
         by=args.by,
@@ -65,17 +68,23 @@ def _add_labels(data: Data, args: Namespace, lenient: bool = False) -> None:
         ignore_missing=args.ignore_missing or lenient,
         **reading.given(args, ["label_key", "table_key"]),
     )
+    # One input of a cohort may lack the types of --within.
+    states.add_labels(data, Namespace(**vars(args) | {"within": None}) if lenient else args, args.labels or (), add)
 
 
 def type_and_save(data: Data, args: Namespace, drawn: Draw | None = None) -> None:
     """The part that comes once the cells are labelled and normalised."""
-    shared = reading.given(args, ["label_key", "table_key"])
-    say("Training, cross-validating and typing")
-    options = "classifier balance min_confidence n_folds groupby markers layer library_key n_jobs".split()
-    ff.tl.classify(data, rng=args.seed, **shared, **reading.given(args, options))
-    table = get_table(data, args.table_key)
-    if keys.AUDIT in table.obs:
-        answers = table.obs.loc[table.obs[keys.AUDIT].isin([True]), args.label_key].dropna()
+    table, label_key = get_table(data, args.table_key), keys.LABEL if args.state else args.label_key
+    shared = {"label_key": label_key, "table_key": args.table_key}
+    only_states = bool(declared(table)) and label_key == keys.LABEL and not states.can_type(table)
+    is_typed = drawn is not None or (states.types_are_due(table) if args.state else not only_states)
+    if is_typed:
+        say("Training, cross-validating and typing")
+        options = "classifier balance min_confidence n_folds groupby markers layer library_key n_jobs".split()
+        ff.tl.classify(data, rng=args.seed, **shared, **reading.given(args, options))
+    states.call(data, args, is_typed)
+    if {keys.AUDIT, label_key, keys.cell_type()} <= set(table.obs):
+        answers = table.obs.loc[table.obs[keys.AUDIT].isin([True]), label_key].dropna()
         if (answers != keys.UNKNOWN).any():
             try:
                 ff.tl.audit(data, **shared)
@@ -89,9 +98,14 @@ def type_and_save(data: Data, args: Namespace, drawn: Draw | None = None) -> Non
     outputs.save(data, args)
     if drawn is not None:
         print(f"Of the {table.n_obs:,} cells that were drawn for training:\n")
-    results.print_summary(table)
+    if keys.MODEL in table.uns.get(keys.DEFAULT, ()):
+        results.print_summary(table)
+    states.print_summary(table)
     if drawn is not None and model is not None:
+        if left := [marker for marker in declared(table) if is_provisional(table, marker)]:
+            warn(f"The cohort gets only states that have answers, so not {listed(left)}.")
         print("\nOf the whole cohort:\n")
+        args.label_key = label_key
         args.stain = [*stains.stored(data, args), *(args.stain or ())]
-        members, decisions = list_members(args), drawn.decisions(args.label_key) if args.labels else None
+        members, decisions = list_members(args), drawn.decisions(label_key) if args.labels else None
         cohort.refuse_failures(cohort.type_each(args, members, model, decisions), len(members))

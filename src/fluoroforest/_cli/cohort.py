@@ -15,11 +15,12 @@ import pandas as pd
 import fluoroforest as ff
 
 from .._cells.table import get_table
+from .._classify.state_counts import state_columns
 from .._utils import cache, keys
 from .._utils.files import identity, replacing
 from .._utils.messages import listed, silenced, typed_as, warn
 from .._utils.parallel import active_client, thread_count
-from . import outputs, reading, stains
+from . import outputs, reading, stains, states
 from .draw import Decisions
 from .errors import explained
 from .members import files_identity
@@ -189,9 +190,10 @@ def _joined_counts(by_input: Mapping[str, str]) -> pd.DataFrame:
     if counts.drop_duplicates(["file", "sample"])["sample"].duplicated().any():
         counts["sample"] = counts["file"] + "_" + counts["sample"]
     types = counts[counts["count"].notna()].filter(["cell_type", "lineage"]).drop_duplicates("cell_type")
-    samples = counts.drop(columns=[*types, "count", "reason"]).drop_duplicates("sample")
+    numbers = ["count", *state_columns(counts.columns)]
+    samples = counts.drop(columns=[*types, *numbers, "reason"]).drop_duplicates("sample")
     zeros = samples.merge(types, how="cross").assign(count=0, reason="")
-    counts = pd.concat([counts, zeros]).drop_duplicates(["sample", "cell_type"]).astype({"count": "Int64"})
+    counts = pd.concat([counts, zeros]).drop_duplicates(["sample", "cell_type"]).astype(dict.fromkeys(numbers, "Int64"))
     order = pd.Index(samples["sample"]).get_indexer(counts["sample"])
     return counts.iloc[order.argsort(kind="stable")].reset_index(drop=True)
 
@@ -204,4 +206,5 @@ def _print_totals(counts: pd.DataFrame, n_inputs: int, folder: Path) -> None:
         rows["samples not called"] = lost.reindex(rows.index, fill_value=0)
     print(rows.rename_axis(None).to_string(), end="\n\n")
     print(f"{cells.sum():,} cells in {counts['sample'].nunique():,} samples of {n_inputs:,} inputs.")
+    states.print_totals(counts)
     print(f"The typed cells and {COUNTS} are in {folder}.")

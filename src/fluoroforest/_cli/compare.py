@@ -20,7 +20,7 @@ from .messages import one_line, say
 from .results import draw_without_windows
 
 _SUFFIXES = {"output": (".csv",), "plot": (".png", ".pdf", ".svg"), "report": (".html", ".htm")}
-_OPTIONS = "groupby groups patient_key of level clinical library_key batch_key table_key".split()
+_OPTIONS = "groupby groups patient_key of state level clinical library_key batch_key table_key".split()
 
 
 def check(args: Namespace) -> None:
@@ -42,7 +42,11 @@ def run(args: Namespace) -> None:
     """Compare the groups, print the result, and save it."""
     data = _read(args.inputs)
     found = ff.tl.compare(data, **reading.given(args, _OPTIONS))
-    frame = found if isinstance(found, pd.DataFrame) else ff.get.comparison(data, table_key=args.table_key)
+    frame = (
+        found
+        if isinstance(found, pd.DataFrame)
+        else ff.get.comparison(data, **reading.given(args, ["state", "table_key"]))
+    )
     print(one_line(heading(frame.attrs["question"])), _shown(frame).to_string(na_rep="-"), sep="\n\n")
     if args.output is not None:
         say(f"Writing {args.output}")

@@ -22,6 +22,7 @@ from .messages import say
 from .paths import input_kind
 
 _NEIGHBOURS = 3
+_ANSWERS = r"^ff_(reading_.+|state_.+_(label|audit|reading_.+))$"
 _PLACES = (keys.IMAGE, keys.SAMPLE)
 
 
@@ -135,7 +136,7 @@ def _cut(table: AnnData, luck: np.ndarray, decided: np.ndarray, limit: int) -> t
 
 def _decided(table: AnnData, name: str, args: Namespace, add_labels: Callable[[AnnData], None] | None) -> np.ndarray:
     """Which cells are labelled, audited or excluded by hand, under their own names or those that joining may give."""
-    columns = [keys.LABEL, keys.AUDIT, getattr(args, "label_key", keys.LABEL)]
+    columns = [keys.LABEL, keys.AUDIT, getattr(args, "label_key", keys.LABEL), *table.obs.filter(regex=_ANSWERS)]
     found = _any_of(table.obs, columns)
     if found.sum() > max(table.n_obs / 2, 1000):  # another tool's calls for every cell, which a random share stands for
         found = _any_of(table.obs, [keys.AUDIT])
@@ -150,7 +151,7 @@ def _decided(table: AnnData, name: str, args: Namespace, add_labels: Callable[[A
         trial.uns, trial.layers = dict(table.uns), {k: layer for k, layer in table.layers.items() if k == keys.RAW}
         with suppress(ValueError), silenced():  # what is amiss is said of the joined table
             add_labels(trial)
-            found |= _any_of(trial.obs, [*columns, keys.QC, *trial.obs.filter(regex="^ff_(reading|state)_")])
+            found |= _any_of(trial.obs, [*columns, keys.QC, *trial.obs.filter(regex=_ANSWERS)])
     return found
 
 

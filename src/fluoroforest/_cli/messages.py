@@ -24,6 +24,7 @@ _RENAMED = {
     "ff.tl.annotate": "fluoroforest annotate",
     "ff.tl.sample": "fluoroforest annotate",
     "ff.tl.classify": "fluoroforest classify",
+    "ff.pp.add_state": "'fluoroforest classify --state MARKER'",
     "ff.pp.add_labels": "--labels",
 }
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 import fluoroforest as ff
 
 from .._cells.table import get_table
-from . import cohort, outputs, paths, reading, results, stains
+from . import cohort, outputs, paths, reading, results, stains, states
 from .members import list_members
 from .messages import say
 
@@ -31,4 +31,5 @@ def run(args: Namespace) -> None:
     say("Typing")
     ff.tl.predict(data, model, **reading.given(args, reading.PREDICT_OPTIONS))
     outputs.save(data, args)
-    results.print_summary(get_table(data, args.table_key))
+    results.print_summary(table := get_table(data, args.table_key))
+    states.print_summary(table)

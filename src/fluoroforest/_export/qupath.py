@@ -21,7 +21,7 @@ from .._cells.table import Data, get_table
 from .._formats.tables.column_names import CLASS_CODE, class_code
 from .._imaging.outlines import Outlines
 from .._imaging.polygons import PolygonMask
-from .._labels import snapshots
+from .._labels import snapshots, states
 from .._labels.label_set import LabelSet
 from .._labels.type_tree import TypeTree
 from .._tissue.locate import locate_cells, open_slides
@@ -195,8 +195,12 @@ class _Objects:
         spelled = {keys.probability(name, self.key): f"{self.key}_prob_{name}" for name in self.classes.categories}
         for name, column in self.table.obs.items():
             if name == keys.confidence(self.key) or str(name).startswith(keys.probability("", self.key)):
-                values = pa.array(column.iloc[rows].to_numpy(float).round(5), from_pandas=True).cast(pa.string())
-                yield joined(f"{json.dumps(spelled.get(name, name))}:", values, ",").fill_null("")
+                yield _measurement(spelled.get(name, name), column.iloc[rows].to_numpy(float))
+        for key in map(keys.state, states.called(self.table)):
+            calls = self.table.obs[key].iloc[rows]
+            yield _measurement(key, np.where(calls.isna(), np.nan, calls.isin([keys.POSITIVE])))
+            if (name := keys.probability(keys.POSITIVE, key)) in self.table.obs:
+                yield _measurement(name, self.table.obs[name].iloc[rows].to_numpy(float))
 
     def _given_ids(self, rows: np.ndarray) -> pa.Array:
         """The UUID of each cell that came with one."""
@@ -221,6 +225,12 @@ def _name_uuids(names: list[str]) -> pa.Array:
     digits = np.frombuffer(ids.tobytes().hex().encode(), np.uint8).reshape(-1, 32)
     dashed = np.ascontiguousarray(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1))
     return pa.array(dashed.view("S36").ravel()).cast(pa.string())
+
+
+def _measurement(name: str, values: np.ndarray) -> pa.Array:
+    """Each cell's entry, or nothing where it has no value."""
+    texts = pa.array(values.round(5), from_pandas=True).cast(pa.string())
+    return joined(f"{json.dumps(name)}:", texts, ",").fill_null("")
 
 
 def _missing(texts: pa.Array) -> np.ndarray:

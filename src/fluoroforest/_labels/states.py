@@ -24,6 +24,11 @@ def declared(table: AnnData) -> dict[str, tuple[str, ...]]:
     return {marker: tuple(within) for marker, within in json.loads(table.uns.get(keys.STATES, "{}")).items()}
 
 
+def called(table: AnnData) -> list[str]:
+    """The markers of the states that have calls."""
+    return [marker for marker in declared(table) if keys.state(marker) in table.obs]
+
+
 def declare(table: AnnData, marker: str, within: Sequence[str]) -> None:
     """Add a state, or change the types that it is asked of."""
     text = json.dumps(declared(table) | {marker: list(within)})

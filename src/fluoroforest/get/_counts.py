@@ -6,6 +6,7 @@ import pandas as pd
 from .._cells import obs
 from .._cells.table import Data, get_table
 from .._classify.sample_counts import SampleCounts
+from .._classify.state_counts import with_states
 from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -28,7 +29,8 @@ def counts(
     -------
     A row for each ``sample`` and ``cell_type``, with its ``count``. That is missing where the type could not be called,
     and ``reason`` says why. Excluded cells are left out. Columns of ``obs`` that have one name or code for each
-    sample, such as the patient, follow.
+    sample, such as the patient, follow. Each state adds two, such as ``PD-1 positive cells`` and
+    ``PD-1 negative cells``.
 
     Examples
     --------
@@ -50,4 +52,4 @@ def counts(
             values = column.cat.codes.to_numpy() if column.dtype == "category" else pd.factorize(column)[0]
             if np.array_equal(values, values[some_cell][samples.codes]):
                 frame[name] = column.iloc[rows].to_numpy(object)
-    return frame
+    return with_states(frame, table, key, library_key)

@@ -11,6 +11,7 @@ from .._cells.table import Data, copy_if, get_table
 from .._classify import comparison
 from .._classify.normalization import stored_normalization
 from .._classify.sample_counts import SampleCounts
+from .._classify.state_counts import counted_state
 from .._formats.clinical import Clinical, columns_for, read_clinical
 from .._formats.counts import SAMPLE, Counts, parents, read_counts
 from .._labels import states
@@ -83,10 +84,6 @@ def compare(
     if not by:
         raise ValueError(f"Give {named('groupby')} the column that tells the groups apart.")
     if isinstance(data, str | os.PathLike | pd.DataFrame):
-        if state is not None:
-            raise ValueError(
-                f"A table of counts holds types. To compare a state, give {named('state')} the typed cells."
-            )
         table, rows = None, read_counts(data)
         samples, tree = obs.as_names(rows[SAMPLE]), TypeTree(parents(rows))
     else:
@@ -99,7 +96,10 @@ def compare(
     columns: dict[str, pd.Categorical] = {}
     for argument, names in {"groupby": by, "patient_key": patient_key, "batch_key": batch_key}.items():
         columns |= columns_for(_as_list(names), rows, samples, known, argument)
-    if table is None:
+    counted = counted_state(rows, state) if table is None and state is not None else None
+    if counted is not None:
+        counts = counted.by_sample(tree, of, columns)
+    elif table is None:
         counts = SampleCounts.of_frame(rows, columns)
     else:
         counts = SampleCounts.of_table(table, key, library_key, columns, of if state and of else None)
@@ -109,7 +109,9 @@ def compare(
     frame.attrs["question"] = {"groupby": by, "groups": groups, "patient_key": patient_key, "of": of, "level": level}
     if table is not None and (marker := states.of_key(table, key)):
         frame.attrs["question"] |= {"state": marker, "of": of or list(states.declared(table)[marker])}
-    if table is not None and results.record(table, key).get(keys.PROVISIONAL):
+    if counted is not None:
+        frame.attrs["question"] |= {"state": counted.marker, "of": of or counted.within}
+    if (counted and counted.provisional) or (table is not None and results.record(table, key).get(keys.PROVISIONAL)):
         frame.attrs["notes"].append("The calls are provisional: no labelled cell has informed them.")
     if patient_key is None:
         for name in _like("patient", [*rows.columns, *known.frame.columns]):

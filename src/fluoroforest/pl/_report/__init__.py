@@ -17,13 +17,15 @@ from ..._cells import obs
 from ..._cells.table import Data, get_table
 from ..._classify import comparison
 from ..._classify.sample_counts import SampleCounts
+from ..._classify.state_counts import counted_states
 from ..._formats.counts import Counts, read_counts
+from ..._labels.states import called
 from ..._utils import keys
 from ..._utils.docs import shared_arguments
 from ..._utils.files import replacing
 from ..._utils.messages import named, warn
 from .._common import columns
-from . import findings, methods_text, plates, sections
+from . import findings, methods_text, plates, sections, states
 from .parts import Section, percent
 
 _SOURCES = ("html", "css", "js")
@@ -72,7 +74,7 @@ def report(
     if isinstance(comparisons, pd.DataFrame) or any("patients" not in frame.attrs for frame in comparisons or ()):
         raise ValueError(f"{named('comparisons')} takes a list of the frames that comparisons gave.")
     if isinstance(data, str | os.PathLike | pd.DataFrame):
-        contents = _of_counts(SampleCounts.of_frame(read_counts(data)), comparisons or ())
+        contents = _of_counts(read_counts(data), comparisons or ())
     else:
         contents = _of_cells(data, comparisons, library_key, key, table_key)
 
@@ -92,14 +94,20 @@ def report(
         staged.write_text(page, encoding="utf-8")
 
 
-def _of_counts(counts: SampleCounts, comparisons: Sequence[pd.DataFrame]) -> dict[str, Any]:
+def _of_counts(frame: pd.DataFrame, comparisons: Sequence[pd.DataFrame]) -> dict[str, Any]:
+    counts = SampleCounts.of_frame(frame)
     return {
         "n_cells": counts.totals.sum(),
         "n_samples": (counts.totals > 0).sum(),
         "found": None,
         "methods": " ".join(methods_text.comparing(comparisons)),
         "params": {},
-        "sections": [sections.cohort(counts), sections.samples(counts), sections.comparisons(comparisons)],
+        "sections": [
+            sections.cohort(counts),
+            sections.samples(counts),
+            sections.comparisons(comparisons),
+            *(states.of_counts(state, comparisons) for state in counted_states(frame).values()),
+        ],
     }
 
 
@@ -107,12 +115,22 @@ def _of_cells(
     data: Data, comparisons: Sequence[pd.DataFrame] | None, library_key: str | None, key: str, table_key: str | None
 ) -> dict[str, Any]:
     table = get_table(data, table_key)
-    model, library_key = get.model(table, key=key), columns.sample_column(table, library_key)
+    library_key, markers = columns.sample_column(table, library_key), called(table)
     if obs.excluded(table).all():
         raise ValueError("Every cell of this table is excluded, so there is nothing to report.")
-    counts = SampleCounts.of_table(table, key, library_key)
+    if comparisons is None:
+        comparisons = [frame for own in (key, *map(keys.state, markers)) for frame in comparison.stored(table, own)]
+    of_states = [states.of_cells(table, marker, library_key, comparisons) for marker in markers]
+    said = [
+        *(text for marker in markers for text in states.methods(table, marker)),
+        *methods_text.comparing(comparisons),
+    ]
+    if markers and key == keys.DEFAULT and keys.cell_type() not in table.obs:
+        samples = obs.samples(table, library_key)[~obs.excluded(table)]
+        about = {"n_cells": len(samples), "n_samples": len(samples.unique()), "found": None, "params": {}}
+        return about | {"methods": " ".join(said), "sections": of_states}
+    model, counts = get.model(table, key=key), SampleCounts.of_table(table, key, library_key)
     found = findings.gather(table, model, key, library_key)
-    comparisons = comparison.stored(table, key) if comparisons is None else comparisons
     figures = [*plates.model_plates(table, key, library_key)]
     try:
         figures += plates.image_plates(data, key, table_key)
@@ -123,13 +141,14 @@ def _of_cells(
         "n_cells": counts.totals.sum(),
         "n_samples": (counts.totals > 0).sum(),
         "found": found,
-        "methods": methods_text.paragraph(table, model, key, found.audit, comparisons),
+        "methods": " ".join([methods_text.paragraph(table, model, key, found.audit), *said]),
         "params": methods_text.parameters(table, key),
         "sections": [
             sections.types(table, found, key),
             sections.samples(counts, table, key, library_key),
             sections.maps(table, key, library_key),
             sections.comparisons(comparisons),
+            *of_states,
             sections.stains(table, key),
             sections.labels(table, key),
             Section("figures", "What the model learned", figures),

@@ -74,9 +74,7 @@ def left_out(table: AnnData, model: Model) -> dict[str, list[str]]:
     return reasons
 
 
-def paragraph(
-    table: AnnData, model: Model, key: str, audit: Mapping[str, Any] | None, comparisons: Sequence[pd.DataFrame]
-) -> str:
+def paragraph(table: AnnData, model: Model, key: str, audit: Mapping[str, Any] | None) -> str:
     """A methods paragraph that claims only what is on record, and is true of the cells that the table has now."""
     done, labels = steps(table, key), labels_of(table, key)
     sentences = [
@@ -86,7 +84,6 @@ def paragraph(
         *_training(model),
         *_calling(done, labels, key),
         *_checking(results.record(table, key), audit),
-        *comparing(comparisons),
     ]
     return " ".join([f"Cells were typed with fluoroforest {__version__}.", *sentences])
 
@@ -100,10 +97,12 @@ def comparing(comparisons: Sequence[pd.DataFrame]) -> Iterator[str]:
             "a paired t-test" if paired.all() else "Student's t-test" + ", paired where possible," * bool(paired.any())
         )
         pairs = ", Bonferroni's correction for the pairs of groups" * (len(frame.attrs["groups"]) > 2)
+        what, over = "Each type's share", f", and the Benjamini-Hochberg correction over {len(paired)} types"
+        if "state" in question:
+            what, over = f"The {question['state']} positive share", ""
         yield (
-            f"Each type's share of {listed(question['of']) if question['of'] else 'all cells'} was compared by "
-            f"{listed(question['groupby'])}, with {test} on the logit of each {unit}'s share{pairs}, and the "
-            f"Benjamini-Hochberg correction over {len(paired)} types."
+            f"{what} of {listed(question['of']) if question['of'] else 'all cells'} was compared by "
+            f"{listed(question['groupby'])}, with {test} on the logit of each {unit}'s share{pairs}{over}."
         )
 
 

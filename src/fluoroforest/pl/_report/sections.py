@@ -118,11 +118,19 @@ def maps(table: AnnData, key: str, library_key: str | None) -> Section | None:
 
 
 def comparisons(frames: Sequence[pd.DataFrame]) -> Section | None:
+    """Those of the types. A state's are in its own section."""
+    parts = compared([frame for frame in frames if "state" not in frame.attrs["question"]], "comparison")
+    return Section("comparisons", "Comparisons", parts) if parts else None
+
+
+def compared(frames: Sequence[pd.DataFrame], prefix: str) -> list[str | list[str] | Table | Plate]:
     """Each comparison of groups, as a table and a figure."""
     if not frames:
-        return None
+        return []
     parts: list[str | list[str] | Table | Plate] = [
-        "Each patient counts once. The test is of the odds ratio, which for a rare type is the typical fold change. "
+        "Each patient counts once. The test is of the odds ratio of being positive."
+        if "state" in frames[0].attrs["question"]
+        else "Each patient counts once. The test is of the odds ratio, which for a rare type is the typical fold change. "
         "One extreme patient moves it less than the difference of means. q is the false discovery rate: of the types "
         "up to that q, about that share are expected to differ by chance alone. Shares add up to one, so a rise in "
         "one type lowers the others."
@@ -135,10 +143,10 @@ def comparisons(frames: Sequence[pd.DataFrame]) -> Section | None:
         header = ["Type", "Reference", "Group", "Difference, in points (95% interval)", "Odds ratio", "p", "q"]
         unit = "patients" if frame.attrs["question"]["patient_key"] else "samples"
         rows = [_contrast(str(name), row, unit) for name, row in frame.iterrows()]
-        parts += [Table(f"comparison-{i}", header, rows, frame, title), list(frame.attrs["notes"])]
+        parts += [Table(f"{prefix}-{i}", header, rows, frame, title), list(frame.attrs["notes"])]
         caption = f"These are the {_MOST_PANELS} clearest differences." * (len(frame) > _MOST_PANELS)
         parts.append(Plate("Every patient", caption, partial(pl.comparison, frame, list(frame.index[:_MOST_PANELS]))))
-    return Section("comparisons", "Comparisons", parts)
+    return parts
 
 
 def stains(table: AnnData, key: str) -> Section | None:
