@@ -41,7 +41,9 @@ def refuse_column(name: object, columns: Iterable[object], where: str) -> None:
     """Refuse the name of a column of calls. `columns` are those beside it."""
     spelled = _spelled(name)
     models = "|".join(_models(map(_spelled, columns)))
-    if spelled.startswith(keys.state("")) and not re.fullmatch(".+_(?:label|reading_.+)", spelled):
+    if spelled.removeprefix("given_").startswith(keys.state("")) and not re.fullmatch(
+        ".+_(?:label|reading_.+)", spelled
+    ):
         raise ValueError(
             f"The column {name} of {where} holds a state's calls, which are not answers. "
             f"Those are saved in the column {keys.state('')}<marker>_label."

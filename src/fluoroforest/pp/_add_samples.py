@@ -14,6 +14,8 @@ from .._cells.table import Data
 from .._classify.batches import joined
 from .._classify.normalization import check_x_is_unchanged, is_logged, stored_normalization
 from .._classify.predict import stored_model
+from .._classify.states import answers_used
+from .._labels import states
 from .._tissue.locate import standalone_table
 from .._utils import keys
 from .._utils.docs import shared_arguments
@@ -90,10 +92,25 @@ def add_samples(
         normalize(both, method=method, library_key=library_key, batch_key=batch_key, **options)
     for key in results.model_keys(study):
         _type_as_before(both, key, library_key, n_jobs)
+    for marker in states.called(study):
+        _call_as_before(both, study, marker, library_key)
     log.info(
         f"Added {more.n_obs:,} cells. The study now has {len(obs.samples(both, library_key).categories):,} samples."
     )
     return both
+
+
+def _call_as_before(both: AnnData, study: AnnData, marker: str, library_key: str | None) -> None:
+    """Typing has called the states already, if the study has a model."""
+    label_key = answers_used(both, marker).question.label
+    label_key = label_key if label_key in both.obs else keys.LABEL
+    if stored_model(both, keys.DEFAULT) is None:
+        tl.classify(both, state=marker, label_key=label_key, library_key=library_key)
+    if keys.AUDIT_RESULT in results.record(study, keys.state(marker)):
+        try:
+            tl.audit(both, state=marker, label_key=label_key)
+        except ValueError as error:  # the joined table is still worth having
+            warn(f"There is no audited accuracy of {marker} now. {error}")
 
 
 def _type_as_before(both: AnnData, key: str, library_key: str | None, n_jobs: int | None) -> None:

@@ -130,10 +130,10 @@ def compared(frames: Sequence[pd.DataFrame], prefix: str) -> list[str | list[str
     parts: list[str | list[str] | Table | Plate] = [
         "Each patient counts once. The test is of the odds ratio of being positive."
         if "state" in frames[0].attrs["question"]
-        else "Each patient counts once. The test is of the odds ratio, which for a rare type is the typical fold change. "
-        "One extreme patient moves it less than the difference of means. q is the false discovery rate: of the types "
-        "up to that q, about that share are expected to differ by chance alone. Shares add up to one, so a rise in "
-        "one type lowers the others."
+        else "Each patient counts once. The test is of the odds ratio, which for a rare type is the typical fold "
+        "change. One extreme patient moves it less than the difference of means. q is the false discovery rate: of "
+        "the types up to that q, about that share are expected to differ by chance alone. Shares add up to one, so a "
+        "rise in one type lowers the others."
     ]
     for i, frame in enumerate(frames, 1):
         title = heading(frame.attrs["question"])
