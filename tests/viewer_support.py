@@ -103,3 +103,9 @@ def cards(page):
     """The names of the cells in the gallery, once there are any."""
     page.wait_for_selector(".ff-card")
     return page.locator(".ff-card").evaluate_all("cards => cards.map((card) => card.dataset.name)")
+
+
+def suggestion(page):
+    """Ask for suggestions before the answer, and return the one on screen."""
+    page.get_by_label("Suggest before I answer").check()
+    return page.locator(".ff-suggestion b").inner_text()

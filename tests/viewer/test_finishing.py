@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
-from viewer_support import Client, actions, cell, labels_of, press, showing, teach
+from viewer_support import Client, actions, cell, labels_of, press, showing, suggestion, teach
 
 import fluoroforest as ff
 
@@ -26,7 +26,7 @@ def test_a_doubted_label_that_is_kept_is_not_offered_again(table, annotate, visi
     slip = table.obs_names[table.obs["ff_label"] == "Tumour"][0]
     table.obs.loc[slip, "ff_label"] = "Fibroblast"
     fresh, page = table.copy(), visit(annotate(table).url)
-    expect(page.locator(".ff-suggestion")).to_be_visible()
+    suggestion(page)
     page.get_by_label("Which cells to offer").select_option("suspects")
     expect(page.locator(".ff-badge")).to_have_text("Second look")
     while (name := cell(page)) != slip:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
-from viewer_support import actions, cards, cell, confirm, count_of, labels_of, press, saved, showing, teach
+from viewer_support import actions, cards, cell, confirm, count_of, labels_of, press, saved, showing, suggestion, teach
 
 import fluoroforest as ff
 from fluoroforest._utils.messages import progress
@@ -106,7 +106,7 @@ def test_the_model_suggests_and_the_gallery_and_overview_act_on_many_cells(tissu
     viewer = annotate(tissue, TYPES[:2])
     page = visit(viewer.url)
     expect(page.locator("[data-figure=accuracy]")).to_contain_text("%")
-    suggested = page.locator(".ff-suggestion b").inner_text()
+    suggested = suggestion(page)
     name = press(page, "Enter")
     (entry,) = actions(viewer.journal, "label")[0]["cells"]
     assert (entry["name"], entry["accepted"], labels_of(table)[name]) == (name, True, suggested)
@@ -143,7 +143,7 @@ def test_an_audit_cell_shows_no_suggestion_and_enter_does_nothing(tissue, annota
     table = tissue["table"]
     teach(table)
     page = visit(annotate(tissue).url)
-    expect(page.locator(".ff-suggestion")).to_be_visible()
+    suggestion(page)
     page.get_by_label("Which cells to offer").select_option("audit")
     page.get_by_label("Number of cells").fill("5")
     page.keyboard.press("Enter")

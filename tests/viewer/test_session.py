@@ -13,7 +13,6 @@ from fluoroforest._imaging.pyramid import read_shrunk
 from fluoroforest._imaging.slide import Slide
 from fluoroforest._labels.cell_identity import describe
 from fluoroforest._labels.journal import Journal
-from fluoroforest._viewer.display_defaults import _composite
 
 
 @pytest.fixture
@@ -93,7 +92,7 @@ def test_the_gallery_of_a_pair_shows_the_markers_that_part_it(taught, annotate):
     client = Client(annotate(taught))
     client.until(lambda state: state["model"]["source"] == "model")
     markers = client("hello")["markers"]
-    found = client("gallery", types=["Tumour", "CD8 T"], order="random", start=0, n=9)["key_markers"]
+    found = client("gallery", types=["Tumour", "CD8 T"], order="random", start=0, n=9)["markers"]["deciding"][:2]
     assert [markers[i] for i in found] in (["PanCK", "CD8"], ["E-cadherin", "CD8"])
 
 
@@ -253,9 +252,12 @@ def test_a_window_holds_the_images_pixels_and_the_tables_rows(tissue, annotate):
     assert list(tissue["table"].obs_names[rows[ids > 0]]) == [f"core2_{i}" for i in ids[ids > 0]]
 
 
-def test_the_first_composite_finds_lineage_markers_as_scanners_name_them():
+def test_lineage_markers_get_their_places_as_scanners_name_them(annotate):
     channels = ["CD45 (Opal 480)", "CD4 (Opal 520)", "Dy162_CD8a", "CD20-Ga", "CD20", "Pax-5", "191Ir_DNA1", "CD40"]
-    assert set(_composite(channels, channels)) == {"CD4 (Opal 520)", "Dy162_CD8a", "CD20", "191Ir_DNA1"}
+    table = ff.datasets.cells(100, n_markers=len(channels))
+    table.var_names = channels
+    fixed = [channels[i] for i in Client(annotate(table))("layout")["fixed"]]
+    assert fixed == ["CD45 (Opal 480)", "CD4 (Opal 520)", "Dy162_CD8a", "CD20", "Pax-5"]
 
 
 def test_a_marker_that_no_cell_has_looks_dark_and_a_stain_bright(annotate):

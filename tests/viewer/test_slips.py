@@ -4,7 +4,20 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from viewer_support import Client, actions, cards, cell, confirm, count_of, labels_of, press, saved, showing, teach
+from viewer_support import (
+    Client,
+    actions,
+    cards,
+    cell,
+    confirm,
+    count_of,
+    labels_of,
+    press,
+    saved,
+    showing,
+    suggestion,
+    teach,
+)
 
 import fluoroforest as ff
 from fluoroforest._viewer import background
@@ -64,7 +77,7 @@ def test_the_gallery_confirms_only_what_was_meant_and_keeps_its_page(annotate, v
     table = ff.datasets.cells(1200)
     teach(table)
     page = visit(annotate(table, ["Tumour", "Fibroblast"]).url)
-    expect(page.locator(".ff-suggestion")).to_be_visible()
+    suggestion(page)
     page.keyboard.press("]")
     shown, selected = cards(page), page.locator(".ff-card[aria-pressed=true]")
     estimate = int(page.locator(".ff-gallery .ff-bar .ff-hint").inner_text().split("about ")[1])
@@ -164,6 +177,7 @@ def test_long_names_differ_on_screen_and_cells_without_positions_have_no_shares(
     table.obs["ff_label"] = [names[0], names[1]] * 10 + [None] * 380
     del table.obsm["spatial"]
     page = visit(annotate(table, names).url)
+    suggestion(page)
     expect(page.locator(".ff-suggestion b")).to_have_text(re.compile("^…(exhausted|activated)$"))
     fits = "names => names.map((name) => name.scrollWidth <= name.clientWidth)"
     assert page.locator(".ff-choose .ff-name").evaluate_all(fits) == [True] * 3

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from playwright.sync_api import expect
-from viewer_support import cell, labels_of, press, saved
+from viewer_support import cell, labels_of, press, saved, suggestion
 
 import fluoroforest as ff
 from fluoroforest._labels.type_tree import TypeTree
@@ -30,6 +30,7 @@ def edit(page, name, new=None, parent=None):
 
 def test_the_viewer_opens_on_a_first_map_and_a_parent_has_a_key(tissue, annotate, visit):
     page = visit(annotate(tissue, TREE).url)
+    suggestion(page)
     expect(page.get_by_text("from your markers")).to_be_visible()
     assert names(page) == ["Tumour", "T cell", "CD4 T", "CD8 T", "B", "Unknown"]
     first = press(page, "2")

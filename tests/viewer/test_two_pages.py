@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from viewer_support import Client, cards, cell, confirm, count_of, labels_of, press, saved, showing, teach
+from viewer_support import Client, cards, cell, confirm, count_of, labels_of, press, saved, showing, suggestion, teach
 
 import fluoroforest as ff
 
@@ -56,7 +56,7 @@ def test_a_gallery_withdraws_the_cells_that_another_tab_audits_or_excludes(table
     teach(table)
     viewer = annotate(table, ["Tumour"])
     page, other = visit(viewer.url), Client(viewer)
-    expect(page.locator(".ff-suggestion")).to_be_visible()
+    suggestion(page)
     page.keyboard.press("]")
     shown = cards(page)
     other("exclude", place=0, polygon=None, excluded=True)

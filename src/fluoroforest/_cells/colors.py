@@ -11,6 +11,7 @@ from anndata import AnnData
 from .._utils import keys
 
 UNKNOWN_COLOR = "#9e9e9e"
+NOT_A_CELL_COLOR = "#7d7268"
 _STATE_COLORS = {keys.NEGATIVE: "#6f9fd0", keys.POSITIVE: "#d9531e"}
 
 # Ordered so that the first few differ most. All show on both white paper and black images, and none is grey.
@@ -19,29 +20,30 @@ _PALETTE = (
     "#00796b #c2189c #8fb8ff #ffb38a #808000 #5b3fd1 #7fe0b8 #a3303f #d7b5f5 #bbaa77 "
     "#3d5a98 #ff6f61 #00e05a #7b3f7b #664433 #448899 #ff2bff #4f6b1f #c98f9b #00a2ff"
 ).split()
-# For each lineage: its marker's colour and spellings, then its type's. They share a hue, since a green "CD8 T" misleads
-# on an image whose CD4 is green. Green and magenta come first, since every kind of colour vision tells them apart.
+# The colours of well-known types, by their names.
 _LINEAGES = [
-    ("#00e64d", r"cd4", "#2ca02c", r"^cd4t?\b|helper"),
-    ("#ff29d9", r"cd8a?", "#f778c4", r"^cd8[at]?\b|cytotoxic"),
-    ("#ff9d00", r"cd20 cd19 pax5 cd79a", "#ff7f0e", r"^b\b|\bb.?cell"),
-    ("#00d9ff", r"cd68 cd163 cd14 f480", "#17becf", r"macrophage"),
-    ("#ff1e00", r"foxp3", "#e6194b", r"\bt.?regs?\b|regulatory"),
+    ("#e6194b", r"\bt.?regs?\b|regulatory"),  # first, since a "CD4 Treg" is first of all a Treg
+    ("#2ca02c", r"^cd4t?\b|helper"),
+    ("#f778c4", r"^cd8[at]?\b|cytotoxic"),
+    ("#ff7f0e", r"^b\b|\bb.?cell"),
+    ("#17becf", r"macrophage"),
 ]
-LINEAGE_MARKERS = {color: markers for color, markers, *_ in _LINEAGES}
-LINEAGE_MARKERS["#c8c8c8"] = r"panck pan(cyto)?keratin (cyto)?keratin ck ecad(herin)? epcam sox10"
-CHANNEL_COLORS = [*LINEAGE_MARKERS, "#9d7bff"]
+# Green and magenta come first, since every kind of colour vision tells them apart.
+CHANNEL_COLORS = ["#00e64d", "#ff29d9", "#ff9d00", "#00d9ff", "#ff1e00", "#c8c8c8", "#9d7bff"]
+# The first four stay apart without the red or the green cones, also from the counterstain.
+VIEWER_COLORS = ["#ffd500", "#d030ff", "#20f0e8", "#e83800", "#00e64d", "#4080ff", "#ffffff"]
+COUNTERSTAIN_COLOR = "#484850"
 NUCLEAR_COLOR = "#1c34b8"
 
 
 def type_colors(table: AnnData, cell_types: Iterable[str], key: str = keys.DEFAULT) -> dict[str, str]:
     """The colour of each type: the one that the table has for it, else one that no type has."""
-    known = {keys.UNKNOWN: UNKNOWN_COLOR, **_STATE_COLORS}
+    known = {keys.UNKNOWN: UNKNOWN_COLOR, keys.NOT_A_CELL: NOT_A_CELL_COLOR, **_STATE_COLORS}
     levels = [name for name in table.obs if str(name).startswith(keys.level("", key))]
     for name in (*levels, keys.LABEL, keys.predicted(), keys.cell_type(), keys.predicted(key), keys.cell_type(key)):
         known |= stored_colors(table, name)
     wanted = list(cell_types)
-    for *_, color, pattern in (_LINEAGES[-1], *_LINEAGES[:-1]):  # a "CD4 Treg" is first of all a Treg
+    for color, pattern in _LINEAGES:
         names = [name for name in set(wanted) - set(known) if re.search(pattern, name.replace("_", " "), re.IGNORECASE)]
         if names and color not in known.values():
             known[min(names)] = color

@@ -9,6 +9,7 @@ from .._cells.colors import stored_colors, type_colors
 from .._utils import keys, placeholders
 from .._utils.names import spelling_key
 from .journal import Journal
+from .label_set import Question
 from .type_tree import TypeTree
 
 MOST_TYPES = 2_000
@@ -22,13 +23,15 @@ class CellTypes:
     A type keeps its key and colour. One that was merged away keeps them too, so that its key never means another type.
     """
 
-    def __init__(self, given: Iterable[str], table: AnnData, label_key: str, journal: Journal) -> None:
+    def __init__(self, given: Iterable[str], table: AnnData, question: Question, journal: Journal) -> None:
         self.given, self._journal, contents = list(given), journal, journal.contents
         self.names: list[str] = []
+        self.reserved = keys.RESERVED_TYPES if question.state is None else (keys.UNKNOWN,)
+        """The answers that are always on offer, and are no types."""
         self.unsaved: dict[str, dict[str, Any]] = {}
         """The styles that the journal does not have yet."""
         self._found: list[str] = []
-        own = stored_colors(table, label_key)
+        own = stored_colors(table, question.label)
         for name, style in contents.type_styles.items():
             # The user's new list of types deals the keys anew, and colours set in the table come first.
             kept = (style if self.given == contents.given_types else {}) | {"color": own.get(name, style["color"])}
@@ -47,7 +50,7 @@ class CellTypes:
 
     def update(self, table: AnnData, tree: TypeTree, in_use: Iterable[str]) -> None:
         """Follow the journal, the tree, and the labels that are `in_use`."""
-        in_use = [name for name in in_use if name != keys.UNKNOWN]
+        in_use = [name for name in in_use if name not in keys.RESERVED_TYPES]
         spelt = {spelling_key(name): name for name in in_use}
         names = [name if name in in_use else spelt.get(spelling_key(name), name) for name in self.given]
         names = _after(self._journal.contents.type_changes, names)
@@ -55,7 +58,7 @@ class CellTypes:
         # A type that was found in the table stays on offer when its last label is removed.
         found = [name for name in self._found if name not in self._journal.contents.renamed]
         self._found = [name for name in dict.fromkeys([*found, *in_use]) if name not in names]
-        names += self._found
+        names = [name for name in (*names, *self._found) if name not in keys.RESERVED_TYPES]
         self.give_styles(table, [*names, keys.UNKNOWN])
         styles = self.styles
         place = {name: i for i, name in enumerate(sorted(names, key=lambda name: styles[name]["key"] or _KEYS.stop))}
@@ -84,7 +87,7 @@ class CellTypes:
         """The type that `name` spells, if there is one."""
         if name in self.names:
             return name
-        return {spelling_key(known): known for known in (*self.names, keys.UNKNOWN)}.get(spelling_key(name))
+        return {spelling_key(known): known for known in (*self.names, *self.reserved)}.get(spelling_key(name))
 
 
 def _after(changes: Iterable[tuple[str | None, str | None]], names: list[str]) -> list[str]:
@@ -110,7 +113,7 @@ def clean_name(name: object) -> str:
 
 
 def clean_names(names: Iterable[str]) -> list[str]:
-    """The user's list of types, less Unknown, which is always on offer."""
+    """The user's list of types, less the answers that are always on offer."""
     if isinstance(names, str):
         raise TypeError(f"cell_types must be a list of names, such as {names.split(',')!r}, and not one string.")
     spelt: dict[str, str] = {}
@@ -119,5 +122,6 @@ def clean_names(names: Iterable[str]) -> list[str]:
             raise ValueError(f"cell_types has both {spelt[spelling_key(name)]!r} and {name!r}. Keep one spelling.")
     if len(spelt) > MOST_TYPES:
         raise ValueError(f"cell_types has {len(spelt):,} names, and the most is {MOST_TYPES:,}.")
-    spelt.pop(spelling_key(keys.UNKNOWN), None)
+    for name in keys.RESERVED_TYPES:
+        spelt.pop(spelling_key(name), None)
     return list(spelt.values())

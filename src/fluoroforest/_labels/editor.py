@@ -46,7 +46,7 @@ class LabelEditor:
         self._current, self.journal, self._question = current, journal, question
         self.table = current()
         self._names = self.table.obs_names
-        self.types = CellTypes(cell_types, self.table, question.label, journal)
+        self.types = CellTypes(cell_types, self.table, question, journal)
         self.reviewed: set[int] = set()
         """The cells whose label has had a second look."""
         self._qc_before: dict[int, str | None] = {}
@@ -195,8 +195,8 @@ class LabelEditor:
         if old not in self.types.names:
             raise ValueError(f"There is no cell type {old!r}; it may have been renamed.")
         other = self.types.find(new)
-        if other == keys.UNKNOWN:
-            raise ValueError(f"{keys.UNKNOWN} is reserved for cells that you could not tell. Choose another name.")
+        if other in keys.RESERVED_TYPES:
+            raise ValueError(f"{other} is reserved for an answer of its own. Choose another name.")
         if new == old:
             return None
         if other in (None, old):

@@ -14,7 +14,7 @@ from .readers import Reader
 from .session import Session
 
 _SIMILAR = 12
-_CHANNEL_SETTINGS: dict[str, type] = {"low": float, "high": float, "on": bool, "color": str}
+_CHANNEL_SETTINGS: dict[str, type] = {"low": float, "high": float, "on": bool, "color": str, "pinned": bool}
 
 
 class Actions:
@@ -152,13 +152,16 @@ class Actions:
         name, rows = self._tissue.places[place].name, np.flatnonzero(self._tissue.place_of == place)
         self._did(self._book.sign_off(name, self._tissue.cells.library_key, rows, bool(signed_off)))
 
-    def set_display(self, channels: dict[str, dict[str, Any]], options: dict[str, bool]) -> None:
+    def set_display(self, channels: dict[str, dict[str, Any]], options: dict[str, bool | str | list[str]]) -> None:
         """Remember what has changed in how channels are shown."""
         checked = {
             name: {k: kind(given[k]) for k, kind in _CHANNEL_SETTINGS.items() if given.get(k) is not None}
             for name, given in channels.items()
         }
-        self._book.note("display", channels=checked, options={name: bool(on) for name, on in options.items()})
+        for name, value in options.items():
+            if not all(isinstance(part, bool | str) for part in (value if isinstance(value, list) else [value])):
+                raise ValueError(f"The option {name!r} cannot be {value!r}. Reload the page.")
+        self._book.note("display", channels=checked, options=options)
 
     def _cancel_audit(self, rows: np.ndarray) -> None:
         self._book.cancel_audit(rows)

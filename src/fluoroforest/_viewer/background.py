@@ -83,9 +83,9 @@ class Learner:
         advice, votes = self._advice_of(fit.model, training.space, now, pool), fit.out_of_fold[1]
         suspects = suspects_of(votes, training.codes)[0][:_MOST_SUSPECTS] if len(votes) and n_labels >= needed else []
         instead = {int(training.rows[i]): training.cell_types[votes[i].argmax()] for i in suspects}
-        if advice is None or n_labels < _LABELS_FOR_ACCURACY or fit.model.no_estimate or not advice.pooled.any():
+        if advice is None or n_labels < _LABELS_FOR_ACCURACY or fit.model.no_estimate or not len(advice.of_cells):
             return Learned(advice, n_labels, None, instead)
-        return Learned(advice, n_labels, float(advice.pooled.max(axis=1)[advice.pooled.any(axis=1)].mean()), instead)
+        return Learned(advice, n_labels, float(advice.of_cells.max(axis=1).mean()), instead)
 
     @serial_blas
     def choose(self, fit: Fit, offered: Sequence[int], n: int) -> np.ndarray:
@@ -140,7 +140,7 @@ class Learner:
         importance = pd.DataFrame(_merged(model.importance.T, columns).T, columns=model.markers)
 
         def predict(rows: np.ndarray) -> np.ndarray:
-            return _merged(model.predict_proba(space.usable(rows)), columns)
+            return _merged(space.with_debris(model.debris, rows, model.predict_proba(space.usable(rows))), columns)
 
         weights = importance.reindex(columns=self.tissue.markers, fill_value=0).to_numpy()
         return Advice(self.tissue, "markers" if model.provisional else "model", list(columns), predict, pool, weights)
@@ -153,7 +153,7 @@ def _is_narrowed(now: LabelSet) -> bool:
 
 def _columns_for(names: Sequence[str], now: LabelSet) -> dict[str, list[int]]:
     """For each type on offer, which of `names` stand for it. Only those types are ever suggested."""
-    on_offer = {spelling_key(name): name for name in now.cell_types}
+    on_offer = {spelling_key(name): name for name in (*now.cell_types, keys.NOT_A_CELL)}
     columns: dict[str, list[int]] = {}
     for i, name in enumerate(names):
         if found := on_offer.get(spelling_key(name)) or on_offer.get(spelling_key(now.renamed.get(name, name))):

@@ -1,24 +1,20 @@
 """How an image looks before anyone adjusts it: contrast limits, colours, and the size of a cell."""
 
-import re
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._cells.colors import CHANNEL_COLORS, LINEAGE_MARKERS, NUCLEAR_COLOR
+from .._cells.colors import COUNTERSTAIN_COLOR
 from .._cells.obs import survey
 from .._imaging.segment.nuclear_channels import guess_nuclear
 from .._imaging.slide import Slide
 from .image_windows import Pixels
 from .samples import Tissue
 
-_FEWEST_IN_COMPOSITE = 4
 _SURVEYED_WINDOWS = 8
 _SIDE = 96
 _LEAST_SIGNAL_TO_NOISE = 12
-_RARE_SHARE = 0.08
-_ON_EVERY_T_CELL = re.compile(r"cd(3|45)(?!\d)", re.IGNORECASE)
 
 
 def default_display(tissue: Tissue, pixels: Pixels) -> dict[str, Any]:
@@ -37,7 +33,7 @@ def default_display(tissue: Tissue, pixels: Pixels) -> dict[str, Any]:
         planes = _around(tissue, pixels, row, _SIDE, None, blur)
         for name, plane in zip(_slide(tissue, row).channels, planes, strict=True):
             anywhere[name].append(plane.ravel())
-    scores, colors = tissue.scores(rows), _composite(pixels.channels, tissue.markers)
+    scores, nuclear = tissue.scores(rows), guess_nuclear(pixels.channels) if len(pixels.channels) > 1 else None
     channels = []
     for name, planes_seen in anywhere.items():
         seen = np.concatenate(planes_seen or [np.zeros(2)])
@@ -58,24 +54,9 @@ def default_display(tissue: Tissue, pixels: Pixels) -> dict[str, Any]:
         high = max(high, low + _LEAST_SIGNAL_TO_NOISE * float(np.median(np.abs(np.diff(seen)))))
         high = high if high > low else low + 1
         low += 0.04 * (high - low)
-        shown = {"on": name in colors, "color": colors.get(name), "counterstain": colors.get(name) == NUCLEAR_COLOR}
-        is_rare = bool((seen > low + (high - low) / 4).mean() < _RARE_SHARE) and not _ON_EVERY_T_CELL.search(name)
-        channels.append({"name": name, "low": low, "high": high, "rare": is_rare, **shown})
+        shown = {"on": name == nuclear, "color": COUNTERSTAIN_COLOR if name == nuclear else None}
+        channels.append({"name": name, "low": low, "high": high, "counterstain": name == nuclear, **shown})
     return {"channels": channels, "diameter": diameter, "blur": blur}
-
-
-def _composite(channels: list[str], markers: list[str]) -> dict[str, str]:
-    words = {name: re.findall(r"[^\W_]+", name.lower()) for name in sorted(channels, key=len)}
-    # "Pax-5" is one word, and "CD8 (Opal 570)" several.
-    spellings = [(name, word) for name, own in words.items() for word in ("".join(own), *own)]
-    colors = {nuclear: NUCLEAR_COLOR} if len(channels) > 1 and (nuclear := guess_nuclear(channels)) else {}
-    for color, patterns in LINEAGE_MARKERS.items():
-        matches = (name for pattern in patterns.split() for name, word in spellings if re.fullmatch(pattern, word))
-        if found := next(matches, None):
-            colors[found] = color
-    others = (name for name in dict.fromkeys([*markers, *channels]) if name in channels and name not in colors)
-    spare = [color for color in CHANNEL_COLORS if color not in colors.values()]
-    return colors | dict(zip(others, spare[: max(0, _FEWEST_IN_COMPOSITE - len(colors))], strict=False))
 
 
 def _slide(tissue: Tissue, row: int) -> Slide:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._labels.label_set import LabelSet
+from .._utils import keys
 from .background import Learned
+from .markers import MarkerGuide
 from .samples import Tissue
 
 NO_TYPE, UNKNOWN, EXCLUDED = -1, -2, -3
 
 _EXAMPLES = 4
-_BRIGHTEST = 6
 
 
 def cards(
@@ -23,6 +24,7 @@ def cards(
     if not len(at):
         return []
     scores, advice, found = tissue.scores(at), fit.advice, []
+    guide = MarkerGuide(tissue.markers, now, advice)
     probabilities = None if advice is None else advice.probabilities(at)
     for i, (row, label, reason) in enumerate(zip(rows, now.names(at), reasons, strict=True)):
         card: dict[str, Any] = tissue.spot(row) | {
@@ -31,18 +33,19 @@ def cards(
             "excluded": bool(now.excluded[row]),
             "reason": reason,
             "levels": tissue.levels(scores[i]).tolist(),
-            "lead": [int(marker) for marker in np.argsort(-scores[i])[:_BRIGHTEST] if scores[i, marker] > 1],
             "likely": [],
+            **guide.without_advice(scores[i]),
         }
         if advice is not None and probabilities is not None and not now.audit[row]:
             own = probabilities[i]
             if label is not None and (instead := fit.suspects.get(row)) in advice.cell_types and instead != label:
                 # The model has seen this label and repeats it; only cross-validation can doubt it.
                 own = np.array([{instead: 0.6, label: 0.4}.get(name, 0) for name in advice.cell_types])
-                card |= advice.opinion(own, scores[i]) | {"source": "doubt"}
+                card |= advice.opinion(own) | {"source": "doubt"}
             else:
-                card |= advice.opinion(own, scores[i])
-            card["likely"] = [pair for pair in card["likely"] if pair[0] in now.cell_types]
+                card |= advice.opinion(own)
+            card |= guide.between(advice.ranked(own))
+            card["likely"] = [pair for pair in card["likely"] if pair[0] in (*now.cell_types, keys.NOT_A_CELL)]
             card["profiles"] = [advice.profile(name) for name, _ in card["likely"][:2]]
         found.append(card)
     return found
@@ -73,7 +76,8 @@ def points(
         x, y = tissue.places[place].positions
         rows = rows[(x >= box[0]) & (y >= box[1]) & (x <= box[2]) & (y <= box[3])]
     total, rows = len(rows), rows[:most]
-    position = {name: i for i, name in enumerate(now.cell_types)}
+    types = [*now.cell_types, keys.NOT_A_CELL]
+    position = {name: i for i, name in enumerate(types)}
     codes = np.array([*(position.get(name, UNKNOWN) for name in now.labels.categories), NO_TYPE])[
         now.labels.codes[rows]
     ]
@@ -84,4 +88,4 @@ def points(
         codes[unlabelled] = recode[advice.calls(rows[unlabelled])]
     codes[now.excluded[rows]] = EXCLUDED
     arrays = (rows.astype("<i4"), *tissue.xy[rows].T.astype("<f4"), codes.astype("<i2"), labelled.astype("u1"))
-    return {"total": total, "types": now.cell_types}, [array.tobytes() for array in arrays]
+    return {"total": total, "types": types}, [array.tobytes() for array in arrays]

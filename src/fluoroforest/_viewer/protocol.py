@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from .._cells.colors import CHANNEL_COLORS
+from .._cells.colors import VIEWER_COLORS
 from .._utils.messages import log, typed_as
 from .actions import Actions
 from .display_defaults import default_display
 from .image_windows import Pixels
+from .markers import MarkerGuide
 from .page import Page, Send
 from .payloads import cards, points
 from .readers import Reader
@@ -37,6 +38,7 @@ class Protocol:
         self._queries: dict[str, Callable[..., Reply]] = {
             "hello": self._hello,
             "state": lambda page: (session.state(page), []),
+            "layout": lambda page: (self._guide(page).layout(), []),
             "cells": self._cells,
             "window": self._window,
             "points": self._points,
@@ -128,7 +130,8 @@ class Protocol:
             "channels": [
                 channel | {"default": channel} | remembered.get(channel["name"], {}) for channel in display["channels"]
             ],
-            "colors": CHANNEL_COLORS,
+            "colors": VIEWER_COLORS,
+            "layout": self._guide(page).layout(),
             "markers": tissue.markers,
             "histograms": tissue.histograms(),
             "places": tissue.describe_places(),
@@ -140,6 +143,10 @@ class Protocol:
             "command": bool(typed_as),
             "state": state,
         }, []
+
+    def _guide(self, page: Page) -> MarkerGuide:
+        now, fit = self.session.shown(page)
+        return MarkerGuide(self.session.tissue.markers, now, fit.advice)
 
     def _cells(self, page: Page, rows: list[int]) -> Reply:
         session, found = self.session, self.session.rows(rows[:_MOST_CARDS]).tolist()
@@ -170,12 +177,13 @@ class Protocol:
             if order == "labelled" or not len(rows) or not fit.advice
             else len(fit.advice.pool) / (~now.excluded).sum()
         )
+        rivals = fit.advice.rivals(types[0]) if fit.advice is not None and len(types) == 1 else []
         shown = rows[start : start + min(n, _MOST_CARDS)].tolist()
         return {
             "cells": cards(self.session.tissue, now, fit, shown, [None] * len(shown)),
             "total": len(rows),
             "in_all": round(len(rows) / share),
-            "key_markers": [] if fit.advice is None else fit.advice.key_markers(types),
+            "markers": {"lead": [], "deciding": []} | self._guide(page).between([*types, *rivals]),
             "pairs": [] if fit.advice is None else fit.advice.confused_pairs(_GALLERY_PAIRS),
         }, []
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._cells.colors import NOT_A_CELL_COLOR
 from .._labels.editor import LabelEditor
 from .._labels.label_set import LabelSet
 from .._utils import keys
@@ -110,12 +111,20 @@ class Session:
             {"name": name, **types.styles[name], "count": counts.get(name, 0), "lineage": now.tree.lineage(name)}
             for name in (*now.cell_types, keys.UNKNOWN)
         )
+        not_a_cell: dict[str, Any] = {
+            "name": keys.NOT_A_CELL,
+            "key": ";",
+            "color": NOT_A_CELL_COLOR,
+            "lineage": [keys.NOT_A_CELL],
+        }
+        not_a_cell |= {"count": counts.get(keys.NOT_A_CELL, 0)}
         drawn, audited = int((now.audit & ~now.excluded).sum()), int((now.audit & now.seen & ~now.excluded).sum())
         signed = now.signed_off[self._first_of_place]
         return {
             "serial": next(self._serial),
             "types": offered,
             "unknown": unknown,
+            "not_a_cell": not_a_cell if keys.NOT_A_CELL in types.reserved else None,
             "labelled": len(labelled),
             "excluded": int(now.excluded.sum()),
             "audit": {

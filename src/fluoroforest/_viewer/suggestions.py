@@ -1,14 +1,13 @@
 """What one model, or the user's prior, makes of the cells."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._utils import keys
 from .samples import Tissue
 
-_LEADS = 8
 _LEAST_PROBABILITY = 0.02
 _LEAST_DOUBT = 0.1
 
@@ -34,6 +33,13 @@ class Advice:
         self._calls = np.full(tissue.table.n_obs, -2, dtype=np.int16)
         self._calls[pool] = _best(self.pooled)
 
+    @property
+    def of_cells(self) -> np.ndarray:
+        """The probabilities of those in the pool that are called a type."""
+        return self.pooled[
+            np.array([*(name != keys.NOT_A_CELL for name in self.cell_types), False])[_best(self.pooled)]
+        ]
+
     def probabilities(self, rows: np.ndarray) -> np.ndarray:
         """Cells × types; all 0 for a cell about which there is nothing to say."""
         return np.nan_to_num(self._predict(rows)) if len(rows) else np.zeros((0, len(self.cell_types)))
@@ -44,41 +50,33 @@ class Advice:
         self._calls[new] = _best(self.probabilities(new))
         return self._calls[rows]
 
-    def opinion(self, probabilities: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
-        """For one cell: its ``likely`` types, and the markers that ``lead`` its strip."""
-        order = np.argsort(-probabilities, kind="stable")
-        if probabilities[order[0]] == 0:
-            return {}
-        first, second = order[0], order[min(1, len(order) - 1)]
-        weight = self._importance[first] + self._importance[second]
-        apart = (self._profiles[first] - self._profiles[second]) * np.sqrt(weight / max(weight.max(), 1e-9) + 0.02)
-        # In turn: what speaks for the first type and for the second, what defines each, and what is bright here.
-        defining = [self._profiles[own] * np.sqrt(self._importance[own]) for own in (first, second)]
-        measures = [(apart, 0.2), (-apart, 0.2), *((by, 0.3 * max(by.max(), 0)) for by in defining), (scores, 1)]
-        ranks = [[m for m in np.argsort(-by)[:_LEADS] if by[m] > least] for by, least in measures]
-        named = [m for own in (first, second) for m in self._named(self.cell_types[own])]
-        lead = dict.fromkeys([*named, *(int(ranked[i]) for i in range(_LEADS) for ranked in ranks if i < len(ranked))])
-        likely = [
-            [self.cell_types[i], round(float(probabilities[i]), 3)]
-            for i in order[:5]
-            if probabilities[i] >= _LEAST_PROBABILITY
-        ]
-        return {"likely": likely, "lead": list(lead)[:_LEADS], "source": self.source}
+    def ranked(self, probabilities: np.ndarray) -> list[str]:
+        """The types that a cell may be, the likeliest first."""
+        return [self.cell_types[i] for i in np.argsort(-probabilities, kind="stable") if probabilities[i] > 0]
 
-    def _named(self, cell_type: str) -> list[int]:
-        """The markers in a type's name. Anyone asked about a "CD4 T cell" looks for CD4 first."""
-        words = set(re.findall(r"[^\W_]+", cell_type.casefold()))
-        markers = map(str.casefold, self.tissue.markers)
-        return [i for i, marker in enumerate(markers) if words & {marker, *re.findall(r"cd\d+", marker)}]
+    def opinion(self, probabilities: np.ndarray) -> dict[str, Any]:
+        """The ``likely`` types of one cell, and who says so."""
+        shares = [(name, float(probabilities[self.cell_types.index(name)])) for name in self.ranked(probabilities)[:5]]
+        likely = [[name, round(share, 3)] for name, share in shares if share >= _LEAST_PROBABILITY]
+        return {"likely": likely, "source": self.source} if shares else {}
 
-    def key_markers(self, names: list[str]) -> list[int]:
-        """For one type the marker that defines it, and for two the marker that speaks most for each."""
-        if not set(names) <= set(self.cell_types):
+    def defines(self, name: str) -> np.ndarray:
+        """How much each marker speaks for a type."""
+        own = self.cell_types.index(name)
+        return self._profiles[own] * _say(self._importance[own])
+
+    def apart(self, name: str, other: str) -> np.ndarray:
+        """How much each marker speaks for one type against another."""
+        first, second = self.cell_types.index(name), self.cell_types.index(other)
+        return (self._profiles[first] - self._profiles[second]) * _say(self._importance[[first, second]].sum(axis=0))
+
+    def rivals(self, name: str) -> list[str]:
+        """The types that compete for the cells of one, most of all first."""
+        if name not in self.cell_types:
             return []
-        own = [self.cell_types.index(name) for name in names]
-        profiles = self._profiles[own] - (self._profiles[own[::-1]] if len(own) == 2 else 0)
-        best = (profiles * np.sqrt(self._importance[own].sum(axis=0))).argmax(axis=1).tolist()
-        return [[*self._named(name), marker][0] for name, marker in zip(names, best, strict=True)]
+        return [
+            other for other in self.ranked(self.pooled[:, self.cell_types.index(name)] @ self.pooled) if other != name
+        ]
 
     def profile(self, name: str) -> list[int]:
         """The usual level of each marker in a type."""
@@ -105,6 +103,10 @@ class Advice:
         sure = own[fits, 0] if len(names) == 1 else -own[fits].min(axis=1)
         by = {"unsure": sure, "sure": -sure, "random": np.random.default_rng(0).random(len(self.pool))[fits]}[order]
         return self.pool[fits[np.argsort(by, kind="stable")]]
+
+
+def _say(importance: np.ndarray) -> np.ndarray:
+    return np.sqrt(importance / max(importance.max(), 1e-9) + 0.02)
 
 
 def _best(probabilities: np.ndarray) -> np.ndarray:

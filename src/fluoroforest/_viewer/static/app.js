@@ -92,6 +92,11 @@ class App {
     this.types.render();
   }
 
+  // The types, then the answers that are always on offer.
+  get answers() {
+    return [...this.state.types, this.state.not_a_cell, this.state.unknown].filter(Boolean);
+  }
+
   openCell(row) {
     this.open("label");
     this.views.label.visit(row);
@@ -99,11 +104,11 @@ class App {
 
   // A type and all that are under it.
   subtypes(name) {
-    return [...this.state.types, this.state.unknown].filter(({ lineage }) => lineage.includes(name)).map((type) => type.name);
+    return this.answers.filter(({ lineage }) => lineage.includes(name)).map((type) => type.name);
   }
 
   colorOf(name) {
-    return (this.state.types.find((type) => type.name === name) ?? this.state.unknown).color;
+    return (this.answers.find((type) => type.name === name) ?? this.state.unknown).color;
   }
 
   // A long name, less the beginning that it shares with another, for where there is room for only a few words.

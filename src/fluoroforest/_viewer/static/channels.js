@@ -18,22 +18,14 @@ class ChannelPanel {
       this.selected = first;
       this.change(first, { on: !app.images.channels[first].on });
     };
-    const option = (name, text) => {
-      const onchange = ({ target }) => {
-        app.images[name] = target.checked;
-        app.displayChanged();
-        this.remember({ options: { [name]: target.checked } });
-      };
-      return h("label.check", {}, h("input", { type: "checkbox", checked: app.images[name], onchange }), text);
-    };
+    const onchange = ({ target }) => this.setOption("smooth", target.checked);
     this.element = h(
       "aside.channels",
       { hidden: true },
       h(".heading", {}, h("span", {}, "Channels"), button(["Close", kbd("Esc")], () => this.toggle(false))),
       this.search,
       this.list,
-      option("guests", "Add each cell's key marker"),
-      app.info.blur > 0 && option("smooth", "Smooth sparse counts"),
+      app.info.blur > 0 && h("label.check", {}, h("input", { type: "checkbox", checked: app.images.smooth, onchange }), "Smooth sparse counts"),
     );
   }
 
@@ -58,7 +50,7 @@ class ChannelPanel {
   }
 
   row(i) {
-    const { name, on, color } = this.app.images.channels[i];
+    const { name, on, color, pinned } = this.app.images.channels[i];
     const select = () => {
       this.selected = this.selected === i ? null : i;
       this.render();
@@ -66,9 +58,10 @@ class ChannelPanel {
     const line = h(
       ".line",
       {},
-      h("input", { type: "checkbox", checked: on, "aria-label": `Show ${name}`, onchange: () => this.change(i, { on: !on }) }),
+      h("input", { type: "checkbox", checked: on, "aria-label": `Show ${name}`, title: "Show it for every cell", onchange: () => this.change(i, { on: !on }) }),
       h("button.name", { onclick: select, "aria-expanded": `${i === this.selected}` }, name),
       on && h("input", { type: "color", value: color, "aria-label": `Colour of ${name}`, oninput: ({ target }) => this.change(i, { color: target.value }, false) }),
+      h("button.pin", { "aria-label": `Pin ${name}`, "aria-pressed": `${Boolean(pinned)}`, title: "Keep it among the single markers", onclick: () => this.change(i, { pinned: !pinned }) }, "Pin"),
     );
     return h(".channel", { "data-channel": name }, line, i === this.selected && this.limits(i));
   }
@@ -102,12 +95,31 @@ class ChannelPanel {
     return h(".limits", {}, slider("low", "Black"), slider("high", "White"), button("Reset", () => this.change(i, { low, high })));
   }
 
+  // Into the composite or out of it: of the chosen set, or else for every cell.
+  flip(i) {
+    const { chosenSet, sets, channels } = this.app.images;
+    if (!chosenSet || channels[i].on || channels[i].counterstain) return this.change(i, { on: !channels[i].on });
+    const own = sets.get(chosenSet);
+    this.setOption(`set ${chosenSet}`, (own.includes(i) ? own.filter((other) => other !== i) : [...own, i]).map((channel) => channels[channel].name));
+  }
+
+  stepSet(by) {
+    const names = [DECIDING, ...this.app.images.sets.keys()];
+    this.setOption("set", names.at((names.indexOf(this.app.images.chosenSet) + by) % names.length));
+  }
+
+  setOption(name, value) {
+    this.app.info.options[name] = value;
+    this.app.displayChanged();
+    this.remember({ options: { [name]: value } });
+  }
+
   change(i, settings, rebuild = true) {
     const { app } = this;
     const channel = app.images.channels[i];
     if (settings.on) {
       const taken = app.images.composite.map((other) => app.images.channels[other].color);
-      const free = [channel.color, ...app.info.colors.toReversed()].find((color) => color && !taken.includes(color));
+      const free = [channel.color, ...app.info.colors.slice(APART_COLORS), ...app.info.colors].find((color) => color && !taken.includes(color));
       settings.color = free ?? channel.color ?? "#ffffff";
     }
     Object.assign(channel, settings);

@@ -110,7 +110,7 @@ function typeAhead(app, firstLetter) {
     fill(list, options.map(item));
   }
   input.oninput = () => {
-    const [typed, types] = [plain(input.value), [...app.state.types, app.state.unknown]];
+    const [typed, types] = [plain(input.value), app.answers];
     const rank = ({ name }) => (plain(name) === typed ? 0 : plain(name).startsWith(typed) ? 1 : 2);
     options = types.filter(({ name }) => plain(name).includes(typed)).sort((a, b) => rank(a) - rank(b)).slice(0, 9);
     if (typed && !types.some(({ name }) => sameSpelling(name, input.value))) options.push({ name: input.value.trim(), isNew: true });

@@ -1,6 +1,7 @@
 // What is shown beside the cell: single markers, its profile, labelled examples and its place in the sample.
 
 const PROFILED_MARKERS = 100;
+const [SMALLEST_TILE, USUAL_TILE, TILE_GAP, LEVEL_HEIGHT] = [60, 84, 4, 3];
 const TISSUE_COLOR = "#3d4858";
 
 class Strip {
@@ -11,6 +12,8 @@ class Strip {
   tiles = [];
   painted = 0;
   inView = 0;
+  columns = 0;
+  size = null;
   scrolled = 0;
   element = h(".strip");
 
@@ -27,17 +30,25 @@ class Strip {
       this.scrolled = this.element.scrollTop;
       this.paint();
     };
-    new ResizeObserver(() => this.measure()).observe(this.element);
+    new ResizeObserver(([{ contentRect }]) => {
+      if (!contentRect.width) return;
+      this.size = contentRect;
+      if (this.cell) this.show(this.cell, this.patch, false);
+    }).observe(this.element);
   }
 
   show(cell, patch, isNew = true) {
-    const markers = this.app.images.markersFor(cell).map((marker) => this.channelOf[marker]);
+    const { images } = this.app;
     const has = (channel) => patch?.ranges[channel];
-    Object.assign(this, { cell, patch, order: [...new Set([...markers, ...this.usual])].filter(has) });
+    const kept = [...images.channels.keys()].filter((i) => images.channels[i].counterstain).concat(images.pinned);
+    const fixed = new Set([...images.ofMarkers(images.places.layout.fixed), ...kept]);
+    this.fit(fixed.size + 2 * SPARE_PLACES);
+    const placed = [...fixed, ...images.ofMarkers(images.places.learnt)].filter(has);
+    const order = arrange({ placed, kept, needed: images.ofMarkers(cell.lead), rest: [...images.ofMarkers(images.places.layout.others), ...this.usual].filter(has), room: this.inView });
+    Object.assign(this, { cell, patch, order });
     if (this.tiles.length !== this.order.length) {
       this.tiles = this.order.map((_, slot) => this.tile(slot));
       fill(this.element, this.tiles.map(({ element }) => element));
-      this.measure();
     }
     if (isNew) this.mark(null);
     if (isNew && this.scrolled) this.element.scrollTop = this.scrolled = 0;
@@ -52,27 +63,43 @@ class Strip {
       onclick: () => {
         const channel = this.order[slot];
         this.step(null);
-        this.app.channels.change(channel, { on: !this.app.images.channels[channel].on });
+        this.app.channels.flip(channel);
       },
       // Not on entering: a pointer left resting here would hide the composite of every later cell.
       onpointermove: (event) => (event.movementX || event.movementY) && this.setAlone(this.order[slot]),
       onpointerleave: () => this.setAlone(null),
     };
-    return { element: h("button.tile", props, thumb.element, caption, level), thumb, caption, level };
+    const onclick = (event) => {
+      event.stopPropagation();
+      this.app.channels.change(this.order[slot], { pinned: !this.app.images.channels[this.order[slot]].pinned });
+    };
+    const pin = h("span.pin", { title: "Keep it in view for every cell", onclick }, "Pin");
+    return { element: h("button.tile", props, thumb.element, caption, pin, level), thumb, caption, level };
   }
 
-  measure() {
-    this.inView = this.tiles.filter(({ element }) => element.offsetTop < this.element.clientHeight).length;
-    this.paint();
+  // The largest tiles of which `wanted` are in view at once.
+  fit(wanted) {
+    if (!this.size) return;
+    const [width, height] = [this.size.width + TILE_GAP, this.size.height + TILE_GAP];
+    const across = (side) => Math.max(Math.floor(width / (side + TILE_GAP)), 1);
+    const inView = (columns) => columns * Math.max(Math.floor(height / (width / columns + LEVEL_HEIGHT)), 1);
+    let columns = Math.min(across(USUAL_TILE), 9);
+    while (inView(columns) < Math.min(wanted, this.usual.length) && columns < across(SMALLEST_TILE)) columns++;
+    if (columns !== this.columns) setCss(this.element, { "--columns": columns });
+    Object.assign(this, { columns, inView: inView(columns) });
   }
 
   // Those out of sight wait until the strip is scrolled.
   paint() {
     const { app, cell, patch } = this;
-    for (const end = Math.min(this.scrolled ? Infinity : this.inView, this.order.length); this.painted < end; this.painted++) {
+    if (!this.size || !cell) return;
+    const colors = new Map(app.images.mix(cell));
+    for (const end = Math.min(this.scrolled ? Infinity : this.inView + this.columns, this.order.length); this.painted < end; this.painted++) {
       const [channel, { element, thumb, caption, level }] = [this.order[this.painted], this.tiles[this.painted]];
-      const { name, on, color } = app.images.channels[channel];
-      Object.assign(element, { ariaPressed: `${on}`, title: `${name}: click to ${on ? "take it out of" : "add it to"} the composite` });
+      const { name, pinned } = app.images.channels[channel];
+      const [on, color] = [colors.has(channel), colors.get(channel)];
+      element.classList.toggle("ff-pinned", Boolean(pinned));
+      Object.assign(element, { ariaPressed: `${on}`, title: `${name}: click to keep it in the composite, or to let it go` });
       element.dataset.channel = caption.textContent = name;
       caption.style.borderColor = on ? color : "transparent";
       level.style.width = `${cell.levels[this.channelOf.indexOf(channel)] ?? 0}%`;
@@ -104,6 +131,7 @@ class Strip {
 class Profile {
   cell = null;
   width = 0;
+  height = 0;
   rowHeight = 0;
   key = h(".profile-key");
   canvas = h("canvas");
@@ -114,7 +142,12 @@ class Profile {
     this.names = app.info.markers.slice(0, PROFILED_MARKERS).map(() => h(".marker.name"));
     this.tissue = app.info.histograms.map((bins) => bins.map((bin) => Math.sqrt(bin / Math.max(...bins))));
     const tracks = h(".tracks", {}, this.canvas);
-    this.element = h("section.profile", {}, h(".heading", {}, "Marker profile"), this.key, h(".markers", {}, h("div", {}, this.names), tracks));
+    const list = h(".markers", {}, h("div", {}, this.names), tracks);
+    this.element = h("section.profile", {}, h(".heading", {}, "Marker profile"), this.key, list);
+    new ResizeObserver(([{ contentRect }]) => {
+      this.height = contentRect.height;
+      if (this.cell) this.show(this.cell);
+    }).observe(list);
     new ResizeObserver(([{ contentRect: { width, height } }]) => {
       this.width = width;
       this.rowHeight = height / this.names.length;
@@ -134,7 +167,11 @@ class Profile {
     const along = (level) => ((width - 3) * level) / 100;
     context.reset();
     context.scale(devicePixelRatio, devicePixelRatio);
-    app.images.markersFor(cell).slice(0, PROFILED_MARKERS).forEach((marker, row) => {
+    const kept = app.images.pinned.map((channel) => app.images.channelOf.indexOf(channel)).filter((marker) => marker >= 0);
+    const placed = [...app.images.places.layout.fixed, ...kept, ...app.images.places.learnt];
+    const order = arrange({ placed, kept, needed: cell.lead, rest: app.images.places.layout.others, room: Math.floor(this.height / rowHeight) || 0 });
+    order.slice(0, PROFILED_MARKERS).forEach((marker, row) => {
+      this.names[row].classList.toggle("ff-deciding", cell.deciding.includes(marker));
       const [top, height, bins] = [row * rowHeight + 2, rowHeight - 4, this.tissue[marker]];
       this.names[row].textContent = this.names[row].title = app.info.markers[marker];
       context.beginPath();
@@ -163,7 +200,7 @@ class Examples {
       const row = own.length ? own.map((example) => this.picture(example, app.images.mix(cell))) : h("span.hint", {}, "None labelled yet");
       return h(".group", {}, h(".name", {}, swatch(app.colorOf(name)), app.shortName(name)), h(".row", {}, row));
     });
-    const none = cell.audit ? "Hidden for audit cells, since they would hint at a type." : "Your own labels of the likely types will appear here.";
+    const none = cell.audit ? "Hidden for audit cells, since they would hint at a type." : cell.withheld ? "Hidden with the suggestion, since they would hint at it." : "Your own labels of the likely types will appear here.";
     fill(this.element, h(".heading", {}, "Labelled examples"), groups.length ? groups : h("p.hint", {}, none));
   }
 
@@ -210,17 +247,20 @@ class Minimap {
 
 // Which colour is which marker, on the image itself.
 class Legend {
-  element = h(".legend");
+  chips = h("span.chips");
 
   /** @param {App} app */
   constructor(app) {
     this.app = app;
+    this.sets = h("select.input", { "aria-label": "Set of channels", title: "Set of channels: < and >", onchange: () => app.channels.setOption("set", this.sets.value) });
+    this.element = h(".legend", {}, app.info.channels.length > 1 && !app.question && this.sets, this.chips);
   }
 
   render(mix) {
     const { images, channels } = this.app;
+    setOptions(this.sets, [[DECIDING, "Deciding markers"], ...[...images.sets.keys()].map((name) => [name, name])], images.chosenSet);
     const chip = ([i, color]) => h("button.chip", { title: "Colour and contrast", onclick: () => channels.toggle(true, i) }, swatch(color), images.channels[i].name);
-    if (`${mix}` !== this.shown) fill(this.element, mix.map(chip));
+    if (`${mix}` !== this.shown) fill(this.chips, mix.map(chip));
     this.shown = `${mix}`;
   }
 }

@@ -2,6 +2,7 @@
 
 const GALLERY_ORDERS = [["random", "At random"], ["unsure", "Least sure first"], ["sure", "Surest first"], ["labelled", "Already labelled"]];
 const TILE_SIZE = 128;
+const COMPARED_MARKERS = 6;
 const GLANCE_MS = 800;
 
 const isWithdrawn = (cell) => cell.audit || cell.excluded;
@@ -40,6 +41,8 @@ class GalleryView {
       ArrowLeft: () => this.turn(-1),
       ArrowDown: () => this.stepChannel(1),
       ArrowUp: () => this.stepChannel(-1),
+      "<": () => app.channels.stepSet(-1),
+      ">": () => app.channels.stepSet(1),
       Escape: () => this.select([]),
     };
     this.confirmButton = h("button.button.primary", { onclick: this.keys.Enter });
@@ -82,7 +85,8 @@ class GalleryView {
   }
 
   get known() {
-    return this.app.state.types.filter(({ name, count }) => count || this.app.subtypes(name).length === 1).map(({ name }) => name);
+    const { types, not_a_cell: notCell } = this.app.state;
+    return [...types, ...(notCell?.count ? [notCell] : [])].filter(({ name, count }) => count || this.app.subtypes(name).length === 1).map(({ name }) => name);
   }
 
   typeMarks() {
@@ -142,7 +146,7 @@ class GalleryView {
     const { images } = app;
     if (!this.page) return;
     setOptions(this.channel, [["", "Composite"], ...app.views.label.strip.usual.map((i) => [i, images.channels[i].name])], alone ?? "");
-    const mix = alone === null ? images.withGuests(this.page.key_markers) : images.mix(null, alone);
+    const mix = images.mix(this.page.markers, alone);
     this.legend.render(mix);
     const painting = (this.painting = Promise.all(cells.map((cell) => images.patch(cell, channelsOf(mix)).catch((error) => app.complain(error)))));
     const patches = await painting;
@@ -154,6 +158,13 @@ class GalleryView {
     if (this.shownAt === null) this.watch.restart();
     this.shownAt ??= performance.now();
     this.select([...this.selected]);
+  }
+
+  // For tiles without an image: the same markers on each, in their usual order.
+  get compared() {
+    const usual = [...new Set([...this.app.images.places.markers, ...this.app.info.markers.keys()])];
+    const chosen = [...new Set([...this.page.markers.lead, ...usual])].slice(0, COMPARED_MARKERS);
+    return usual.filter((marker) => chosen.includes(marker));
   }
 
   tile(cell, patch, mix) {
@@ -170,7 +181,7 @@ class GalleryView {
       ondblclick: () => app.openCell(cell.row),
     };
     const caption = h("span.caption", {}, swatch(app.colorOf(name)), h("span.name", { title: name }, app.shortName(name)), h("span.tally", {}, cell.label ? "✓" : cell.source === "model" && percent(share)));
-    const tile = h("button.card", props, patch ? new Thumbnail().show(patch, cell.row, mix) : h(".minis", {}, cell.lead.slice(0, 6).map(bright)), caption);
+    const tile = h("button.card", props, patch ? new Thumbnail().show(patch, cell.row, mix) : h(".minis", {}, this.compared.map(bright)), caption);
     tile.classList.toggle("ff-done", Boolean(cell.label));
     return tile;
   }

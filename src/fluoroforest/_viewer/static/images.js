@@ -1,8 +1,8 @@
 // Fetching windows of pixels, and turning them into pictures with the person's colours and contrast limits.
 
 const CACHED_BYTES = 128e6;
-const GUEST_COLORS = ["#ffee00", "#a070ff"];
-const BRIGHT_LEVEL = 50;
+const APART_COLORS = 3;
+const [DECIDING, OWN_SET] = ["", "My channels"];
 const SVG = "http://www.w3.org/2000/svg";
 
 class Images {
@@ -14,39 +14,53 @@ class Images {
   constructor(app) {
     this.app = app;
     this.channels = app.info.channels;
-    this.smooth = app.info.options.smooth ?? true;
-    this.guests = app.info.options.guests ?? true;
+    this.options = app.info.options;
+    this.places = new MarkerPlaces(app);
     this.channelOf = app.info.markers.map((name) => this.channels.findIndex((channel) => channel.name === name));
+  }
+
+  get smooth() {
+    return this.options.smooth ?? true;
   }
 
   get composite() {
     return this.channels.flatMap((channel, i) => (channel.on ? [i] : []));
   }
 
-  // The markers in the order that matters for a cell: its leads, those of the composite, then the brightest.
-  markersFor({ lead, levels }) {
-    const brightest = [...levels.keys()].sort((a, b) => levels[b] - levels[a]);
-    const shown = this.composite.map((channel) => this.channelOf.indexOf(channel)).filter((marker) => marker >= 0);
-    return [...new Set([...lead, ...shown, ...brightest])];
+  get pinned() {
+    return this.channels.flatMap((channel, i) => (channel.pinned ? [i] : []));
   }
 
-  // What to draw, as [channel, colour] pairs: one channel `alone` in grey, or the composite with the `cell`'s guest.
+  ofMarkers(markers) {
+    return markers.map((marker) => this.channelOf[marker]).filter((channel) => channel >= 0);
+  }
+
+  // The channels of each lineage, by its name, as the person last left them.
+  get sets() {
+    const saved = (name) => this.options[`set ${name}`]?.map((own) => this.channels.findIndex((channel) => channel.name === own)).filter((i) => i >= 0);
+    return new Map([...this.places.layout.sets, [OWN_SET, this.places.layout.general]].map(([name, markers]) => [name, saved(name) ?? this.ofMarkers(markers)]));
+  }
+
+  get chosenSet() {
+    return this.options.set && this.sets.has(this.options.set) ? this.options.set : DECIDING;
+  }
+
+  // What to draw, as [channel, colour] pairs: one channel `alone` in grey, or else those that are always on, with the
+  // chosen set or the markers that decide the `cell`.
   mix(cell = null, alone = null) {
     if (alone !== null) return [[alone, "#ffffff"]];
-    return this.withGuests(cell ? this.guestsOf(cell) : []);
-  }
-
-  // The composite, and those of `markers` that it lacks.
-  withGuests(markers) {
-    const guests = this.guests ? markers.map((marker) => this.channelOf[marker]).filter((i) => i >= 0 && !this.channels[i].on) : [];
-    return [...this.composite.map((i) => [i, this.channels[i].color]), ...[...new Set(guests)].map((channel, i) => [channel, GUEST_COLORS[i]])];
-  }
-
-  // A cell of a type that the composite lacks would look blank, so its brightest leading marker joins in.
-  // Only a rare one: CD3, say, would flood the picture and drown the difference between CD4 and CD8.
-  guestsOf({ lead, levels }) {
-    const [marker] = lead.slice(0, 3).filter((own) => this.channels[this.channelOf[own]]?.rare).sort((a, b) => levels[b] - levels[a]);
-    return levels[marker] > BRIGHT_LEVEL ? [marker] : [];
+    const always = this.composite.map((i) => [i, this.channels[i].color]);
+    if (this.app.question) return always;
+    const set = this.chosenSet;
+    const guests = (set ? this.sets.get(set) : this.ofMarkers(cell?.deciding.length ? cell.deciding : this.places.layout.general)).filter((i) => !this.channels[i].on);
+    const free = this.app.info.colors.filter((color) => always.every(([, taken]) => taken !== color));
+    if (set) return [...always, ...guests.map((channel, i) => [channel, free[i] ?? "#ffffff"])];
+    // A colour follows from the marker's place. So it seldom changes, and does not tell which type is the likelier.
+    const placed = [...new Set([...this.ofMarkers(this.places.markers), ...this.channels.keys()])];
+    const colored = placed.filter((channel) => guests.includes(channel)).map((channel) => [channel, this.app.info.colors[placed.indexOf(channel) % APART_COLORS]]);
+    const take = (color) => free.splice(Math.max(free.indexOf(color), 0), 1)[0] ?? "#ffffff";
+    const owners = colored.map(([, color]) => free.includes(color) && take(color));
+    return [...always, ...colored.map(([channel], i) => [channel, owners[i] || take(null)])];
   }
 
   // `box` is [left, top, width, height] in units of `step` pixels.

@@ -8,6 +8,7 @@ const KEY_HELP = [
     [["Enter"], "Accept the suggestion; in the gallery, all of them, if none is selected"],
     [[","], "The lineage of the two likeliest types, when you cannot tell them apart"],
     [["0"], "Unknown: you looked, and could not tell"],
+    [[";"], "Not a cell: debris, a fragment, or two cells in one outline"],
     [["Space", "→"], "Skip for now, or keep a doubted label; in the gallery, the next page"],
     [["Backspace", "←"], "Back to the last cell"],
     [["Delete"], "Remove the cell's label"],
@@ -19,6 +20,7 @@ const KEY_HELP = [
     [["Home"], "Centre the cell or the sample again"],
     [["↑", "↓"], "Show one marker after another, large"],
     [["."], "Outlines: this cell, all cells, none"],
+    [["<", ">"], "Another lineage's set of channels"],
     [["/"], "Channels: search, colours and contrast"],
     [["[", "]"], "Label, Gallery, Overview"],
     [["Esc"], "Close a panel, or clear the selection"],
@@ -71,6 +73,7 @@ function commandFor(app, event) {
   const general = {
     "?": () => showKeys(app),
     ",": () => sharedLineage(app) && view.choose(sharedLineage(app), "key"),
+    ";": state.not_a_cell && (() => view.choose(state.not_a_cell.name, "key")),
     "/": () => app.channels.toggle(true),
     "[": turn(-1),
     "]": turn(1),

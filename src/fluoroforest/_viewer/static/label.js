@@ -3,6 +3,7 @@
 const CELLS_ACROSS = 5.5;
 const LARGEST_PIXEL = 7.5; // on screen; beyond it, coarse images are all blur and no shape
 const PREFETCHED = 3;
+const HIDDEN_HINT = "The suggestion follows your answer";
 const REACTION_MS = 400;
 const queueNames = (state) => [["useful", "Most useful cells"], ["suspects", `Doubted labels (${count(state.suspects)})`], ["audit", "Blind audit"], ...readerQueueNames(state)];
 const EXCLUDED_HINT = "This cell is excluded. Include it in the Overview to label it";
@@ -46,6 +47,8 @@ class LabelView {
     this.element.classList.toggle("ff-no-positions", !app.info.places.some((place) => place.box));
     this.mode = h("select.input", { "aria-label": "Which cells to offer", onchange: () => this.setMode(this.mode.value) });
     this.shrink = tool("Make the audit smaller", null, () => askToShrinkAudit(app, () => this.advance()));
+    // Off at first: a reader who follows it in doubt teaches the model its own mistakes (benchmarks/suggestions.py).
+    this.suggesting = h("input", { type: "checkbox", checked: app.info.options.suggest ?? false, onchange: () => app.channels.setOption("suggest", this.suggesting.checked) });
     this.keys = {
       Enter: () => this.accept(),
       ArrowRight: () => this.skip(),
@@ -55,9 +58,11 @@ class LabelView {
       Delete: () => this.cell?.label && this.choose(null, "key"),
       Home: () => {
         this.scale = null;
-        if (this.cell) this.show(this.cell);
+        if (this.cell) this.show(this.shown);
       },
       Escape: () => this.strip.step(null),
+      "<": () => app.channels.stepSet(-1),
+      ">": () => app.channels.stepSet(1),
       "*": () => this.moreLikeThis(),
       ".": () => {
         this.element.dataset.outlines = this.outlines = (this.outlines + 1) % 3;
@@ -70,6 +75,7 @@ class LabelView {
       h(".pair", {}, tool("Back", "←", this.keys.ArrowLeft), tool("Skip", "→", this.keys.ArrowRight)),
       tool("Undo", "Ctrl Z", () => app.undo()),
       tool("More like this", "*", this.keys["*"]),
+      h("label.check.edits", { title: "Otherwise the suggestion is shown once you have answered" }, this.suggesting, "Suggest before I answer"),
       h("label.field", {}, h(".heading", {}, h("span", {}, "Queue"), app.info.annotator && h("span.who", { title: app.info.annotator }, app.info.annotator)), this.mode),
       this.pace,
       this.shrink,
@@ -87,8 +93,9 @@ class LabelView {
     this.shrink.hidden = mode !== "audit" || audit.fewest >= audit.drawn;
     showPace(this.pace, this.app.info.read_only ? null : this.app.state.pace);
     setOptions(this.mode, queueNames(this.app.state), mode);
+    this.app.images.places.follow(this.app.state);
     if (!this.wanted) return this.advance();
-    if (this.cell && this.latest(this.cell) !== this.cell) this.show(this.latest(this.cell), true);
+    if (this.cell && this.latest(this.shown) !== this.shown) this.show(this.latest(this.shown), true);
     this.prefetch();
   }
 
@@ -96,6 +103,12 @@ class LabelView {
   latest(cell) {
     const fresh = this.app.state.queue.find(({ row }) => row === cell.row);
     return fresh && (fresh.audit !== cell.audit || (fresh.likely.length && !cell.likely.length)) ? fresh : cell;
+  }
+
+  // The cell as the person may see it before answering.
+  told(cell) {
+    const isHidden = !this.suggesting.checked && !this.app.info.read_only && !cell.label && cell.likely.length > 0;
+    return isHidden ? { ...cell, likely: [], profiles: [], withheld: cell.likely[0] } : cell;
   }
 
   typeMarks() {
@@ -180,11 +193,11 @@ class LabelView {
     if (inPlace) this.scene.look(this.scene);
     else this.scene.look(cell.x === null ? { place: null, x: 0, y: 0 } : this.viewOf(cell), window);
     this.startScale = this.scene.scale;
-    this.setCell(cell);
-    this.describe(cell);
+    this.setCell(this.told(cell));
+    this.describe(this.cell);
     this.strip.show(cell, patch);
-    this.profile.show(cell);
-    this.examples.show(cell);
+    this.profile.show(this.cell);
+    this.examples.show(this.cell);
     this.minimap.show(cell);
     this.legend.render(this.scene.mix);
     this.app.types.render();
@@ -193,9 +206,10 @@ class LabelView {
 
   repaint() {
     if (!this.cell) return;
-    if (this.patch && this.patch.smooth !== this.app.images.smooth) return this.show(this.cell, true);
+    if ((this.patch && this.patch.smooth !== this.app.images.smooth) || this.told(this.shown).withheld !== this.cell.withheld) return this.show(this.shown, true);
     this.showAlone(this.strip.alone);
     this.strip.show(this.cell, this.patch, false);
+    this.profile.show(this.cell);
     this.examples.show(this.cell);
     this.prefetch();
   }
@@ -209,7 +223,7 @@ class LabelView {
     const [name, share] = cell.likely[0] ?? [];
     const basis = { markers: "from your markers", prior: "from your prior", doubt: "says cross-validation" }[cell.source] ?? percent(share);
     const given = cell.label && [swatch(app.colorOf(cell.label)), h("b", { title: cell.label }, app.shortName(cell.label))];
-    const none = app.info.read_only ? "" : cell.excluded ? EXCLUDED_HINT : queue ? queue.hint : cell.audit ? "No suggestions for audit cells" : app.state.types.length ? "Press a number to label this cell" : "Type a name to add the first cell type";
+    const none = app.info.read_only ? "" : cell.excluded ? EXCLUDED_HINT : queue ? queue.hint : cell.audit ? "No suggestions for audit cells" : cell.withheld ? HIDDEN_HINT : app.state.types.length ? "Press a number to label this cell" : "Type a name to add the first cell type";
     fill(
       this.verdict,
       readingsOf(app, cell, (type) => this.choose(type, "click")),
@@ -273,13 +287,14 @@ class LabelView {
     if (cell.excluded && type) return app.toast(EXCLUDED_HINT);
     const args = { rows: [cell.row], types: [type], was: [cell.label], suggested: [cell.likely[0]?.[0] ?? null], via, seconds: this.watch.seconds };
     const saved = await this.leave("label", args, `${type ?? "no label"} for ${cell.name}`);
-    if (saved) app.toast(h("span.hint", {}, "Previous cell"), type && swatch(app.colorOf(type)), h("b", {}, type ?? "label removed"));
+    if (saved) app.toast(h("span.hint", {}, "Previous cell"), type && swatch(app.colorOf(type)), h("b", {}, type ?? "label removed"), cell.withheld && h("span.hint", {}, cell.withheld[0] === type ? "as suggested" : `The suggestion was ${cell.withheld[0]}`));
   }
 
   accept() {
     const name = this.cell?.likely[0]?.[0];
     if (name && name !== this.cell.label) this.choose(name, "enter");
     else if (this.cell?.label) this.skip();
+    else if (this.cell?.withheld) this.app.toast(`${HIDDEN_HINT}. To see it first, tick “Suggest before I answer”`);
   }
 
   skip() {

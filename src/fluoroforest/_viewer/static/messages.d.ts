@@ -9,6 +9,8 @@ interface Cell extends Spot {
   reason: string | null;
   levels: number[];
   lead: number[];
+  deciding: number[];
+  withheld?: [string, number];
   likely: [string, number][];
   readings?: [string, string][];
   settled_by?: string | null;
@@ -18,7 +20,7 @@ interface Cell extends Spot {
   source?: "model" | "markers" | "prior" | "doubt";
 }
 
-interface CellType { name: string; color: string; key: number | null; count: number; lineage: string[] }
+interface CellType { name: string; color: string; key: number | string | null; count: number; lineage: string[] }
 
 interface Audited { accuracy: number; low: number; high: number; cells: number; text: string }
 
@@ -31,6 +33,7 @@ interface State {
   revision: string;
   types: CellType[];
   unknown: CellType;
+  not_a_cell: CellType | null;
   labelled: number;
   excluded: number;
   audit: { drawn: number; labelled: number; fewest: number; result: Audited | null };
@@ -47,7 +50,7 @@ interface State {
   signed_off: string[];
 }
 
-interface Channel { name: string; low: number; high: number; on: boolean; color: string | null; rare: boolean; counterstain: boolean; default: Channel }
+interface Channel { name: string; low: number; high: number; on: boolean; color: string | null; pinned?: boolean; counterstain: boolean; default: Channel }
 
 interface Info {
   channels: Channel[];
@@ -57,7 +60,8 @@ interface Info {
   markers: string[];
   histograms: number[][];
   places: { name: string; cells: number; box: number[] | null; image: number[] | null; microns: number | null }[];
-  options: { smooth?: boolean; guests?: boolean };
+  options: { smooth?: boolean; suggest?: boolean; set?: string; [set: `set ${string}`]: string[] };
+  layout: { fixed: number[]; learnt: number[]; others: number[]; general: number[]; sets: [string, number[]][] };
   command: boolean;
   journal: string;
   annotator: string | null;

@@ -67,7 +67,7 @@ class Overview {
     const isSigned = ({ name }) => state.signed_off.includes(name);
     setOptions(this.sample, info.places.map((place, i) => [i, `${isSigned(place) ? "✓ " : ""}${place.name}`]), this.scene.place);
     this.signOff.textContent = isSigned(this.scene.info) ? "✓ Signed off" : "Sign off";
-    if (![...state.types, state.unknown].some(({ name }) => name === this.only)) this.only = null;
+    if (!this.app.answers.some(({ name }) => name === this.only)) this.only = null;
     this.onlyTypes = this.app.subtypes(this.only);
     this.scene.loadPoints();
   }
@@ -93,9 +93,11 @@ class Overview {
     if (!info?.box) return {};
     const totals = new Map();
     const [left, top, right, bottom] = [...this.scene.toTissue(0, 0), ...this.scene.toTissue(this.scene.width, this.scene.height)];
-    const codes = points?.codes.filter((code, i) => code !== EXCLUDED && points.x[i] >= left && points.x[i] <= right && points.y[i] >= top && points.y[i] <= bottom);
+    const uncounted = [EXCLUDED, points?.types.indexOf(this.app.state.not_a_cell?.name)].filter((code) => code !== NO_TYPE);
+    const codes = points?.codes.filter((code, i) => !uncounted.includes(code) && points.x[i] >= left && points.x[i] <= right && points.y[i] >= top && points.y[i] <= bottom);
     for (const code of codes ?? []) totals.set(code, (totals.get(code) ?? 0) + 1);
     const shares = new Map(points?.types.map((name, code) => [name, (totals.get(code) ?? 0) / Math.max(1, codes.length)]));
+    shares.delete(this.app.state.not_a_cell?.name);
     return { shares, asShares: true, marked: this.only, heading: "in view" };
   }
 

@@ -30,7 +30,6 @@ function showOnlyMarker({ images, info, question }) {
   if (!own) return;
   for (const channel of images.channels) channel.on &&= channel.counterstain;
   Object.assign(own, { on: true, color: MARKER_COLOR, counterstain: false });
-  images.guests = false;
 }
 
 const askedCells = ({ within }) => (within.length ? within.join(", ") : "all cells");

@@ -24,7 +24,7 @@ class TypeList {
 
   render() {
     const { state, view } = this.app;
-    const types = [...state.types, state.unknown];
+    const types = this.app.answers;
     const signature = JSON.stringify(types.map(({ color, key, lineage }) => [color, key, lineage]));
     // Rows are kept, so that a retraining in the middle of a click does not swallow it.
     if (signature !== this.signature) {
@@ -55,7 +55,7 @@ class TypeList {
       ".type",
       { css: { "--color": color, "--depth": lineage.length - 1 }, "data-type": name },
       h("button.choose", { title: name, onclick: () => app.view.choose(name, "click") }, key === null ? h("span.no-key") : kbd(key), swatch(color), h("span.name", {}, name), tally),
-      key !== 0 && h("button.rename", { title: "Rename, merge or move", "aria-label": `Rename or merge ${name}`, onclick: () => askToRename(app, name) }, "✎"),
+      app.state.types.some((type) => type.name === name) && h("button.rename", { title: "Rename, merge or move", "aria-label": `Rename or merge ${name}`, onclick: () => askToRename(app, name) }, "✎"),
     );
     return { element, tally };
   }
