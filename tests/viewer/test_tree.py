@@ -32,7 +32,7 @@ def test_the_viewer_opens_on_a_first_map_and_a_parent_has_a_key(tissue, annotate
     page = visit(annotate(tissue, TREE).url)
     suggestion(page)
     expect(page.get_by_text("from your markers")).to_be_visible()
-    assert names(page) == ["Tumour", "T cell", "CD4 T", "CD8 T", "B", "Unknown"]
+    assert names(page) == ["Tumour", "T cell", "CD4 T", "CD8 T", "B", "Not a cell", "Unknown"]
     first = press(page, "2")
     while not page.locator(".ff-shared").count():
         press(page, " ")
