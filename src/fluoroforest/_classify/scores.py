@@ -20,8 +20,11 @@ def store_cv(fit: Fit, folds: np.ndarray, votes: np.ndarray, groupby: str | None
     training, table = fit.training, fit.training.space.table
     codes, calls = training.codes, votes.argmax(axis=1)
     suspects, doubt = suspects_of(votes, codes)
+    # A type that only the marker table knows has no score.
+    used, recoded = np.unique([codes, calls], return_inverse=True)
+    codes, calls = recoded.reshape(2, -1)
     record = {
-        **scores_record(training.cell_types, codes, calls, folds),
+        **scores_record([training.cell_types[i] for i in used], codes, calls, folds),
         "groupby": groupby or "",
         "training": fit.digest,
         "suspects": {

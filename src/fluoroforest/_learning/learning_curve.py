@@ -15,7 +15,7 @@ FEWEST_LABELS = 2 * N_FOLDS
 WORTHWHILE_GAIN = 0.03
 """The F1 that twice the labels must be expected to add."""
 
-# Beyond this, two of the folds hold cells enough to score a fit.
+# Beyond this, two of the folds hold cells enough to score a fit, and the fit without one is as good as that on all.
 _MANY_LABELS = 5_000
 _HALF = 0.5
 _SHARES = (0.125, 0.25, _HALF, 0.75, 1.0)
@@ -46,9 +46,10 @@ def learning_curve(
     orders = [_in_proportion(np.flatnonzero(folds != fold), codes, rng) for fold in range(n_tested)]
     sizes = [max(2, round(share * min(map(len, orders)))) for share in _SHARES]
     half = sizes[_SHARES.index(_HALF)]
+    if n_tested < N_FOLDS:
+        del sizes[-2]
     calls = {size: np.zeros_like(codes) for size in sizes}
-    final = method.fit(features, codes, len(n_labels), rng, hints).predict_proba(tissue).argmax(axis=1)
-    agreement = np.empty((n_tested, len(n_labels)))
+    on_tissue: dict[tuple[int, int], np.ndarray] = {}
     fits = [(size, fold, rng.spawn(1)[0]) for size in calls for fold in range(n_tested)]
 
     def run(fit: tuple[int, int, np.random.Generator]) -> None:
@@ -56,10 +57,14 @@ def learning_curve(
         rows = orders[fold][:size]
         classifier = method.fit(features[rows], codes[rows], len(n_labels), own_rng, hints)
         calls[size][folds == fold] = classifier.predict_proba(features[folds == fold]).argmax(axis=1)
-        if size == half:
-            agreement[fold] = _f1(final, classifier.predict_proba(tissue).argmax(axis=1), len(n_labels))
+        if size == half or (size, fold) == (sizes[-1], 0):
+            on_tissue[size, fold] = classifier.predict_proba(tissue).argmax(axis=1)
 
     list(progress(thread_map(run, fits, n_jobs), "Fitting on fewer labels", len(fits)))
+    final = on_tissue[sizes[-1], 0]
+    if n_tested == N_FOLDS:
+        final = method.fit(features, codes, len(n_labels), rng, hints).predict_proba(tissue).argmax(axis=1)
+    agreement = np.array([_f1(final, on_tissue[half, fold], len(n_labels)) for fold in range(n_tested)])
     tested = folds < n_tested
     by_size = [_scores(codes[tested], called[tested], folds[tested]) for called in calls.values()]
     scores = {"n_labels": np.array(list(calls))} | {name: np.array([s[name] for s in by_size]) for name in by_size[0]}
