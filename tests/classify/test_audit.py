@@ -356,10 +356,15 @@ class TestFilters:
             ff.tl.classify(some)
         with pytest.raises(ValueError, match="filtered by cell type"):
             ff.tl.audit(some)
-        ff.tl.sample(some, 150, strategy="audit")
-        answer_audit(some, "cell_type")
-        ff.tl.audit(some)
-        assert some.uns["ff"]["audit"]["n_drawn"] == 150 and covers(some, true_accuracy(some))
+        found = []
+        for seed in range(12):
+            again = ff.tl.sample(some, 150, strategy="audit", rng=seed, copy=True)
+            answer_audit(again, "cell_type")
+            ff.tl.audit(again)
+            assert again.uns["ff"]["audit"]["n_drawn"] == 150
+            found.append((again.uns["ff"]["audit"]["accuracy"], covers(again, true_accuracy(some))))
+        accuracy, coverage = np.mean(found, axis=0)
+        assert accuracy == pytest.approx(true_accuracy(some), abs=0.02) and coverage > 0.8
 
     def test_a_filter_is_noticed_in_an_audit_that_left_no_record(self, noisy):
         noisy.obs = noisy.obs.drop(columns=["ff_audit_chance", "ff_audit_size"])

@@ -12,7 +12,7 @@ from .._utils import keys
 from .label_set import LabelSet
 from .type_tree import TypeTree
 
-_FALSE_ALARMS = 1e-4
+_FALSE_ALARMS = 1e-6
 # Types that are gone matter if the model gives them this much probability in the cells that are left. The second limit
 # is for draws without a record, where a subset of whole samples looks like a filter, unless most types are gone.
 _MATTERS, _SURELY_MATTERS = 0.002, 0.1
