@@ -104,3 +104,10 @@ def test_a_cell_with_a_coarse_label_gets_its_likeliest_leaf(unlabelled, model):
     ff.tl.predict(unlabelled, model)
     expected = ff.get.probabilities(unlabelled)[["CD4 T", "CD8 T"]].idxmax(axis=1)
     assert unlabelled.obs["ff_cell_type"][:200].tolist() == expected[:200].tolist()
+
+
+def test_a_subtype_may_be_spelled_nearly_as_its_parent(unlabelled):
+    for _ in range(2):
+        ff.pp.add_types(unlabelled, {"Immune": {"T cell": {"TCELL": {}, "CD4T": {}}}})
+        tree = unlabelled.uns["ff_types"]
+        assert dict(zip(tree["types"], tree["parents"], strict=True))["TCELL"] == "T cell"

@@ -132,8 +132,12 @@ class TypeTree:
         """The tree with more types, spelled as it and the `labelled` types are. New markers replace old ones."""
         spelling = {spelling_key(name): name for name in (*self.parents, *labelled, *keys.RESERVED_TYPES)}
 
+        # "TCELL" under "T cell" is a subtype, and no second spelling of its parent.
+        alike = [(d.name, d.parent) for d in definitions if d.parent and spelling_key(d.parent) == spelling_key(d.name)]
+        exact = set(self.parents).union(*alike)
+
         def spelled(name: str) -> str:
-            return spelling.setdefault(spelling_key(name), name)
+            return name if name in exact else spelling.setdefault(spelling_key(name), name)
 
         parents, given, rules = dict(self.parents), dict[str, str](), dict[str, list[dict[str, str]]]()
         for definition in definitions:

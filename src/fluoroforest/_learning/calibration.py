@@ -10,7 +10,7 @@ _FEWEST_UNLABELLED = 100
 # These were measured on five public tables, with labels that were chosen, random, obvious or fallible.
 _SELECTION_EXPONENT = 0.55
 _POWER_OF_GATES, _POWER_IF_OBVIOUS = 0.55, 0.95
-_SLIPS_PER_DOUBT, _MOST_DOUBTS = 0.7, 0.3
+_SLIPS_PER_DOUBT, _MOST_DOUBTS, _POWER_OF_SLIPS = 0.7, 0.3, 0.4
 # Labelled cells are obvious if they leave less than this share of the doubt that the others of their types leave.
 _OBVIOUS = 0.85
 _LABELS_TO_TEST_GATES = 20
@@ -45,28 +45,29 @@ def calibrate(
     if not len(votes):
         return Calibration(_POWER_OF_GATES, untested=True)
     ratio, error = _difficulty(votes, codes, tissue_votes)
+    # Who is often unsure is also sometimes wrong, which the folds would otherwise count against the model.
+    slips = _SLIPS_PER_DOUBT * min(doubts, _MOST_DOUBTS)
     # A cell that was asked about was a close call, so a firm vote on it is more often a fluke than elsewhere.
-    power = fit_power(votes, codes) * np.clip(ratio, 0.5, 2) ** _SELECTION_EXPONENT
+    power = fit_power(votes, codes, slips) * np.clip(ratio, 0.5, 2) ** _SELECTION_EXPONENT
     if own_choice and ratio + error < _OBVIOUS:
         weight = min((_OBVIOUS - ratio) / 0.2, 1)
         return Calibration(float(power ** (1 - weight) * _POWER_IF_OBVIOUS**weight), obvious=True)
-    # Who is often unsure is also sometimes wrong, and the folds count those slips against the model.
-    power *= 1 + _SLIPS_PER_DOUBT * min(doubts, _MOST_DOUBTS)
     if gated and len(codes) < _LABELS_TO_TEST_GATES:
         weight = len(codes) / _LABELS_TO_TEST_GATES
         return Calibration(float(power**weight * _POWER_OF_GATES ** (1 - weight)), untested=True)
     return Calibration(float(power))
 
 
-def fit_power(votes: np.ndarray, codes: np.ndarray) -> float:
-    """The power that makes out-of-fold votes most likely."""
+def fit_power(votes: np.ndarray, codes: np.ndarray, slips: float = 0) -> float:
+    """The power that makes the labels most likely, if a share of them slip to any type that the cell resembles."""
     testable = np.flatnonzero(np.bincount(codes)[codes] > 1)
     votes, codes = votes[testable], codes[testable]
+    by_slip = slips * sharpen(votes.copy(), _POWER_OF_SLIPS)[np.arange(len(codes)), codes]
 
     def loss(log_power: float) -> float:
         right = sharpen(votes.copy(), np.exp(log_power))[np.arange(len(codes)), codes]
         # The second term holds a handful of labels, all called rightly, back from claiming certainty.
-        return -np.log(right + 1e-30).sum() + 2 * log_power**2
+        return -np.log((1 - slips) * right + by_slip + 1e-30).sum() + 2 * log_power**2
 
     return float(np.exp(minimize_scalar(loss, bounds=(-3, 2), method="bounded").x))
 
