@@ -74,6 +74,10 @@ def test_they_are_counted_apart_and_in_no_share(typed, capsys):
     cells = answers[answers != NOT_A_CELL]
     assert ff.get.abundances(typed).loc["Tumour", "called"] == pytest.approx((cells == "Tumour").mean())
     assert (typed.obs["ff_level_1"] == NOT_A_CELL).equals(answers == NOT_A_CELL)
+    expected = typed.obs["ff_confidence"][cells.index].mean()
+    assert typed.uns["ff"]["expected_accuracy"] == pytest.approx(expected, abs=1e-5)
+    assert f"{expected:.1%}" in ff.pl.confidence(typed).get_title(loc="left")
+    assert ff.get.counts(typed)["count"].sum() == len(cells)
     print_summary(typed)
     said = [line for line in capsys.readouterr().out.splitlines() if NOT_A_CELL in line]
     assert said == [f"Not a cell:        {len(answers) - len(cells)} objects, which are in no row above."]

@@ -51,6 +51,12 @@ def qc_reasons(table: AnnData) -> pd.Categorical:
     return pd.Categorical.from_codes(np.full(table.n_obs, -1, np.int8), pd.Index([], dtype=object))
 
 
+def counted(table: AnnData, key: str) -> np.ndarray:
+    """Which objects are in a denominator: those that are neither excluded nor answered "Not a cell"."""
+    answers = table.obs.get(keys.cell_type(key))
+    return ~excluded(table) & (True if answers is None else ~answers.isin([keys.NOT_A_CELL]).to_numpy())
+
+
 def survey(table: AnnData, most: int = 20_000, rng: np.random.Generator | int = 0) -> np.ndarray:
     """The rows, in order, of at most `most` random cells that are not excluded: enough to describe the tissue."""
     rows = np.flatnonzero(~excluded(table))

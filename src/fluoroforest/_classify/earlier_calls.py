@@ -69,6 +69,6 @@ def changes(table: AnnData, key: str, samples: pd.Categorical) -> pd.DataFrame:
     before = obs.as_names(table.obs.get(keys.changed_from(key), pd.Series(index=table.obs_names)))
     cells = pd.DataFrame({"sample": samples, "before": before, "after": obs.as_names(table.obs[keys.cell_type(key)])})
     counts = cells.groupby(["sample", "before", "after"], observed=True).size().rename("cells").reset_index()
-    sizes = np.bincount(samples.codes[~obs.excluded(table)], minlength=len(samples.categories))
+    sizes = np.bincount(samples.codes[obs.counted(table, key)], minlength=len(samples.categories))
     counts["share"] = counts["cells"] / np.maximum(sizes, 1)[samples.categories.get_indexer(counts["sample"])]
     return counts.sort_values("cells", ascending=False, kind="stable", ignore_index=True)

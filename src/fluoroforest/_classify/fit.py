@@ -93,10 +93,10 @@ class TrainingSet:
         labelled = self.features[kept], space.sizes[self.rows[kept]]
         return Debris.fit(code, self.codes[kept], labelled, (tissue, space.sizes[rows])) if len(rows) else None
 
-    def tissue(self) -> np.ndarray:
-        """The features of some random cells that are not among them."""
+    def tissue(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and features of some random cells that are not among them."""
         rows = np.setdiff1d(_surveyed(self.space, self.labels), np.append(self.rows, self.coarse_rows))
-        return self.space.of(rows)[1]
+        return self.space.of(rows)
 
 
 def _unnamed_states(space: Features, labels: LabelSet, cell_types: list[str]) -> np.ndarray | None:
@@ -190,10 +190,11 @@ class Fit:
     def _calibration(self) -> Calibration:
         training, labels = self.training, self.training.labels
         answers = np.count_nonzero(labels.answered & ~labels.audit & ~labels.excluded)
+        rows, tissue = training.tissue()
         return calibrate(
             self.out_of_fold[1],
             training.codes,
-            self.classifier.predict_proba(training.tissue()),
+            training.space.with_debris(self.debris, rows, self.classifier.predict_proba(tissue)),
             gated=training.hints.rules is not None,
             own_choice=2 * labels.sampled[training.rows].sum() < len(training.rows),
             doubts=(answers - labels.trainable.sum() + len(training.coarse_rows)) / max(answers, 1),

@@ -75,7 +75,7 @@ def learning_curve(
             f"A learning curve needs {curve.FEWEST_LABELS} labels, but there are {len(training.rows)}. Label more."
         )
 
-    tissue = max(training.tissue(), training.features, key=len)
+    tissue = max(training.tissue()[1], training.features, key=len)
     found = curve.learning_curve(spec, training.features, training.codes, training.hints, tissue, fitted.rng, n_jobs)
     gains = pd.Series(found.types["gain"], training.cell_types)
     label_more = found.types["gain"] >= curve.WORTHWHILE_GAIN

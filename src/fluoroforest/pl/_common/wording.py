@@ -20,7 +20,7 @@ def expected_now(table: AnnData, key: str) -> float | None:
     """The expected accuracy of the cells that the table has now, which may be fewer than were typed."""
     if results.record(table, key).get(keys.EXPECTED_ACCURACY) is None:
         return None
-    return float(table.obs[keys.confidence(key)][~obs.excluded(table)].astype(float).mean())
+    return float(table.obs[keys.confidence(key)][obs.counted(table, key)].astype(float).mean())
 
 
 def audited(audit: Mapping[str, Any]) -> str:

@@ -71,7 +71,9 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> F
     level = stored.get(keys.AUDIT_RESULT, {}).get("depth") or None
     audit, _ = current_audit(table, key, level) or (None, None)
     unlabelled = columns.unlabelled(table, key)
-    sure = np.where(unlabelled, table.obs[keys.confidence(key)].to_numpy(float, na_value=np.nan), np.nan)
+    sure = np.where(
+        unlabelled & obs.counted(table, key), table.obs[keys.confidence(key)].to_numpy(float, na_value=np.nan), np.nan
+    )
     types = _by_type(table, shares, metrics.get(keys.CV), sure, key)
     return Findings(
         n_types=len(model.cell_types),
