@@ -76,7 +76,7 @@ def test_they_are_counted_apart_and_in_no_share(typed, capsys):
     assert (typed.obs["ff_level_1"] == NOT_A_CELL).equals(answers == NOT_A_CELL)
     expected = typed.obs["ff_confidence"][cells.index].mean()
     assert typed.uns["ff"]["expected_accuracy"] == pytest.approx(expected, abs=1e-5)
-    assert f"{expected:.1%}" in ff.pl.confidence(typed).get_title(loc="left")
+    assert f"{expected:.1%}" in ff.pl.confidence(typed).get_title()
     assert ff.get.counts(typed)["count"].sum() == len(cells)
     print_summary(typed)
     said = [line for line in capsys.readouterr().out.splitlines() if NOT_A_CELL in line]
