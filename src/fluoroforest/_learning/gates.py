@@ -40,9 +40,7 @@ class Rules:
     @classmethod
     def on(cls, tissue: np.ndarray, members: np.ndarray, asked: np.ndarray, types: np.ndarray) -> Self:
         """With each marker's threshold found in the features of some cells."""
-        splits = [
-            otsu(column) if named else (0, 1) for column, named in zip(tissue.T, members.any(axis=0), strict=True)
-        ]
+        splits = [otsu(column) if signs.any() else (0, 1) for column, signs in zip(tissue.T, members.T, strict=True)]
         return cls(members, asked, types, *np.array(splits, dtype=np.float32).T.copy())
 
     def select(self, columns: np.ndarray) -> Self:
@@ -119,7 +117,7 @@ class Gates:
         """Cells × types."""
         return self.rules.by_type(softmax(self._scores(features)))
 
-    def fitted(self, features: np.ndarray, allowed: np.ndarray, importance: np.ndarray) -> Self:
+    def fitted(self, features: np.ndarray, allowed: np.ndarray, importance: np.ndarray) -> "Gates":
         """Moved as far as some labelled cells demand. `allowed` is cells × types: what each label may mean."""
         rules, n_gates = self.rules, len(self.shift)
         heights, allowed = rules.heights(features), allowed[:, rules.types]
@@ -127,7 +125,7 @@ class Gates:
         room = np.where(self.weights != 0, _RULE, _NO_RULE)
         room[2 * n_gates :] = np.append(by_marker, _OFFSET)[:, None]
 
-        def moved(steps: np.ndarray) -> Self:
+        def moved(steps: np.ndarray) -> "Gates":
             shift, steepness, weights = np.split(steps, [n_gates, 2 * n_gates])
             return replace(
                 self,

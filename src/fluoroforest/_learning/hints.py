@@ -68,7 +68,7 @@ class Hints:
 
     def within(self, types: np.ndarray, tissue: np.ndarray) -> Self:
         """For telling some types from each other, whose cells are the `tissue`."""
-        inside = self.of_cells(~self.allowed[:, ~types].any(axis=1) & ~self.allowed[:, types].all(axis=1))
+        inside = self.of_cells(np.flatnonzero(~(self.allowed @ ~types) & (~self.allowed @ types)))
         rules = self.rules.within(types) if self.rules and len(tissue) else None
         return type(self)(inside.coarse, inside.allowed[:, types], self.lineages[:, types], rules, tissue)
 
@@ -109,7 +109,7 @@ class Hints:
 
 def say_of_gates(rules: Rules, allowed: np.ndarray) -> float:
     """Their share of the vote: all with no label, and ever less. Less too if the table leaves labelled types out."""
-    left_out = ~rules.by_type(rules.asked.any(axis=1)[None].astype(int))[0].astype(bool)
+    left_out = ~rules.by_type(np.abs(rules.asked.astype(int)).T).any(axis=0)
     covered = 1 - (allowed @ left_out).sum() / (len(allowed) + _STAND_INS)
     return float(covered / (1 + (len(allowed) / _EVEN_LABELS) ** 0.5))
 

@@ -156,7 +156,12 @@ def _columns_for(names: Sequence[str], now: LabelSet) -> dict[str, list[int]]:
     on_offer = {spelling_key(name): name for name in (*now.cell_types, keys.NOT_A_CELL)}
     columns: dict[str, list[int]] = {}
     for i, name in enumerate(names):
-        if found := on_offer.get(spelling_key(name)) or on_offer.get(spelling_key(now.renamed.get(name, name))):
+        exact = name if name in now.cell_types else None
+        if (
+            found := exact
+            or on_offer.get(spelling_key(name))
+            or on_offer.get(spelling_key(now.renamed.get(name, name)))
+        ):
             columns.setdefault(found, []).append(i)
     return columns
 
