@@ -3,7 +3,7 @@
     python benchmarks/viewer.py DATA/images/lymphnode_mibi SLIDE
 
 Each folder is either lymphnode_mibi or one that benchmarks/slides.py wrote. Cells get their reference types as labels.
-With --two-readers, a second person's labels arrive in the same journal at the same rate.
+With --two-readers, a second person works on the same journal at the same rate, with a viewer of their own.
 Needs Playwright, and Chromium on PATH. Exits with 1 if a median reaches 50 ms or a 95th percentile 100 ms.
 """
 
@@ -14,8 +14,10 @@ import os
 import shutil
 import sys
 import tempfile
-import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import Manager
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +25,6 @@ import pandas as pd
 from playwright.sync_api import sync_playwright
 
 import fluoroforest as ff
-from fluoroforest._labels.cell_identity import describe
-from fluoroforest._labels.journal import Journal
 
 LABELS_PER_SECOND = 2
 MEDIAN_MS, P95_MS = 50, 100
@@ -65,7 +65,7 @@ def load(folder):
     return data, data["table"].obs["cell_id"].map(types.set_index("cell_id")["cell_type"]).astype(object)
 
 
-def press_keys(url, keys, n_labels):
+def press_keys(url, keys, n_labels, together):
     """The latency of each key in ms, and how many models the page showed."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
@@ -73,7 +73,9 @@ def press_keys(url, keys, n_labels):
         page.set_default_timeout(300_000)
         page.goto(url)
         page.wait_for_selector("[data-cell]")
+        page.get_by_label("Suggest before I answer").check()  # the slower way: it draws labelled examples too
         page.evaluate(STOPWATCH)
+        together.wait()
         page.wait_for_timeout(1000)
         models = set()
         for _ in range(n_labels):
@@ -87,39 +89,21 @@ def press_keys(url, keys, n_labels):
         return page.evaluate("latencies"), len(models) - 1
 
 
-@contextlib.contextmanager
-def second_reader(path, table, truth):
-    """Write to the journal as another person's viewer would."""
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(truth.notna()))[:5000]
-    cells, journal, done = describe(table, rows), Journal(path, "B"), threading.Event()
-
-    def work():
-        for cell, name in zip(cells, truth.iloc[rows], strict=True):
-            if done.wait(1 / LABELS_PER_SECOND):
-                break
-            journal.append({"action": "label", "via": "key", "cells": [cell | {"label": name}]})
-
-    (thread := threading.Thread(target=work)).start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+def measure(folder, n_labels, n_readers):
+    """A row for each reader. Each has a process and a browser, and all have one journal."""
+    with tempfile.TemporaryDirectory() as scratch, Manager() as manager, ProcessPoolExecutor(n_readers) as pool:
+        work = partial(read, folder, n_labels, Path(scratch, "labels.jsonl"), manager.Barrier(n_readers, timeout=1800))
+        return list(pool.map(work, ["A", "B"] if n_readers == 2 else [None]))
 
 
-def measure(folder, n_labels, two_readers):
+def read(folder, n_labels, journal, together, annotator):
     data, truth = load(folder)
     types = list(truth.value_counts().index[:9])
     keys = truth.map({name: str(i + 1) for i, name in enumerate(types)}).fillna("0")
-    options = {"annotator": "A" if two_readers else None, "open_browser": False, "block": False}
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        contextlib.redirect_stdout(io.StringIO()),
-        ff.tl.annotate(data, types, journal=Path(scratch, "labels.jsonl"), **options) as viewer,
-        second_reader(viewer.journal, data["table"], truth) if two_readers else contextlib.nullcontext(),
-    ):
-        latencies, n_models = press_keys(viewer.url, keys, n_labels)
-    assert data["table"].obs["ff_reading_A" if two_readers else "ff_label"].notna().sum() == n_labels
+    options = {"annotator": annotator, "rng": int(annotator == "B"), "open_browser": False, "block": False}
+    with contextlib.redirect_stdout(io.StringIO()), ff.tl.annotate(data, types, journal=journal, **options) as viewer:
+        latencies, n_models = press_keys(viewer.url, keys, n_labels, together)
+    assert data["table"].obs[f"ff_reading_{annotator}" if annotator else "ff_label"].notna().sum() == n_labels
     figures = dict(zip(["median_ms", "p95_ms", "max_ms"], np.percentile(latencies, [50, 95, 100]), strict=True))
     return {"data": folder.name, "cells": len(truth), "models": n_models, **figures, "load": os.getloadavg()[0]}
 
@@ -130,6 +114,8 @@ if __name__ == "__main__":
     parser.add_argument("--labels", type=int, default=300)
     parser.add_argument("--two-readers", action="store_true")
     arguments = parser.parse_args()
-    results = pd.DataFrame([measure(folder, arguments.labels, arguments.two_readers) for folder in arguments.folders])
+    results = pd.DataFrame(
+        row for folder in arguments.folders for row in measure(folder, arguments.labels, 1 + arguments.two_readers)
+    )
     print(results.round(1).to_string(index=False))
     sys.exit(int((results["median_ms"] >= MEDIAN_MS).any() or (results["p95_ms"] >= P95_MS).any()))
