@@ -110,6 +110,8 @@ def test_a_row_is_answered_by_keys_by_a_click_or_all_at_once(tissue, annotate, v
     for key in ("n", "y", "2"):
         page.keyboard.press(key)
     count_of(page, 3)
+    confirm(page)
+    expect(page.locator(".ff-toast")).to_contain_text("Click the first positive cell")
     page.locator(".ff-card").nth(8).click()
     confirm(page)
     count_of(page, 10)

@@ -12,7 +12,6 @@ from .._cells.matrix import choose_markers, map_blocks, marker_columns, marker_v
 from .._cells.table import CellTable
 from .._labels.label_set import LabelSet
 from .._learning import drift, selection
-from .._learning.boundary import telling
 from .._learning.classifier import ClassifierSpec
 from .._utils import keys
 from .batches import behind
@@ -44,6 +43,8 @@ class Round:
     low: Sequence[str] = ()
     ready_fit: Fit | None = None
     """A fit to these labels, if the caller has one."""
+    state_fit: StateFit | None = None
+    """The same for a state."""
 
     @property
     def samples(self) -> np.ndarray:
@@ -156,11 +157,8 @@ def uncertain(this: Round) -> np.ndarray:
 
 
 def near_boundary(this: Round) -> np.ndarray:
-    """For a state, cells on both sides of its boundary. One with no signal has nothing to teach."""
-    fit = StateFit.of(this.cells, this.labels)
-    rows = this.open_rows[np.isfinite(fit.signal[this.open_rows])]
-    rows = this.rng.choice(rows, min(len(rows), max(_CANDIDATES, 2 * this.n)), replace=False)
-    return rows[telling(fit.chance(rows), this.n)]
+    """For a state, cells on both sides of its boundary."""
+    return (this.state_fit or StateFit.of(this.cells, this.labels)).most_telling(this.open_rows, this.n, this.rng)
 
 
 def cluster(this: Round) -> np.ndarray:

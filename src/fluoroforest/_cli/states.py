@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from anndata import AnnData
@@ -70,7 +71,7 @@ def call(data: Data, args: Namespace, were_typed: bool) -> None:
     table = get_table(data, args.table_key)
     asked = args.state and states.find(table, args.state)
     for marker, within in states.declared(table).items():
-        options = {"state": marker, "label_key": args.label_key if marker == asked else keys.LABEL}
+        options: dict[str, Any] = {"state": marker, "label_key": args.label_key if marker == asked else keys.LABEL}
         if marker not in table.var_names:
             continue
         if not were_typed or options["label_key"] != keys.LABEL:

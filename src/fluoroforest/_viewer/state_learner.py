@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._cells.matrix import marker_values, raw_layer
+from .._classify import sampling
 from .._classify.states import StateFit
 from .._labels.label_set import LabelSet
 from .._utils import keys
@@ -44,13 +45,11 @@ class StateLearner(Learner):
         return self.shown_ahead * (is_awaited and not n_spare)
 
     def add_evidence(self, cards: list[dict[str, Any]]) -> None:
-        """Each cell's scaled ``signal`` and its ``value`` as measured. The marker leads its strip."""
+        """Each cell's scaled ``signal`` and its ``value`` as measured."""
         table, rows = self.tissue.table, np.array([card["row"] for card in cards], np.intp)
         values = marker_values(table, [self._marker], raw_layer(table, self.tissue.cells.layer), rows)[:, 0]
-        lead = self.tissue.markers.index(self._marker)
         for card, signal, value in zip(cards, self._shown(rows), values.tolist(), strict=True):
             card["signal"], card["value"] = (None if np.isnan(number) else number for number in (signal, value))
-            card["lead"] = [lead, *(marker for marker in card["lead"] if marker != lead)]
 
     def fit(self, now: LabelSet) -> StateFit:
         """The fit that both `choose` and `advise` go by."""
@@ -72,6 +71,7 @@ class StateLearner(Learner):
         gate = {
             "share": float(positive.mean()) if len(asked) else None,
             "cells": len(asked),
+            "dark": int(np.isneginf(fit.signal[asked]).sum()),
             "range": self._edges[[0, -1]].tolist(),
             "histogram": np.histogram(fit.signal[asked][np.isfinite(fit.signal[asked])], self._edges)[0].tolist(),
             "boundary": [float(middles.min()), float(middles[-1]), float(middles.max())],
@@ -82,7 +82,9 @@ class StateLearner(Learner):
     @serial_blas
     def choose(self, fit: Any, offered: Sequence[int], n: int) -> np.ndarray:
         """Up to `n` more cells to ask about, beyond those `offered`."""
-        return fit.most_telling(np.setdiff1d(np.flatnonzero(fit.labels.open), np.array(offered, np.intp)), n, self._rng)
+        rows = np.setdiff1d(np.flatnonzero(fit.labels.open & fit.asked), np.array(offered, np.intp))
+        this = sampling.Round(self.tissue.cells, fit.labels, rows, min(n, len(rows)), self._rng, state_fit=fit)
+        return sampling.choose(this, "auto") if len(rows) else rows
 
     def _shown(self, rows: np.ndarray) -> list[float]:
         """No signal lies at the left end of the plot."""

@@ -24,7 +24,7 @@ interface CellType { name: string; color: string; key: number | string | null; c
 
 interface Audited { accuracy: number; low: number; high: number; cells: number; text: string }
 
-interface Gate { share: number | null; cells: number; range: number[]; histogram: number[]; boundary: number[]; answers: [number, string][] }
+interface Gate { share: number | null; cells: number; dark: number; range: number[]; histogram: number[]; boundary: number[]; answers: [number, string][] }
 
 interface State {
   question: { marker: string; within: string[] } | null;

@@ -94,6 +94,7 @@ class Overview {
     const totals = new Map();
     const [left, top, right, bottom] = [...this.scene.toTissue(0, 0), ...this.scene.toTissue(this.scene.width, this.scene.height)];
     const uncounted = [EXCLUDED, points?.types.indexOf(this.app.state.not_a_cell?.name)].filter((code) => code !== NO_TYPE);
+    if (this.app.question) uncounted.push(NO_TYPE); // those that the state is not asked of
     const codes = points?.codes.filter((code, i) => !uncounted.includes(code) && points.x[i] >= left && points.x[i] <= right && points.y[i] >= top && points.y[i] <= bottom);
     for (const code of codes ?? []) totals.set(code, (totals.get(code) ?? 0) + 1);
     const shares = new Map(points?.types.map((name, code) => [name, (totals.get(code) ?? 0) / Math.max(1, codes.length)]));

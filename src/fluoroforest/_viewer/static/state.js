@@ -1,4 +1,5 @@
 // Answering a state: a row of cells from dim to bright, above the marker's distribution with the boundary.
+// No answer is suggested. Accepting them would only repeat the automatic gate, and pass it off as a person's.
 
 const ENOUGH_ANSWERS = 40;
 const MARKER_COLOR = "#ffee00";
@@ -83,7 +84,6 @@ class StateView {
 
   update(before) {
     if (!this.saving && (!this.open.length || before.revision !== this.app.state.revision)) this.refresh();
-    else if (this.open.some(({ mark }) => !mark)) this.refresh();
     this.drawPlot();
   }
 
@@ -102,20 +102,19 @@ class StateView {
     if (cells !== this.cells) Object.assign(this, { cells, at: 0, shownAt: null });
   }
 
-  // The row with what has since been decided of it; the next one once it is answered. No mark changes under the eye.
+  // The row with what has since been decided of it; the next one once it is answered.
   async refreshNow() {
     const { app, cells } = this;
     const { revision } = app.state;
     const fresh = cells.length ? await app.link.request("cells", { rows: cells.map(({ row }) => row) }).catch((error) => app.complain(error)) : [];
     if (!fresh || cells !== this.cells || this.saving) return;
     if (revision !== app.state.revision) return void this.refresh();
-    for (const [i, { label, audit, excluded, likely }] of fresh.entries()) {
-      const cell = Object.assign(cells[i], { label, audit, excluded, likely: cells[i].likely.length ? cells[i].likely : likely });
-      cell.mark = label ?? cell.mark ?? cell.likely[0]?.[0];
+    for (const [i, { label, audit, excluded }] of fresh.entries()) {
+      Object.assign(cells[i], { label, audit, excluded, mark: label ?? (cells[i].label ? null : cells[i].mark) });
     }
     if (!this.open.length) {
       if (cells.length) this.earlier.push(cells);
-      const next = app.state.mode === "useful" ? app.state.queue.map((cell) => ({ ...cell, mark: cell.likely[0]?.[0] })) : [];
+      const next = app.state.mode === "useful" ? app.state.queue.map((cell) => ({ ...cell, mark: null })) : [];
       this.show(next.sort((a, b) => (a.signal ?? -Infinity) - (b.signal ?? -Infinity)));
     }
     await this.repaint();
@@ -157,7 +156,7 @@ class StateView {
     const { app } = this;
     if (isWithdrawn(cell)) return h(".card.withdrawn", { "data-name": cell.name }, cell.excluded ? "Excluded" : "Drawn for the audit");
     const level = (marker) => h(".mini", { css: { "--level": `${cell.levels[marker]}%` } }, app.info.markers[marker]);
-    const picture = patch ? new Thumbnail().show(patch, cell.row, mix) : h(".minis", {}, cell.lead.slice(0, 5).map(level));
+    const picture = patch ? new Thumbnail().show(patch, cell.row, mix) : h(".minis", {}, [...new Set([app.info.markers.indexOf(app.question.marker), ...cell.lead])].slice(0, 5).map(level));
     const value = cell.value === null ? "not measured" : Number(cell.value.toPrecision(3)).toLocaleString("en", { maximumSignificantDigits: 3 });
     const where = app.info.places.length > 1 && h("span.name", {}, app.info.places[cell.place].name);
     const props = { "data-name": cell.name, title: cell.name, onclick: ({ detail }) => detail < 2 && this.divide(i), ondblclick: () => app.openCell(cell.row) };
@@ -199,7 +198,7 @@ class StateView {
       h(".boundary", { css: { left: `${x(middle)}%` } }, h("span", {}, model.labels ? "Boundary" : "Automatic gate")),
       gate.answers.map(([signal, answer]) => h(".answer", { "data-answer": answer, css: { left: `${x(signal)}%`, background: app.colorOf(answer) } })),
       here && here.signal !== null && h(".pointer", { css: { left: `${x(here.signal)}%` } }),
-      h(".axis", {}, h("span", {}, "dim"), h("span", {}, `${question.marker} in ${count(gate.cells)} cells, with your answers`), h("span", {}, "bright")),
+      h(".axis", {}, h("span", {}, "dim"), h("span", {}, `${question.marker} in ${count(gate.cells - gate.dark)} cells, with your answers${gate.dark ? `. Another ${count(gate.dark)} have no signal, and are negative` : ""}`), h("span", {}, "bright")),
     );
   }
 
@@ -216,17 +215,14 @@ class StateView {
     else this.point(this.at + 1);
   }
 
-  // A second press was meant for the row before.
-  get wasSeen() {
-    return this.shownAt !== null && performance.now() - this.shownAt >= GLANCE_MS;
-  }
-
   chooseRest(answer) {
-    if (this.wasSeen) this.save(this.open, () => answer, "selection");
+    // A second press was meant for the row before.
+    if (performance.now() - this.shownAt >= GLANCE_MS) this.save(this.open, () => answer, "selection");
   }
 
   confirm() {
-    if (this.wasSeen && this.open.every(({ mark }) => mark)) this.save(this.open, ({ mark }) => mark, "gallery");
+    if (this.open.some(({ mark }) => !mark)) this.app.toast("Click the first positive cell, or press Y or N for each");
+    else this.save(this.open, ({ mark }) => mark, "selection");
   }
 
   // Go on at once; if Python then cannot save the answers, the cells are open again.
@@ -235,7 +231,7 @@ class StateView {
     if (!cells.length || this.shownAt === null || !app.canSave) return;
     if (app.info.read_only) return app.toast(READ_ONLY_HINT);
     const [types, was] = [cells.map(answerOf), cells.map(({ label }) => label)];
-    const args = { rows: cells.map(({ row }) => row), types, was, suggested: cells.map((cell) => (cell.label ? null : (cell.likely[0]?.[0] ?? null))), via, seconds: this.watch.seconds };
+    const args = { rows: cells.map(({ row }) => row), types, was, suggested: cells.map(() => null), via, seconds: this.watch.seconds };
     this.watch.restart();
     for (const [i, cell] of cells.entries()) cell.label = cell.mark = types[i];
     const next = this.open.find((cell) => this.cells.indexOf(cell) > this.at) ?? this.open[0];

@@ -127,7 +127,12 @@ def _of_cells(
     ]
     if markers and key == keys.DEFAULT and keys.cell_type() not in table.obs:
         samples = obs.samples(table, library_key)[~obs.excluded(table)]
-        about = {"n_cells": len(samples), "n_samples": len(samples.unique()), "found": None, "params": {}}
+        about: dict[str, Any] = {
+            "n_cells": len(samples),
+            "n_samples": len(samples.unique()),
+            "found": None,
+            "params": {},
+        }
         return about | {"methods": " ".join(said), "sections": of_states}
     model, counts = get.model(table, key=key), SampleCounts.of_table(table, key, library_key)
     found = findings.gather(table, model, key, library_key)

@@ -37,7 +37,7 @@ def of_cells(table: AnnData, marker: str, library_key: str | None, compared: Seq
     called = table.obs[key].notna().to_numpy().nonzero()[0]
     has_signal = marker in table.var_names and marker_values(table, [marker], raw_layer(table), called).any()
     if has_signal and len(counts.samples) <= _MOST_CURVES:
-        caption = "A boundary should lie between the negative and the positive answers, and not cut through a peak."
+        caption = "A boundary should part the answers. Cells with no signal are negative, and are not in the curves."
         more.append(Plate("The signal in each sample", caption, partial(pl.state, table, state=marker)))
     return _section(marker, states.declared(table)[marker], counts, cautions, more, compared)
 
