@@ -3,8 +3,8 @@
     python benchmarks/not_cells.py [--real DATA/images/lymphnode_mibi]
 
 "random": 15 random such objects and 150 random cells are labelled. "offered": the objects that tl.sample offers are
-labelled, until 15 were no cells. Scores are on the objects that were not labelled. With --real, the same errors are
-made in a real mask, whose own errors then count as cells.
+labelled, until 15 were no cells or a third of the tissue is labelled. Scores are on the objects that were not
+labelled. With --real, the same errors are made in a real mask, whose own errors then count as cells.
 """
 
 import argparse
