@@ -75,6 +75,13 @@ def test_an_imc_channel_with_no_label_is_named_by_its_metal(tmp_path):
     assert only_slide(ff.io.read_images(path)).channels == ["Ir191", *NAMES[1:]]
 
 
+def test_imc_text_below_a_title_is_refused_for_that(tmp_path):
+    path = write_imc_text(tmp_path / "roi.txt", pixels())
+    path.write_bytes(b"Exported on Monday\n\n" + path.read_bytes())
+    with pytest.raises(ValueError, match=r"above its header.*line 3"):
+        ff.io.read_images(path)
+
+
 def test_a_public_mcd_equals_the_instruments_own_text(public_data):
     folder = public_data / "images" / "raw_imc"
     raw, texts = (open_slides(ff.io.read_images(given)) for given in (folder, sorted(folder.glob("*.txt"))))

@@ -124,3 +124,42 @@ def test_instrument_channels_are_no_features_however_their_tags_are_strung_toget
     markers = ["PCNA", "AR", "P53", "S100", "c13", "CD3(Er170Di)"]
     table = ff.io.read_table(saved(tmp_path / "t.csv", dict.fromkeys(controls + markers, CD3)))
     assert table.var["ff_feature"].to_dict() == dict.fromkeys(controls, False) | dict.fromkeys(markers, True)
+
+
+def test_qupath_s_z_planes_are_not_laid_over_each_other(tmp_path):
+    columns = {"Image": "a.tif", "Object ID": IDS, "Centroid X µm": X, "Centroid Y µm": Y, "Z-slice": IDS % 2}
+    columns |= {"Cell: CD3 mean": CD3, "Cell: CD8 mean": CD8}
+    with pytest.raises(ValueError, match=r"2 Z planes.*'Z-slice'"):
+        ff.io.read_table(path := saved(tmp_path / "t.tsv", columns, sep="\t"))
+    assert ff.io.read_table(path, columns={"sample": "Z-slice"}).obs["sample"].nunique() == 2
+    assert_cells(ff.io.read_table(saved(path, columns | {"Image": np.where(IDS % 2, "a", "b")}, sep="\t")))
+
+
+@pytest.mark.parametrize("has_mask", [False, True])
+@pytest.mark.parametrize("is_inverted", [True, False])
+def test_macs_iq_s_inverted_y_is_laid_on_the_image(tmp_path, has_mask, is_inverted):
+    rng = np.random.default_rng(0)
+    row, column = np.divmod(rng.choice(100, 60, replace=False), 10)
+    grid = np.zeros((10, 10), np.uint16)
+    grid[row, column] = np.arange(60) + 1
+    mask, values = np.kron(grid, np.ones((7, 7), np.uint16)), rng.uniform(1, 900, (2, 61))
+    x, y = column * 7 + 3, row * 7 + 3
+    columns = {"Cell Id": [f"{i}@1" for i in range(60)], "Nuc X": x, "Nuc Y Inv": 69 - y if is_inverted else y}
+    table = saved(tmp_path / "t.csv", columns | {"CD3": values[0, 1:], "CD8": values[1, 1:]})
+    for _ in range(2):  # a table that was laid on its image is not turned again
+        masks = mask if has_mask else None
+        table = ff.io.read_images(values[:, mask], masks=masks, channels=["CD3", "CD8"], table=table)["table"]
+        np.testing.assert_allclose(table.obsm["spatial"], np.c_[x, y])
+
+
+def test_a_total_protein_is_a_marker_unless_most_markers_have_a_total(tmp_path):
+    columns = {"CellID": IDS, "CD3": CD3, "CD8": CD8, "ERK": X, "Total ERK": Y, "Lineage": NUCLEAR}
+    assert list(ff.io.read_table(saved(tmp_path / "t.csv", columns)).var_names) == list(columns)[1:]
+    columns = {"CellID": IDS, "CD3": CD3, "ERK": X, "Total CD3": CD8, "Total ERK": Y}
+    assert list(ff.io.read_table(saved(tmp_path / "t.csv", columns)).var_names) == ["CD3", "ERK"]
+
+
+def test_a_stain_called_core_does_not_make_each_cell_a_sample(tmp_path):
+    path = saved(tmp_path / "t.csv", {"CellID": IDS, "CD3": CD3, "Core": NUCLEAR, "CD8": CD8})
+    with pytest.raises(ValueError, match=r"'Core'.*among the markers"):
+        ff.io.read_table(path)

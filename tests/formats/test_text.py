@@ -42,6 +42,7 @@ UNTIDY = {
     "trailing separator": lambda lines: [f"{line}," for line in lines],
     "spaces": lambda lines: [" id , type,Area µm² ", *lines[1:]],
     "spaces before quotes": lambda lines: [line.replace("Naïve B", ' "Naïve B"') for line in lines],
+    "spaces before quoted commas": lambda lines: [line.replace(',"', ',  "') for line in lines],
     "short rows": lambda lines: [line.rstrip(",") for line in lines],
     "repeated header": lambda lines: [*lines[:2], lines[0], *lines[2:]],
     "pasted": lambda lines: ["```csv", *lines, "```"],

@@ -15,8 +15,10 @@ Type the cells of multiplexed tissue images from a few hundred labels.
   fluoroforest predict more/ --masks more_masks/ --model model.npz -o more.h5ad
   fluoroforest compare more.h5ad --clinical patients.csv --groupby response"""
 _INPUT = (
-    "an .h5ad or .zarr; cell tables (QuPath, inForm, HALO, MCMICRO, steinbock, any CSV); images (TIFF, OME-Zarr, a "
-    "folder of channels); or .npz archives. Files or folders, all of one kind. They are never changed"
+    "an .h5ad or .zarr; cell tables (QuPath, inForm, HALO, CODEX, Horizon, MACS iQ, MCMICRO, steinbock, CellProfiler, "
+    "SPRM, ark, or any CSV, Excel, Parquet or FCS); images (TIFF, OME-Zarr, raw IMC as .mcd or .txt, CZI, ND2, LIF, a "
+    "folder of channels such as a MACSima's); or .npz archives. Files or folders, all of one kind. "
+    "They are never changed"
 )
 
 

@@ -89,7 +89,7 @@ class Sheet:
         self._is_typed = frame is not None or suffix(self.path) in PARQUET
         self.short_rows: dict[int, int] = {}
         """After `read`: how many values each row had that has fewer than the header, by its index."""
-        rows = [[" ".join((v.strip(' "') if v[:2] == ' "' else v).split()) for v in row] for row in self._first_rows()]
+        rows = [[" ".join(v.split()) for v in row] for row in self._first_rows()]
         if not any(map(any, rows)):
             raise ValueError(f"{self.path} is empty.")
         start = 0 if self._is_typed else _header_row(rows)
@@ -159,6 +159,7 @@ class Sheet:
             raise ValueError(f"{self.path} is not a table. Save it as CSV (UTF-8), TSV, Excel or Parquet.")
         text = "".join(lines[: -1 if len(str(decoded)) > 2 * _MAX_LINE and len(lines) < _HEAD_ROWS else None])
         text += '"' * (len(lines) == _HEAD_ROWS and text.count('"') % 2)  # it may end inside a value
+        text = _unspaced(text, self._delimiter)
         with _reading(self.path, pa.ArrowInvalid):
             table, widths = self._parse_uneven(io.BytesIO(f"{text}\n".encode()), width, map(str, range(width)))
         return [list(row[: widths.get(i)]) for i, row in enumerate(_rows(table))]
@@ -201,11 +202,13 @@ class Sheet:
         return table, widths
 
     def _fitted(self, row: Any) -> str:
-        surplus = row.actual_columns - row.expected_columns
-        kept, *rest = row.text.rsplit(self._delimiter, max(surplus, 0))
+        text = _unspaced(row.text, self._delimiter)
+        count = row.actual_columns if text == row.text else len(next(csv.reader([text], delimiter=self._delimiter)))
+        surplus = count - row.expected_columns
+        kept, *rest = text.rsplit(self._delimiter, max(surplus, 0))
         if any(value.strip('" ') for value in rest):
             raise ValueError(
-                f"Row {row.number} of {self.path} has {row.actual_columns} values, but the header has "
+                f"Row {row.number} of {self.path} has {count} values, but the header has "
                 f"{row.expected_columns} names. Put quotes around values that hold the separator, or save it again."
             )
         return f"{kept}{self._delimiter * -surplus}\n"
@@ -279,6 +282,13 @@ def _separator(lines: Sequence[str]) -> str:
         spaced = not usual and sum(map(_numbers.is_number, row.split())) > 2
         return sniffer.sniff(row, " " if spaced else "\t;,|").delimiter
     return ","
+
+
+def _unspaced(text: str, separator: str) -> str:
+    """Without the spaces before quoted values, after which the parser would split ``a, "b, c"`` in three."""
+    if separator == " " or ' "' not in text:
+        return text
+    return re.sub(rf'(?<![^{separator}\r\n]) *+("(?:[^"]++|"")*+")', r"\1", text)
 
 
 def _header_row(rows: Sequence[Sequence[str]]) -> int:

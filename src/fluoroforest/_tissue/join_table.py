@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from .._cells import obs
 from .._cells.controls import mark_features
 from .._cells.matrix import dense
+from .._formats.tables.vendors import counts_upward
 from .._imaging.objects import find_objects
 from .._imaging.slide import Slide
 from .._utils import keys
@@ -19,19 +20,22 @@ from .locate import mask_ids
 
 _ID_COLUMNS = (keys.CELL_ID, keys.OBJECT, "object_id", "instance_id", "label")
 _PROBED_CELLS, _PROBED_MARKERS = 100, 6
+_CLEARLY_BETTER = 0.3
 
 
 def join_table(table: AnnData, slides: Mapping[str, Slide], labelled: np.ndarray) -> AnnData:
     """`table`, which is changed, with each cell's image, its object in the mask, and positions in pixels."""
     obs.check_unique_cells(table)
     table, images = _rows_with_images(table, list(slides), labelled)
-    given = obs.positions_or_nan(table)
+    given, is_upward = obs.positions_or_nan(table).copy(), _counts_upward(table)
     microns = obs.in_microns(table)
     columns = dict.fromkeys([table.uns.get(keys.LINK, {}).get("instance_key"), *_ID_COLUMNS])
     ids = table.obs[[name for name in columns if name in table.obs]].assign(obs_names=table.obs_names)
     xy, scale, found = given.copy(), np.ones(table.n_obs), np.zeros(table.n_obs, np.int64)
     for name, rows in pd.Series(images).groupby(images, observed=True).indices.items():
         slide = slides[name]
+        if is_upward:
+            xy[rows] = given[rows] = _upright(slide, table, rows, given[rows])
         if slide.mask is None:
             in_microns = microns[rows].any() or _fits_as_microns(slide, table, rows, given[rows])
             scale[rows] = _scale_without_mask(slide, given[rows], in_microns)
@@ -85,26 +89,48 @@ def _rows_with_images(table: AnnData, names: list[str], labelled: np.ndarray) ->
     return table[kept].copy(), images[kept]
 
 
+def _counts_upward(table: AnnData) -> bool:
+    """Whether y was read from a column that counts from the bottom, and has not been laid on an image since."""
+    account = table.uns.get(keys.COLUMNS)
+    if not isinstance(account, pd.DataFrame) or keys.OBJECT in table.obs:
+        return False
+    return counts_upward(list(account["column"][account["used_as"] == "y"]))
+
+
+def _upright(slide: Slide, table: AnnData, rows: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """Positions in pixels with y counted from the top, unless the values show that it already is."""
+    turned = np.column_stack([xy[:, 0], slide.shape[0] - 1 - xy[:, 1]])
+    if _agreement(slide, table, rows, xy) > max(_agreement(slide, table, rows, turned), 0) + _CLEARLY_BETTER:
+        return xy
+    log.info("%s: the table's y counts from the bottom of the image, and was turned to count from the top.", slide.name)
+    return turned
+
+
 def _fits_as_microns(slide: Slide, table: AnnData, rows: np.ndarray, xy: np.ndarray) -> bool:
     """Plain tables often do not state their unit. It is µm if their values follow the image far better that way."""
-    unsure = slide.pixel_size not in (None, 1) and table.X is not None
-    placed = np.flatnonzero(np.isfinite(xy).all(axis=1))
-    if not unsure or len(placed) < _PROBED_CELLS / 4:
+    if slide.pixel_size in (None, 1):
         return False
+    as_microns, as_pixels = (_agreement(slide, table, rows, xy * scale) for scale in (_per_micron(slide), 1))
+    if fits := as_microns > max(as_pixels, 0) + _CLEARLY_BETTER:
+        log.info("%s: the table's positions fit the image as µm, and were converted to pixels.", slide.name)
+    return fits
+
+
+def _agreement(slide: Slide, table: AnnData, rows: np.ndarray, xy: np.ndarray) -> float:
+    """The rank correlation of some cells' values with the pixels at their positions; 0 if that cannot be told."""
+    placed = np.flatnonzero(np.isfinite(xy).all(axis=1))
+    if table.X is None or len(placed) < _PROBED_CELLS / 4:
+        return 0.0
     probed = np.random.default_rng(0).choice(placed, min(len(placed), _PROBED_CELLS), replace=False)
     values = pd.DataFrame(dense(table.X[rows[probed]]), columns=table.var_names)
     usable = table.var_names.isin(slide.channels) & ~table.var_names.duplicated() & (values.nunique() > 10).to_numpy()
+    if not usable.any():
+        return 0.0
     values = values.loc[:, usable].iloc[:, :_PROBED_MARKERS]
-
-    def agreement(scale: float) -> float:
-        windows = [(slice(y - 2, y + 3), slice(x - 2, x + 3)) for x, y in (xy[probed] * scale).astype(int).tolist()]
-        seen = {name: [slide.read(*w, [slide.channels.index(name)]).mean() for w in windows] for name in values}
-        with np.errstate(all="ignore"):
-            return float(values.rank().corrwith(pd.DataFrame(seen).rank()).fillna(0).mean())
-
-    if fits := usable.any() and agreement(_per_micron(slide)) > max(agreement(1), 0) + 0.3:
-        log.info("%s: the table's positions fit the image as µm, and were converted to pixels.", slide.name)
-    return bool(fits)
+    windows = [(slice(y - 2, y + 3), slice(x - 2, x + 3)) for x, y in xy[probed].astype(int).tolist()]
+    seen = {name: [slide.read(*w, [slide.channels.index(name)]).mean() for w in windows] for name in values}
+    with np.errstate(all="ignore"):
+        return float(values.rank().corrwith(pd.DataFrame(seen).rank()).fillna(0).mean())
 
 
 def _scale_without_mask(slide: Slide, xy: np.ndarray, microns: bool) -> float:

@@ -23,7 +23,7 @@ def is_imc_text(path: Path) -> bool:
     if path.suffix.lower() != ".txt" or not path.is_file():
         return False
     with path.open("rb") as file:
-        return b"Start_push" in file.read(16)
+        return b"Start_push" in file.read(4096)  # perhaps below a title
 
 
 def is_lone_npz(path: Path) -> bool:

@@ -44,6 +44,12 @@ def open_mcd(path: Path) -> list[ImageFile]:
 
 def open_text(path: Path) -> list[ImageFile]:
     """The image of a text export, which does not say how large its pixels are."""
+    with path.open("rb") as lines:
+        if above := next(i for i, line in enumerate(lines) if b"Start_push" in line):
+            raise ValueError(
+                f"{path} is raw IMC data with other text above its header. Delete what comes before line {above + 1}, "
+                "which begins with Start_push, or give the .mcd."
+            )
     with _reading(path), TXTFile(path) as file:
         names = _names(file)
         places = pd.read_table(path, usecols=["X", "Y"], engine="pyarrow")

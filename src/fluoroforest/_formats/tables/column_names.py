@@ -83,7 +83,9 @@ _SURELY_MARKER = re.compile(
     r"|hla ?[a-z]{1,3}|a? ?sma|pan ?(?:ck|(?:cyto)?keratin)|vimentin|e ?cad(?:herin)?|epcam"
 )
 # Names of stains as well as of classes, clusters or components.
-_EITHER = re.compile(r"tumou?r|stroma|immune|membrane|cytoplasm|nucle(?:ar|i|us)|sample af|som|pc ?\d+")
+_EITHER = re.compile(
+    r"tumou?r|stroma|immune|membrane|cytoplasm|nucle(?:ar|i|us)|lineage(?: cocktail)?|sample af|som|pc ?\d+"
+)
 _NUMBERED = re.compile(r"(.*\D)(\d{1,4})")
 # A µ that was lost with a file's encoding, or that R's janitor has spelled m.
 _LOST_MICRO = re.compile(r"(?<=centroid [xy] )mm?$|(?<=area )m(?= ?[2²]$)")

@@ -18,6 +18,7 @@ SPAN = -1
 """The block of the columns that stand where their program puts its markers."""
 
 _NUMERIC_ROLES = ("x", "y", "xmin", "xmax", "ymin", "ymax", "area")
+_PLACE_ROLES = ("image", "core", "sample", "region", "slide")
 _LIKELY = (Standing.MARKER, Standing.UNFAMILIAR)
 _UNLIKELY = (Standing.METADATA, Standing.UNSPELLED)
 
@@ -133,6 +134,8 @@ def _roles(sheet: Sheet, numeric: set[int], request: Request, programs: list[Ven
     roles = {role: [i for i in found if names[i] not in request.also_markers] for role, found in roles.items()}
     for role in _NUMERIC_ROLES:
         roles[role] = [i for i in roles[role] if i in numeric]
+    for role in _PLACE_ROLES:
+        roles[role] = [i for i in roles[role] if not (i in numeric and _is_measured(sheet, i))]
     if len(roles["x"]) > 1 and names[roles["x"][0]] == "X" and roles["x"][0] <= 1:
         roles["x"].pop(0)  # what R calls row names that it has read back
     # "label" and "cell" are ids in some programs, and cell types or row names in others.
@@ -155,6 +158,12 @@ def _roles(sheet: Sheet, numeric: set[int], request: Request, programs: list[Ven
 
 def _differ(sheet: Sheet, column: int) -> bool:
     return len({row[column] for row in sheet.head}) == len(sheet.head)
+
+
+def _is_measured(sheet: Sheet, column: int) -> bool:
+    """Whether a column has fractions that change from cell to cell, as a stain for a virus's "Core" has."""
+    fractions = {row[column] for row in sheet.head if re.search(r"[.,]\d*[1-9]", row[column])}
+    return len(fractions) > max(len(sheet.head) / 2, 10)
 
 
 def _candidates(

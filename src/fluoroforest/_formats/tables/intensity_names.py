@@ -53,6 +53,8 @@ class Reading(NamedTuple):
 def read_names(vendor: Vendor, names: dict[int, str], span: range | None) -> dict[int, Reading]:
     """A reading of each of the numeric columns `names`. The program puts its markers in `span`."""
     found = _spelled(vendor, names)
+    for i in _total_proteins(names, found) if vendor.bare else ():
+        del found[i]
     markers = {reading.measure.marker for reading in found.values() if reading.is_spelled}
     sure = {reading.measure.marker for reading in found.values() if reading.standing == Standing.MARKER}
     bare = {i: Reading(Measure(name), standing(name)) for i, name in names.items() if i not in found}
@@ -123,6 +125,14 @@ def _spelled(vendor: Vendor, names: dict[int, str]) -> dict[int, Reading]:
         else:
             others[i] = Reading(Measure(names[i]), Standing.EITHER if either and vendor.bare else Standing.METADATA)
     return others | {i: Reading(_measure(match), _sureness(vendor, match), True) for i, match in clear.items()}
+
+
+def _total_proteins(names: dict[int, str], found: dict[int, Reading]) -> list[int]:
+    """Columns such as ``Total ERK`` beside ``ERK``: another antibody, unless most markers have a total."""
+    bare = {name for i, name in names.items() if i not in found and standing(name) in _MEANS_MARKER}
+    totals = {i: one.measure.marker for i, one in found.items() if "total" in words(names[i]).split()}
+    proteins = [i for i, marker in totals.items() if marker in bare and standing(marker) == Standing.UNFAMILIAR]
+    return proteins if len(totals) < len(bare) / 2 else []
 
 
 def _sureness(vendor: Vendor, match: re.Match[str]) -> Standing:

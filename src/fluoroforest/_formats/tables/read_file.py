@@ -10,7 +10,7 @@ import shapely
 
 from ..._cells import obs as _obs
 from ..._utils import keys
-from ..._utils.messages import listed, log, warn
+from ..._utils.messages import listed, log, named, warn
 from .. import geojson
 from .. import numbers as _numbers
 from ..text import Sheet
@@ -63,6 +63,7 @@ def _read(sheet: Sheet, layout: Layout) -> Part:
     positions, unit, placed_by = _positions(sheet, layout, frame, roles)
     ids = _ids(sheet, frame[roles["id"][0]]) if roles["id"] else pd.Series(np.arange(1, len(frame) + 1))
     obs, used, taken = identify(sheet, frame, roles, ids)
+    _refuse_planes(sheet, layout, frame, obs)
     if roles["area"]:
         obs[keys.AREA] = _whole_if_possible(sheet.numbers(frame[roles["area"][0]]))
     if positions is not None:
@@ -113,8 +114,8 @@ def _types(sheet: Sheet, layout: Layout) -> dict[int, str]:
     def plain(i: int) -> bool:
         return all(re.fullmatch(r"-?(?!0\d)\d{1,15}(?:[.,]\d+)?(?:[eE][-+]?\d+)?", value) for value in head(i))
 
-    named = {i for role in ("image", "core", "sample", "region", "kind") for i in layout.roles[role][:1]}
-    types = {i: "float64" if head(i) and plain(i) and i not in named else "category" for i in layout.described}
+    naming = {i for role in ("image", "core", "sample", "region", "kind") for i in layout.roles[role][:1]}
+    types = {i: "float64" if head(i) and plain(i) and i not in naming else "category" for i in layout.described}
     ids = layout.roles["id"] + layout.roles["name"]
     types |= {i: "string" for i in ids if types[i] == "category" or not all(map(str.isdigit, head(i)))}
     # What may yet turn out to be an id or a date must keep all its digits.
@@ -164,6 +165,16 @@ def _cells_only(sheet: Sheet, layout: Layout, frame: pd.DataFrame) -> pd.DataFra
         return frame
     log.info("Left out %s rows of %s that it says are not whole cells.", f"{others.sum():,}", sheet.path.name)
     return frame[~others].reset_index(drop=True)
+
+
+def _refuse_planes(sheet: Sheet, layout: Layout, frame: pd.DataFrame, obs: dict) -> None:
+    for i in frame.columns.intersection(column_names.find(sheet.names, [one.planes for one in layout.programs])):
+        if (count := frame[i].groupby([obs[keys.IMAGE], obs[keys.SAMPLE]], observed=True).nunique().max()) > 1:
+            raise ValueError(
+                f"{sheet.path} has cells in {count} Z planes or time points of one image, which would be laid over "
+                f"each other. Keep the rows with one value of {sheet.names[i]!r}, or make each a sample with "
+                f"{named('columns', {'sample': sheet.names[i]})}."
+            )
 
 
 def _positions(

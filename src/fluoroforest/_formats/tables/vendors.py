@@ -52,6 +52,10 @@ class Vendor:
     amend_roles: Callable[[Sheet, Roles], None] | None = None
     microns_if: str = "(?!)"
     """A column which shows that positions are in µm."""
+    upward: str = "(?!)"
+    """A column of y that counts from the bottom of the image."""
+    planes: str = "(?!)"
+    """The columns that say which Z plane or time point a cell is in."""
     not_cells: Callable[[Column], pd.Series] | None = None
     """Finds the rows about other objects."""
     skips_shapes: bool = False
@@ -195,6 +199,7 @@ VENDORS = (
             "x": ["cell center x", "nuc x"],
             "y": [f"{of} y{way}" for of in ("cell center", "nuc") for way in ("", " inv(?:erted)?")],
         },
+        upward=".+ y inv(?:erted)?",
     ),
     Vendor(
         "CODEX",
@@ -218,6 +223,7 @@ VENDORS = (
         derived="(?:smoothed|cluster mean|circle|square|subcellular|delaunay) .+|.+ (?:haralick|percentile).*"
         r"|.+:\s<compartment>:\s\S.*\s\S+",
         amend_roles=_qupath_roles,
+        planes="z (?:slice|index)|time(?:point| index)",
         not_cells=_qupath_others,
         skips_shapes=True,
     ),
@@ -238,6 +244,11 @@ VENDORS = (
 def matching(names: Sequence[str]) -> list[Vendor]:
     """The programs that could have written a header, the most specific first."""
     return [v for v in VENDORS if v.signature is not None and all(find(names, [pattern]) for pattern in v.signature)]
+
+
+def counts_upward(names: Sequence[str]) -> bool:
+    """Whether one of these columns of y counts from the bottom of the image."""
+    return bool(find(names, [vendor.upward for vendor in VENDORS]))
 
 
 def position_unit(programs: Sequence[Vendor], names: Sequence[str]) -> str | None:
