@@ -1,3 +1,4 @@
+import re
 import shlex
 import signal
 import subprocess
@@ -138,6 +139,9 @@ def test_the_demo_goes_from_pixels_to_a_report(tmp_path, monkeypatch):
     assert ff.pl.gallery(typed).images
     assert {"report.html", "spatial.png", "model.npz"} <= {path.name for path in Path("fluoroforest-demo").iterdir()}
     assert [path.name for path in tmp_path.iterdir()] == ["fluoroforest-demo"]
+    first = float(re.search(r"from ([\d.]+)% in the first map", done.stdout)[1]) / 100
+    assert 0.6 < first < right
+    assert ff.get.comparison(typed).loc["CD8 T", "difference"] > 0
 
 
 @posix
