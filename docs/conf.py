@@ -31,7 +31,7 @@ autodoc_member_order = "bysource"
 python_use_unqualified_type_names = True
 napoleon_custom_sections = ["Returns"]  # prose, which would otherwise be read as a type
 
-myst_enable_extensions = ["colon_fence"]
+myst_enable_extensions = ["deflist"]
 myst_heading_anchors = 3
 nb_execution_mode = "force"
 nb_execution_in_temp = True

@@ -1,4 +1,4 @@
-"""The record of labels on disk: JSON lines that are only ever appended. docs/labelling.md describes the format."""
+"""The record of labels on disk: JSON lines that are only ever appended. docs/stored.md describes the format."""
 
 import errno
 import getpass

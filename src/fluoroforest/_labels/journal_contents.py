@@ -1,4 +1,4 @@
-"""What the actions of a journal add up to. docs/labelling.md lists them."""
+"""What the actions of a journal add up to. docs/stored.md lists them."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
