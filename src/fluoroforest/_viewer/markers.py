@@ -87,7 +87,7 @@ class MarkerGuide:
                 if found := [marker for marker in candidates if apart[marker] > _LEAST_APART]:
                     for_each.append(max(found, key=apart.__getitem__))
                     break
-        shared = sum(advice.defines(name) for name in names)
+        shared = np.sum([advice.defines(name) for name in names], axis=0)
         has = _unique(*(self._ruled(*tree.lineage(name), positive=True) for name in names)) or _unique(*defining)
         deciding = _unique(for_each, sorted(has, key=lambda marker: -shared[marker]))[:_DECIDING]
         return {"lead": _unique(deciding, *defining), "deciding": deciding}
@@ -124,7 +124,7 @@ class MarkerGuide:
         return [name for name in names if name in known and name != keys.NOT_A_CELL]
 
 
-def _unique(*parts: Iterable[int]) -> list[int]:
+def _unique(*parts: Iterable[int | np.integer]) -> list[int]:
     return list(dict.fromkeys(int(marker) for part in parts for marker in part))
 
 
