@@ -37,12 +37,14 @@ class MarkerPlaces {
 // Everything in order, with all that is `needed` among the first `room`. The `placed` keep their places, but for the
 // last few, which give way if a cell needs more than the spare ones. Nothing that is `kept` gives way.
 function arrange({ placed, kept = [], needed, rest, room }) {
+  const usual = [...new Set([...placed, ...rest])];
+  if ([...needed, ...kept].every((item) => usual.indexOf(item) < room)) return usual;
   const first = [...new Set(placed)];
   while (first.length > Math.max(room - SPARE_PLACES, 0) && first.some((item) => !kept.includes(item))) first.splice(first.findLastIndex((item) => !kept.includes(item)), 1);
   // In the usual order, or the first would hint at the suggestion.
-  for (const item of [...new Set([...placed, ...rest])].filter((own) => needed.includes(own) && !first.includes(own))) {
+  for (const item of usual.filter((own) => needed.includes(own) && !first.includes(own))) {
     const at = first.length < room ? -1 : first.findLastIndex((other) => !needed.includes(other) && !kept.includes(other));
     first[at < 0 ? first.length : at] = item;
   }
-  return [...new Set([...first, ...placed, ...rest])];
+  return [...new Set([...first, ...usual])];
 }
