@@ -56,7 +56,7 @@ def test_the_probability_rises_with_the_marker_in_each_sample_and_with_nothing_e
 
 def test_a_cell_with_no_signal_is_never_positive():
     cells = ff.datasets.cells(300)
-    cells[:100, "Ki67"].X = 0
+    cells.X[:100, cells.var_names.get_loc("Ki67")] = 0
     ff.pp.add_state(cells, "Ki67")
     ff.pp.add_labels(cells, pd.Series(True, cells.obs_names[100:]), state="Ki67")
     ff.tl.classify(cells, state="Ki67")
@@ -124,7 +124,7 @@ def test_a_state_follows_the_types_and_survives_saving(study, tmp_path):
 def test_where_the_stain_failed_the_state_is_missing_with_the_reason(study):
     study.X = study.layers.pop("ff_raw")
     del study.uns["ff_normalize"]
-    study[study.obs["sample"] == "core2", "PD-1"].X = 0
+    study.X[(study.obs["sample"] == "core2").to_numpy(), study.var_names.get_loc("PD-1")] = 0
     ff.pp.normalize(study)
     with pytest.warns(UserWarning, match="PD-1 failed in core2"):
         ff.tl.classify(study)

@@ -53,12 +53,13 @@ def known(cells, column):
 def test_a_saved_table_gives_back_the_answers_and_their_audit_but_never_the_calls(study, _fresh, tmp_path, suffix):
     ff.io.write(study, path := tmp_path / f"cells.{suffix}")
     saved = ff.io.read_table(path)
-    calls = f"given_{STATE}" if suffix == "csv" else STATE
+    calls = "given_ff_state_PD_1" if suffix == "csv" else STATE
     assert known(saved, calls) == known(study, STATE)
     source = saved if suffix == "zarr" else path
     for options in ({}, {"state": "PD-1"}):
         fresh = _fresh.copy()
         if suffix == "csv":
+            ff.pp.add_types(fresh, {name: {} for name in T_CELLS})
             ff.pp.add_state(fresh, "PD-1", within=T_CELLS)
         ff.pp.add_labels(fresh, source, **options)
         assert known(fresh, f"{STATE}_label") == known(study, f"{STATE}_label")
