@@ -4,6 +4,7 @@ import flowio
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 
 import fluoroforest as ff
 
@@ -163,3 +164,11 @@ def test_a_stain_called_core_does_not_make_each_cell_a_sample(tmp_path):
     path = saved(tmp_path / "t.csv", {"CellID": IDS, "CD3": CD3, "Core": NUCLEAR, "CD8": CD8})
     with pytest.raises(ValueError, match=r"'Core'.*among the markers"):
         ff.io.read_table(path)
+
+
+@pytest.mark.parametrize("ids", [{}, {"cell_id": IDS}])
+def test_cells_named_by_numbers_keep_their_names_in_our_csv(tmp_path, ids):
+    table = AnnData(np.c_[CD3, CD8], obs=ids or None, obsm={"spatial": np.c_[X, Y]})
+    table.var_names = ["CD3", "CD8"]
+    ff.io.write(table, tmp_path / "t.csv")
+    assert list(ff.io.read_table(tmp_path / "t.csv").obs_names) == list(map(str, range(N)))

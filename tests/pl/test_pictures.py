@@ -159,5 +159,7 @@ def test_a_gallery_of_named_cells_has_only_their_rows(sdata):
     wanted = types.value_counts().index[1]
     ax = ff.pl.gallery(sdata, cells=types.index[types == wanted][:5])
     assert [label.get_text() for label in ax.get_yticklabels()] == [wanted]
-    with pytest.raises(ValueError, match="none of these: nowhere"):
+    ax = ff.pl.gallery(sdata, cells=types == wanted, n=2)
+    assert [label.get_text() for label in ax.get_yticklabels()] == [wanted]
+    with pytest.raises(ValueError, match="not in the table: nowhere"):
         ff.pl.gallery(sdata, cells=["nowhere"])

@@ -1,5 +1,7 @@
 """Reading what a table knows about its cells: samples, quality and positions."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -35,6 +37,29 @@ def name_hashes(table: AnnData, rows: np.ndarray | None = None) -> np.ndarray:
     for part in (slice(start, start + 10_000) for start in range(0, len(names), 10_000)):
         hashes[part] = pd.util.hash_array(names[part].to_numpy(dtype=object), categorize=False)
     return hashes
+
+
+def rows_of(table: AnnData, cells: Any | None) -> np.ndarray:
+    """The rows that the user chose as ``cells``: by name, by number, or with a boolean for each. None is all."""
+    everyone = np.arange(table.n_obs)
+    chosen = everyone if cells is None else np.atleast_1d(np.asarray(cells))
+    if chosen.dtype == bool:
+        if len(chosen) != table.n_obs:
+            raise ValueError(f"cells has {len(chosen):,} booleans, but the table has {table.n_obs:,} cells.")
+        if isinstance(cells, pd.Series) and not cells.index.equals(table.obs_names) and cells.index.is_unique:
+            by_name = cells.index.get_indexer(table.obs_names)
+            chosen = chosen[by_name] if (by_name >= 0).all() else chosen
+        chosen = everyone[chosen]
+    if not len(chosen):
+        raise ValueError("No cells are chosen. Give their names or rows, or leave cells= out for all.")
+    if chosen.dtype.kind in "iu":
+        rows = np.where((chosen >= 0) & (chosen < table.n_obs), chosen.astype(np.int64), -1)
+    else:
+        check_unique_cells(table)
+        rows = table.obs_names.get_indexer(chosen)
+    if (rows < 0).any():
+        raise ValueError(f"These cells are not in the table: {listed(chosen[rows < 0], 5)}. Give obs_names or rows.")
+    return rows
 
 
 def excluded(table: AnnData) -> np.ndarray:

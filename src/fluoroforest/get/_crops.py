@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 import zarr
-from anndata import AnnData
 
 from .._cells import obs
 from .._cells.table import Data, get_table
@@ -76,7 +75,7 @@ def crops(
     table, slides = get_table(data, table_key), open_slides(data, table_key)
     if not slides:
         raise ValueError("This table has no images. Join it to them with ff.io.read_images(images, table=adata).")
-    rows = _rows(table, cells)
+    rows = obs.rows_of(table, cells)
     labels = LabelSet.of(table, label_key).labels[rows]
     places = locate_cells(data, table_key, slides).iloc[rows]
     if (lost := places.isna().any(axis=1)).any():
@@ -104,28 +103,6 @@ def crops(
             "Save them with path='crops.zarr', or choose fewer cells or markers."
         )
     return views.assign({name: (_DIMS[name], values) for name, values in read(places).items()})
-
-
-def _rows(table: AnnData, cells: Any | None) -> np.ndarray:
-    everyone = np.arange(table.n_obs)
-    chosen = everyone if cells is None else np.atleast_1d(np.asarray(cells))
-    if chosen.dtype == bool:
-        if len(chosen) != table.n_obs:
-            raise ValueError(f"cells has {len(chosen):,} booleans, but the table has {table.n_obs:,} cells.")
-        if isinstance(cells, pd.Series) and not cells.index.equals(table.obs_names) and cells.index.is_unique:
-            by_name = cells.index.get_indexer(table.obs_names)
-            chosen = chosen[by_name] if (by_name >= 0).all() else chosen
-        chosen = everyone[chosen]
-    if not len(chosen):
-        raise ValueError("No cells are chosen. Give their names or rows, or leave cells= out for all.")
-    if chosen.dtype.kind in "iu":
-        rows = np.where((chosen >= 0) & (chosen < table.n_obs), chosen.astype(np.int64), -1)
-    else:
-        obs.check_unique_cells(table)
-        rows = table.obs_names.get_indexer(chosen)
-    if (rows < 0).any():
-        raise ValueError(f"These cells are not in the table: {listed(chosen[rows < 0], 5)}. Give obs_names or rows.")
-    return rows
 
 
 def _channels(slides: list[Slide], markers: str | Sequence[str] | None) -> list[str]:

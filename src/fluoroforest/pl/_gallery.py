@@ -9,6 +9,7 @@ from matplotlib.offsetbox import AnnotationBbox, DrawingArea, HPacker, TextArea,
 from matplotlib.patches import Rectangle
 from scipy.ndimage import distance_transform_edt
 
+from .._cells import obs
 from .._cells.table import Data, get_table
 from .._imaging.slide import Slide
 from .._labels import states
@@ -16,7 +17,7 @@ from .._labels.label_set import LabelSet
 from .._tissue.locate import locate_cells
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import check_choice, listed
+from .._utils.messages import check_choice
 from .._utils.parallel import thread_map
 from ._common import canvas, columns, composite
 
@@ -33,7 +34,7 @@ def gallery(
     groupby: str | None = None,
     *,
     groups: str | Sequence[str] | None = None,
-    cells: str | Sequence[str] | None = None,
+    cells: Any | None = None,
     n: int = 8,
     select: Literal["random", "confident", "uncertain"] = "random",
     markers: str | Sequence[str] | Mapping[str, Any] | None = None,
@@ -58,7 +59,8 @@ def gallery(
     groups
         Only these rows.
     cells
-        Draw only from the cells of these names, such as the index of :func:`~fluoroforest.get.suspect_labels`.
+        Draw only from these cells: row numbers, a boolean for each row, or names, such as the index of
+        :func:`~fluoroforest.get.suspect_labels`.
     n
         The number of cells in a row.
     select
@@ -99,7 +101,7 @@ def gallery(
         raise ValueError(f"size={size} is out of range. Give the side of one picture, from 4 to 512 pixels.")
     places, random = locate_cells(data, table_key, slides), np.random.default_rng(rng)
     visible = places["image"].notna().to_numpy() & places["x"].notna().to_numpy() & ~LabelSet.of(table).audit
-    wanted = visible & _named(table, cells)
+    wanted = visible & np.isin(np.arange(table.n_obs), obs.rows_of(table, cells))
     candidates = {name: rows[wanted[rows]] for name, rows in columns.rows_by_group(types).items()}
     picked = {name: _pick(table, candidates[name], n, select, key, random) for name in names if len(candidates[name])}
     if not picked:
@@ -139,13 +141,6 @@ def gallery(
     width = f"{size * scale:.0f} {keys.MICRONS}" if len(scales) == 1 and (scale := scales.pop()) else f"{size} pixels"
     canvas.describe(ax, "Random cells" if select == "random" else f"The most {select} cells", f"Each {width} wide")
     return ax
-
-
-def _named(table: AnnData, cells: str | Sequence[str] | None) -> np.ndarray:
-    names = table.obs_names if cells is None else pd.Index([cells] if isinstance(cells, str) else cells)
-    if len(missing := names[~names.isin(table.obs_names)]):
-        raise ValueError(f"cells= takes names from obs_names, and the table has none of these: {listed(missing, 5)}.")
-    return table.obs_names.isin(names)
 
 
 def _pick(table: AnnData, rows: np.ndarray, n: int, select: str, key: str, rng: np.random.Generator) -> np.ndarray:

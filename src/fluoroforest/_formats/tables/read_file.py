@@ -116,8 +116,9 @@ def _types(sheet: Sheet, layout: Layout) -> dict[int, str]:
 
     naming = {i for role in ("image", "core", "sample", "region", "kind") for i in layout.roles[role][:1]}
     types = {i: "float64" if head(i) and plain(i) and i not in naming else "category" for i in layout.described}
-    ids = layout.roles["id"] + layout.roles["name"]
+    ids = layout.roles["id"]
     types |= {i: "string" for i in ids if types[i] == "category" or not all(map(str.isdigit, head(i)))}
+    types |= dict.fromkeys(layout.roles["name"], "string")
     # What may yet turn out to be an id or a date must keep all its digits.
     wide = {i for i, marker in layout.markers.items() if marker.standing != Standing.MARKER}
     wide -= {
