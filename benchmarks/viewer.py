@@ -35,7 +35,9 @@ STOPWATCH = """() => {
   const root = document.querySelector("[data-cell]");
   let pressed = null;
   window.latencies = [];
-  addEventListener("keydown", (event) => (pressed = event.timeStamp), true);
+  window.taken = 0;
+  // A key does nothing while the cell is drawn again, as when a suggestion arrives.
+  addEventListener("keydown", (event) => root.dataset.cell && (taken++, (pressed = event.timeStamp)), true);
   new MutationObserver(() => {
     if (pressed === null || !root.dataset.cell) return;
     const [start, channel] = [pressed, new MessageChannel()];
@@ -78,7 +80,7 @@ def press_keys(url, keys, n_labels, together):
         together.wait()
         page.wait_for_timeout(1000)
         models = set()
-        for _ in range(n_labels):
+        while page.evaluate("taken") < n_labels:
             due = time.perf_counter() + 1 / LABELS_PER_SECOND
             name, model = page.wait_for_function(CELL_AND_MODEL, polling=10).json_value().split("\n")
             models.add(model)
