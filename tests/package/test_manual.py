@@ -20,7 +20,8 @@ def test_the_api_page_lists_every_public_function():
 
 def test_every_stored_key_is_documented():
     page = (ROOT / "docs/stored.md").read_text("utf-8")
-    keys = [value for name, value in vars(_keys).items() if name.isupper()]
+    values = [value for name, value in vars(_keys).items() if name.isupper()]
+    keys = [key for value in values for key in (value if isinstance(value, tuple) else [value])]
     assert [key for key in keys if not re.search(rf"[`\"]{key}[`\"]", page)] == []
 
 

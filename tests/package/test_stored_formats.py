@@ -1,4 +1,4 @@
-"""Files that earlier releases wrote, from simulated cells. Never remake them: a new format gets a new folder."""
+"""Files that earlier releases wrote, from simulated cells. Never remake them: make_stored.py adds a folder."""
 
 import json
 import shutil
@@ -91,6 +91,17 @@ def test_a_stored_journal_gives_its_labels_exclusions_and_audit(folder, raw, exp
         "excluded": list(raw.obs_names[raw.obs["ff_qc"] == "excluded"]),
         "audit": list(raw.obs_names[raw.obs["ff_audit"]]),
     }
+
+
+@pytest.mark.parametrize("folder", FOLDERS[1:], indirect=True, ids=lambda folder: folder.name)
+def test_stored_states_readers_and_trees_come_back(folder, raw, typed, expected):
+    restored = ff.pp.add_labels(raw, folder / "labels.jsonl", copy=True)
+    assert restored.obs["ff_state_FOXP3_label"].dropna().to_dict() == expected["state"]["answers"]
+    assert list(restored.uns["ff_types"]["parents"]) == list(typed.uns["ff_types"]["parents"])
+    pd.testing.assert_frame_equal(ff.get.agreement(restored), ff.get.agreement(typed))
+    raw.X *= np.linspace(0.7, 1.4, raw.n_vars, dtype="f4")
+    ff.tl.predict(raw, ff.Model.load(folder / "model.npz"))
+    assert raw.obs["ff_state_FOXP3"].dropna().to_dict() == expected["state"]["restained"]
 
 
 @pytest.mark.parametrize("folder", FOLDERS[-1:], indirect=True, ids=["newest"])

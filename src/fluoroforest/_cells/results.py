@@ -9,7 +9,7 @@ from anndata import AnnData
 from .._utils import keys
 from .table import detach
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def record(table: AnnData, key: str = keys.DEFAULT) -> dict[str, Any]:

@@ -1,15 +1,25 @@
-"""The columns that give each cell's answer at every level of the tree."""
+"""Changing a table's tree of types, and the columns that give each cell's answer at every level of it."""
 
 import re
+from collections.abc import Sequence
 
 from anndata import AnnData
 
 from .._cells import obs, results
 from .._cells.colors import store_categories, type_colors
+from .._formats.marker_table import MarkerTable, read_tree
 from .._utils import keys
+from .._utils.messages import log
 from .label_set import LabelSet
 from .readings import Readings
 from .type_tree import TypeTree
+
+
+def grow_tree(table: AnnData, source: MarkerTable | Sequence[str], before: TypeTree) -> None:
+    """Give a table the tree `before`, with the types of `source`."""
+    tree = before.with_definitions(read_tree(source, list(table.var_names)), LabelSet.of(table).labels.categories)
+    store_tree(table, tree)
+    log.info(f"The tree has {len(tree.nodes)} types in {tree.depth} levels; {len(tree.rules)} of them have markers.")
 
 
 def store_tree(table: AnnData, tree: TypeTree) -> None:

@@ -34,7 +34,7 @@ def add_samples(
     n_jobs: int | None = None,
     table_key: str | None = None,
 ) -> AnnData:
-    """Add another batch of samples to a study.
+    """Add another batch of samples to the study in `data`.
 
     The study's labels, exclusions, types and audit carry over. The new cells are checked and normalised as its own
     were, and typed by its model. The next rounds of labelling go to them, until they have caught up.
@@ -42,7 +42,6 @@ def add_samples(
     Parameters
     ----------
     data
-        The study.
     new
         The new cells, on the scale that the study's had at first. If their samples have names that the study has
         too, theirs get a prefix such as ``batch2_``.
@@ -81,7 +80,6 @@ def add_samples(
         values = marker_values(both, markers, None, study.n_obs + obs.survey(more))
         if problem := scaling.recipe.select(markers).mismatch(values, is_logged(more, None)):
             raise ValueError(f"The new cells are on another scale than the study's: {problem}. Convert them first.")
-    if scaling is not None:
         done = results.load_params(study).get("normalize", {})
         batch_key = scaling.batch_key if scaling.batch_key in both.obs else None
         if batch_key is not None and both.obs[batch_key].isna().any():

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 from .._cells.table import Data, copy_if, get_table
 from .._formats import marker_table
-from .._labels.label_set import LabelSet
-from .._labels.level_columns import store_tree
+from .._labels.level_columns import grow_tree
 from .._labels.type_tree import TypeTree
 from .._utils.docs import shared_arguments
-from .._utils.messages import log
 
 
 @shared_arguments
@@ -50,10 +48,5 @@ def add_types(
     """
     data = copy_if(copy, data)
     table = get_table(data, table_key)
-    definitions = marker_table.read_tree(source, list(table.var_names))
-    before = TypeTree() if replace else TypeTree.of(table)
-    tree = before.with_definitions(definitions, LabelSet.of(table).labels.categories)
-
-    store_tree(table, tree)
-    log.info(f"The tree has {len(tree.nodes)} types in {tree.depth} levels; {len(tree.rules)} of them have markers.")
+    grow_tree(table, source, TypeTree() if replace else TypeTree.of(table))
     return data if copy else None

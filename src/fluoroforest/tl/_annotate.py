@@ -21,8 +21,10 @@ from .._labels.cell_types import clean_names
 from .._labels.editor import LabelEditor
 from .._labels.journal import Journal
 from .._labels.label_set import LabelSet
+from .._labels.level_columns import grow_tree
 from .._labels.readings import clean_annotator
 from .._labels.restoring import declare_from, default_journal
+from .._labels.type_tree import TypeTree
 from .._labels.unread_journal import used_in_notebook
 from .._tissue import locate
 from .._utils import keys
@@ -35,7 +37,6 @@ from .._viewer.server import listen
 from .._viewer.session import Session
 from .._viewer.state_learner import StateLearner
 from .._viewer.viewer import Viewer, close_viewer_of
-from ..pp._add_types import add_types
 
 
 @shared_arguments
@@ -125,7 +126,7 @@ def annotate(
             f"The answers to a state are yes and no. Leave out {named('cell_types')} and {named('prior')}."
         )
     if cell_types is not None and given is None:
-        add_types(table, cell_types)
+        grow_tree(table, cell_types, TypeTree.of(table))
     path = default_journal(table, label_key) if journal is None else journal
     if state is not None:
         given = [keys.POSITIVE, keys.NEGATIVE]
