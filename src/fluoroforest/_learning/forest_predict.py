@@ -133,6 +133,22 @@ def join(parts: Sequence[Nodes]) -> Nodes:
     return Nodes(*(np.concatenate(field) for field in zip(*moved, strict=True)))
 
 
+@kernel
+def _split(marker: np.ndarray, threshold: np.ndarray, children: np.ndarray, start: int, k: int) -> tuple[Any, ...]:
+    """A split's marker, threshold and address, and the bits in which each child's address differs from that."""
+    split = np.uint64(start + k)
+    left, right = np.int32(children[split, 0] ^ k), np.int32(children[split, 1] ^ k)
+    return marker[split], threshold[split], np.int32(k), left, right
+
+
+@kernel
+def _moved(at: np.int32, value: np.float32, split: tuple[Any, ...]) -> np.int32:
+    """Where a cell is after a split. A plain choice would compile to masked stores, which are slow on AMD's cores."""
+    _, limit, here, left, right = split
+    step = right if value > limit else left
+    return np.int32(at ^ (step if at == here else np.int32(0)))
+
+
 # Indices are unsigned throughout the kernel, which spares numba its test for negative ones.
 @kernel
 def _vote(
@@ -160,13 +176,12 @@ def _vote(
         for tree in range(len(roots)):
             start, n_splits = starts[tree], starts[tree + 1] - starts[tree]
             at[:] = roots[tree]
-            for k in range(min(n_splits, _SWEPT)):
-                split = np.uint64(start + k)
-                m, limit, here = marker[split], threshold[split], np.int32(k)
-                left, right = children[split, 0], children[split, 1]
+            # Two splits in a pass halve its loads and stores. An odd last one is tried twice, which changes nothing.
+            for k in range(0, min(n_splits, _SWEPT), 2):
+                one = _split(marker, threshold, children, start, k)
+                other = _split(marker, threshold, children, start, min(k + 1, n_splits - 1))
                 for i in range(_BLOCK):
-                    child = right if block[m, i] > limit else left
-                    at[i] = child if at[i] == here else at[i]
+                    at[i] = _moved(_moved(at[i], block[one[0], i], one), block[other[0], i], other)
             if n_splits > _SWEPT:
                 n_walking = 0
                 for i in range(n):

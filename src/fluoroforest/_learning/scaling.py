@@ -83,7 +83,7 @@ class Scaler:
             np.clip(features, self.low, self.high, out=features)
         if self.transform == "asinh":
             features /= self.cofactor
-            np.arcsinh(features, out=features)
+            _asinh(features)
             if staining is not None:
                 features -= _MEDIAN
                 features *= staining[:, 1].take(batches, axis=0)
@@ -122,6 +122,19 @@ class Scaler:
             or scale_check.other_centre(cells, self.negative.mean(), self.transform == "none")
             or (None if self.quantiles is None else scale_check.other_curve(cells, self.quantiles))
         )
+
+
+def _asinh(values: np.ndarray) -> None:
+    """In place. On most processors numpy has vector code for the logarithm and none for asinh."""
+    with np.errstate(over="ignore"):
+        result = values * values
+    result += 1
+    np.sqrt(result, out=result)
+    result += np.abs(values)
+    np.log(result, out=result)
+    if (overflowed := np.isinf(result)).any():
+        result[overflowed] = np.arcsinh(values[overflowed])
+    np.copysign(result, values, out=values)
 
 
 def moments(features: np.ndarray) -> np.ndarray:
