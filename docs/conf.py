@@ -51,4 +51,6 @@ copybutton_exclude = ".linenos, .gp, .go"
 # Sphinx reads only what is under docs/.
 _docs = Path(__file__).parent
 shutil.rmtree(_docs / "tutorials", ignore_errors=True)
-shutil.copytree(_docs.parent / "tutorials", _docs / "tutorials")
+(_docs / "tutorials").mkdir()
+for _notebook in _docs.parent.glob("tutorials/*.ipynb"):
+    (_docs / "tutorials" / _notebook.name).write_bytes(_notebook.read_bytes().replace(b"](../docs/", b"](../"))

@@ -47,8 +47,10 @@ def photograph_viewer(page):
         ff.pp.add_labels(sdata, truth[sdata["table"].obs["ff_sampled"]])
     ff.tl.classify(sdata)
     obs = sdata["table"].obs
-    tregs = obs["ff_prob_Treg"][(truth == "Treg") & ~obs["ff_sampled"]]
-    obs.loc[(tregs - 0.85).abs().idxmin(), "ff_sampled"] = True  # so the viewer offers it first
+    xy = sdata["table"].obsm["spatial"]
+    obs["from_centre"] = abs(xy - xy.mean(axis=0)).sum(axis=1)
+    tregs = obs[(obs["ff_prob_Treg"] > 0.97) & ~obs["ff_sampled"]]
+    obs.loc[tregs["from_centre"].idxmin(), "ff_sampled"] = True  # so the viewer offers it first
     with ff.tl.annotate(sdata, open_browser=False, block=False) as viewer:
         page.goto(viewer.url)
         expect(page.get_by_text("expected accuracy").first).to_be_visible(timeout=120_000)
