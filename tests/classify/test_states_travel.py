@@ -88,6 +88,16 @@ def test_a_table_of_counts_gives_the_same_comparison_as_the_cells(study, tmp_pat
     pd.testing.assert_frame_equal(found, ff.get.comparison(study, state="PD-1"), check_dtype=False)
 
 
+def test_the_list_of_states_is_the_same_from_the_cells_and_from_their_counts(study, _fresh, tmp_path):
+    ff.io.write(ff.get.counts(study), tmp_path / "counts.csv")
+    found, counted = ff.get.states(study), ff.get.states(ff.io.read_counts([tmp_path / "counts.csv"]))
+    assert found.loc["PD-1", "share"] == (study.obs[STATE].dropna() == "positive").mean()
+    assert (list(found["answers"]), list(found["provisional"])) == ([30, 0], [False, True])
+    assert found.loc["PD-1", "audit"].startswith("Audited accuracy")
+    pd.testing.assert_frame_equal(*(frame[["cells", "positive", "share", "provisional"]] for frame in (found, counted)))
+    assert ff.get.states(_fresh).empty
+
+
 def test_a_comparison_of_counts_says_what_is_provisional_or_missing(study):
     counts = ff.get.counts(study)
     for data in (counts, study):

@@ -1,7 +1,7 @@
 """Comparing groups of patients, from counts by sample."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from anndata import AnnData
 from .._cells import obs, results
 from .._learning import group_tests
 from .._utils import keys
+from .._utils.headings import heading as heading
 from .._utils.messages import listed, named
 from .._utils.names import spelling_key
 from .sample_counts import SampleCounts
@@ -89,14 +90,6 @@ def stored(table: AnnData, key: str) -> list[pd.DataFrame]:
         frames.append(pd.DataFrame(**record["rows"]).rename_axis("cell_type"))
         frames[-1].attrs = record["attrs"] | {"outdated": record["answers"] != _digest(table, key)}
     return frames
-
-
-def heading(question: Mapping[str, Any]) -> str:
-    """What was compared, in a few words."""
-    level = f", at level {question['level']}" if question["level"] else ""
-    share = f"{question['state']} positive share" if "state" in question else "Share"
-    whole = listed(question["of"]) if question["of"] else "all cells"
-    return f"{share} of {whole}{level}, by {listed(question['groupby'])}"
 
 
 def _digest(table: AnnData, key: str) -> list[list[Any]]:

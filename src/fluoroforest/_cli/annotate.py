@@ -14,9 +14,6 @@ import fluoroforest as ff
 
 from .._cells import obs
 from .._cells.table import get_table
-from .._labels.label_set import LabelSet
-from .._labels.restoring import default_journal
-from .._labels.states import declared
 from .._utils import keys
 from .._utils.messages import listed
 from . import arguments, classify, outputs, paths, reading, states
@@ -53,19 +50,20 @@ def run(args: Namespace) -> None:
     measurement = reading.given(args, arguments.MEASURE_OPTIONS)
     data = drawn.table if drawn else reading.read_cells(args, measurement, segment_unasked=True)
     table = get_table(data, args.table_key)
-    came_labelled = keys.LABEL in table.obs or any(LabelSet.of(table, state=own).seen.any() for own in declared(table))
-    came_normalized, journal = keys.NORMALIZE in table.uns, args.journal or default_journal(table, keys.LABEL)
+    came_labelled = keys.LABEL in table.obs or keys.STATES in table.uns
+    came_normalized = keys.NORMALIZE in table.uns
     if args.state and args.cell_types:
         ff.pp.add_types(data, args.cell_types, table_key=args.table_key)
     if args.state or args.within:
-        states.restore(data, args, journal, types_too=True)
+        states.restore_journal(table, args)
     if args.state and args.within and keys.TYPES not in table.uns:
         states.check_typed(table, args.within)
     add = partial(ff.pp.add_labels, data, ignore_missing=False, table_key=args.table_key)
     states.add_labels(data, args, args.labels or (), add)
     reading.flag_cells(data, args)
     reading.normalize(data, args)
-    if within := LabelSet.of(table, state=args.state).question.within or args.within:
+    marker = states.asked(table, args)
+    if within := args.within if marker is None else ff.get.states(table).loc[marker, "within"]:
         _type_first(table, args, within)
     options = [
         *(["state"] if args.state else ["cell_types", "within"]),
@@ -83,7 +81,7 @@ def run(args: Namespace) -> None:
 
     if args.read_only:
         return
-    n_labels = LabelSet.of(table, state=args.state).answered.sum()
+    n_labels = len(states.answers(table, keys.LABEL if marker is None else states.label_column(marker)))
     print(f"\n{n_labels:,} cells are labelled{f' for {args.state}' * bool(args.state)}, and saved in {viewer.journal}.")
     command = list(_classify_command(args, viewer.journal, came_labelled))
     if not viewer.finished or not (args.state or states.can_type(table)):
@@ -95,7 +93,7 @@ def run(args: Namespace) -> None:
     then = arguments.make_parser().parse_args(command[1:])
     then.n_jobs, then.copy_images, then.overwrite = args.n_jobs, args.copy_images, args.overwrite
     classify.check(then)
-    states.restore(data, args, viewer.journal, types_too=False)
+    states.restore_states(table, viewer.journal)
     outputs.check(data, then)
     if not came_normalized and obs.excluded(table).any():  # excluded cells must not set the scale
         reading.normalize(data, args, again=True)

@@ -311,7 +311,7 @@ def _columns(parser: ArgumentParser) -> None:
 
 
 def _compare(parser: ArgumentParser) -> None:
-    help = "typed cells (.h5ad, .zarr or .csv), or a cohort's table of counts by sample"
+    help = "typed cells (.h5ad or .zarr), or a cohort's table of counts by sample"
     parser.add_argument("inputs", nargs="+", type=path, metavar="INPUT", help=help)
     help = "the column that tells the groups apart, or several as A,B"
     parser.add_argument("--groupby", **_option("COLUMN", help, names, required=True))
@@ -328,3 +328,4 @@ def _compare(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", **_option("FILE", "save a row for each type (.csv)", path))
     parser.add_argument("--plot", **_option("FILE", "draw every patient as a point (.png, .pdf or .svg)", path))
     parser.add_argument("--report", **_option("FILE", "write a report with the comparison (.html)", path))
+    parser.add_argument("--overwrite", action="store_true", help="replace --output even if it is no comparison")

@@ -6,8 +6,6 @@ from functools import partial
 import fluoroforest as ff
 
 from .._cells.table import Data, get_table
-from .._classify.state_counts import is_provisional
-from .._labels.states import declared
 from .._utils import keys
 from .._utils.messages import listed, warn
 from . import arguments, cohort, outputs, paths, reading, results, stains, states
@@ -76,7 +74,7 @@ def type_and_save(data: Data, args: Namespace, drawn: Draw | None = None) -> Non
     """The part that comes once the cells are labelled and normalised."""
     table, label_key = get_table(data, args.table_key), keys.LABEL if args.state else args.label_key
     shared = {"label_key": label_key, "table_key": args.table_key}
-    only_states = bool(declared(table)) and label_key == keys.LABEL and not states.can_type(table)
+    only_states = keys.STATES in table.uns and label_key == keys.LABEL and not states.can_type(table)
     is_typed = drawn is not None or (states.types_are_due(table) if args.state else not only_states)
     if is_typed:
         say("Training, cross-validating and typing")
@@ -102,7 +100,7 @@ def type_and_save(data: Data, args: Namespace, drawn: Draw | None = None) -> Non
         results.print_summary(table)
     states.print_summary(table)
     if drawn is not None and model is not None:
-        if left := [marker for marker in declared(table) if is_provisional(table, marker)]:
+        if left := list(ff.get.states(table).query("provisional").index):
             warn(f"The cohort gets only states that have answers, so not {listed(left)}.")
         print("\nOf the whole cohort:\n")
         args.label_key = label_key

@@ -15,7 +15,6 @@ import pandas as pd
 import fluoroforest as ff
 
 from .._cells.table import get_table
-from .._classify.state_counts import state_columns
 from .._utils import cache, keys
 from .._utils.files import identity, replacing
 from .._utils.messages import listed, silenced, typed_as, warn
@@ -190,7 +189,7 @@ def _joined_counts(by_input: Mapping[str, str]) -> pd.DataFrame:
     if counts.drop_duplicates(["file", "sample"])["sample"].duplicated().any():
         counts["sample"] = counts["file"] + "_" + counts["sample"]
     types = counts[counts["count"].notna()].filter(["cell_type", "lineage"]).drop_duplicates("cell_type")
-    numbers = ["count", *state_columns(counts.columns)]
+    numbers = ["count", *counts.filter(regex=r" (positive|negative) cells( \(provisional\))?$")]
     samples = counts.drop(columns=[*types, *numbers, "reason"]).drop_duplicates("sample")
     zeros = samples.merge(types, how="cross").assign(count=0, reason="")
     counts = pd.concat([counts, zeros]).drop_duplicates(["sample", "cell_type"]).astype(dict.fromkeys(numbers, "Int64"))
@@ -206,5 +205,5 @@ def _print_totals(counts: pd.DataFrame, n_inputs: int, folder: Path) -> None:
         rows["samples not called"] = lost.reindex(rows.index, fill_value=0)
     print(rows.rename_axis(None).to_string(), end="\n\n")
     print(f"{cells.sum():,} cells in {counts['sample'].nunique():,} samples of {n_inputs:,} inputs.")
-    states.print_totals(counts)
+    states.print_summary(counts)
     print(f"The typed cells and {COUNTS} are in {folder}.")

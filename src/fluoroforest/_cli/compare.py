@@ -10,11 +10,8 @@ import pandas as pd
 import fluoroforest as ff
 
 from .._cells.table import Data
-from .._classify.comparison import heading
-from .._formats import numbers
-from .._formats.counts import COUNT, read_counts
-from .._formats.text import Sheet
 from .._utils.files import existing, is_zarr, replacing
+from .._utils.headings import heading
 from . import paths, reading
 from .messages import one_line, say
 from .results import draw_without_windows
@@ -34,8 +31,6 @@ def check(args: Namespace) -> None:
         if path.exists() and any(map(path.samefile, read)):
             raise ValueError(f"--{name} {path} would write over an input. Choose another path.")
         paths.check_writable(path.resolve().parent)
-    if args.output is not None and args.output.exists() and not {"reference", "q"} <= set(Sheet(args.output).names):
-        raise ValueError(f"--output {args.output} holds something other than a comparison. Choose another path.")
 
 
 def run(args: Namespace) -> None:
@@ -50,9 +45,7 @@ def run(args: Namespace) -> None:
     print(one_line(heading(frame.attrs["question"])), _shown(frame).to_string(na_rep="-"), sep="\n\n")
     if args.output is not None:
         say(f"Writing {args.output}")
-        guarded = frame.reset_index().map(lambda value: numbers.guard(value) if isinstance(value, str) else value)
-        with replacing(args.output) as staged:
-            guarded.to_csv(staged, index=False)
+        ff.io.write(frame, args.output, overwrite=args.overwrite)
     if args.plot is not None:
         say(f"Writing {args.plot}")
         draw_without_windows()
@@ -71,9 +64,7 @@ def _read(inputs: list[Path]) -> Data | pd.DataFrame:
         return read_zarr(inputs[0])
     if all(path.suffix.lower() == ".h5ad" or is_zarr(path) for path in inputs):
         return ff.io.read_table(inputs, lazy=len(inputs) == 1)
-    if COUNT in map(str.lower, Sheet(inputs[0]).names):
-        return pd.concat(map(read_counts, inputs), ignore_index=True)
-    return ff.io.read_table(inputs)
+    return ff.io.read_counts(inputs)
 
 
 def _shown(frame: pd.DataFrame) -> pd.DataFrame:

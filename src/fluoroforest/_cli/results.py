@@ -5,7 +5,6 @@ from anndata import AnnData
 import fluoroforest as ff
 
 from .._cells import obs
-from .._classify.audit import describe
 from .._utils import keys
 
 
@@ -40,7 +39,7 @@ def print_summary(table: AnnData) -> None:
         print(f"Expected accuracy: none. {stored[keys.NO_ESTIMATE]}")
     else:
         print(f"Expected accuracy: {expected:.1%}. This is the model's own estimate for all cells, not a measurement.")
-    if shares.attrs["audited"]:
-        print(describe(stored[keys.AUDIT_RESULT]).replace("Audited accuracy:", "Audited accuracy: "))
+    if shares.attrs["audited"] and "summary" in stored[keys.AUDIT_RESULT]:
+        print(stored[keys.AUDIT_RESULT]["summary"].replace("Audited accuracy:", "Audited accuracy: "))
     else:
         print("Audited accuracy:  none. Only a blind random sample measures accuracy on the tissue.")

@@ -2,27 +2,41 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from anndata import AnnData
 
 import fluoroforest as ff
 
+from .._cells import obs
 from .._cells.table import Data, get_table
-from .._classify.abundances import current_audit
-from .._classify.audit import describe
-from .._classify.state_counts import counted_states
-from .._classify.states import stored_rule
-from .._formats.counts import read_counts
-from .._labels import snapshots, states
-from .._labels.journal import Journal, is_journal, read_cells
-from .._labels.label_set import LabelSet
 from .._utils import keys
-from .._utils.messages import listed, warn
+from .._utils.input_kinds import is_journal
+from .._utils.messages import listed, silenced, warn
+from .._utils.names import marker_key
 from . import reading
 from .messages import one_line, say
+
+
+def asked(table: AnnData, args: Namespace) -> str | None:
+    """The table's state that --state names, if it has one."""
+    with silenced():
+        known = list(ff.get.states(table).index) if args.state else []
+    alike = (marker for marker in known if marker_key(marker) == marker_key(args.state))
+    return args.state if args.state in known else next(alike, None)
+
+
+def label_column(marker: str) -> str:
+    """Where a state's answers are."""
+    return f"{keys.state(marker)}_label"
+
+
+def answers(table: AnnData, column: str) -> pd.Series:
+    """The labels in a column, which need not exist."""
+    return pd.Series(obs.as_labels(table.obs[column]) if column in table.obs else [], dtype=object).dropna()
 
 
 def add_labels(data: Data, args: Namespace, sources: Sequence[Path], add: Callable[..., object]) -> None:
@@ -30,31 +44,50 @@ def add_labels(data: Data, args: Namespace, sources: Sequence[Path], add: Callab
     journals = [path for path in sources if not args.state or (path.is_file() and is_journal(path))]
     if journals:
         add(journals, **({"label_key": keys.LABEL} if args.state else {}))
-    is_declared = args.state and states.spelt_in(states.declared(get_table(data, args.table_key)), args.state)
-    if args.state and (args.within or not is_declared):
+    if args.state and (args.within or asked(get_table(data, args.table_key), args) is None):
         ff.pp.add_state(data, args.state, within=args.within, table_key=args.table_key)
     if others := [path for path in sources if path not in journals]:
         add(others, state=args.state)
 
 
-def restore(data: Data, args: Namespace, journal: Path, types_too: bool) -> None:
-    """Bring in what a journal has for these cells beyond the viewer's own question."""
-    table = get_table(data, args.table_key)
-    held = [marker for marker in Journal(journal).contents.states if marker in table.var_names]
-    here = [own for own in (None, *held) if journal.exists() and (read_cells(journal, table, own)["row"] >= 0).any()]
-    for state in [None] * bool(here) if types_too else filter(None, here):
-        ff.pp.add_labels(data, journal, state=state, overwrite=True, ignore_missing=True, table_key=args.table_key)
+def restore_journal(table: AnnData, args: Namespace) -> None:
+    """Bring in the types and the states of --journal, or else of the one here that is about these cells."""
+    add = partial(ff.pp.add_labels, table, overwrite=True, ignore_missing=True)
+    if args.journal is None:
+        for path in sorted([*Path().glob("fluoroforest-labels.jsonl"), *Path().glob("fluoroforest-labels-*.jsonl")]):
+            with suppress(ValueError):  # it is another study's
+                add(path)
+    elif args.journal.exists():
+        add(args.journal)
+
+
+def restore_states(table: AnnData, journal: Path) -> None:
+    """Bring in a journal's states, and leave the labels of the types as the viewer left them."""
+    trial = AnnData(table.X, obs=table.obs.copy(), var=table.var, obsm=dict(table.obsm))
+    trial.uns, trial.layers = dict(table.uns), {name: layer for name, layer in table.layers.items() if name == keys.RAW}
+    with silenced():
+        with suppress(ValueError):  # none of its cells is here, which the viewer has said
+            ff.pp.add_labels(trial, journal, overwrite=True, ignore_missing=True)
+        held = ff.get.states(trial).index
+    for marker in held:
+        try:
+            ff.pp.add_labels(table, journal, state=marker, overwrite=True, ignore_missing=True)
+        except ValueError as error:  # the typed cells are still worth having
+            warn(f"The answers to {marker} stay in the journal. {error}")
 
 
 def can_type(table: AnnData) -> bool:
     """Whether there are labels of two types, or markers in the tree."""
-    labels = LabelSet.of(table)
-    return len(labels.labels[labels.called].unique()) > 1 or any(any(ways) for ways in labels.tree.rules.values())
+    has_markers = any(ways != "[]" for ways in table.uns.get(keys.TYPES, {}).get("markers", ()))
+    return has_markers or len(set(answers(table, keys.LABEL)) - {keys.UNKNOWN}) > 1
 
 
 def types_are_due(table: AnnData) -> bool:
     """Whether the cells can be typed, and have no calls or only outdated ones."""
-    return can_type(table) and (keys.cell_type() not in table.obs or snapshots.is_stale(table, keys.MODEL))
+    with silenced() as outdated:
+        if keys.MODEL in table.uns.get(keys.DEFAULT, ()):
+            ff.get.model(table)  # warns if the labels have changed since
+    return can_type(table) and (keys.cell_type() not in table.obs or bool(outdated))
 
 
 def check_typed(table: AnnData, within: Sequence[str] | None) -> None:
@@ -69,43 +102,29 @@ def check_typed(table: AnnData, within: Sequence[str] | None) -> None:
 def call(data: Data, args: Namespace, were_typed: bool) -> None:
     """Call and audit every state. Typing has called them already."""
     table = get_table(data, args.table_key)
-    asked = args.state and states.find(table, args.state)
-    for marker, within in states.declared(table).items():
-        options: dict[str, Any] = {"state": marker, "label_key": args.label_key if marker == asked else keys.LABEL}
-        if marker not in table.var_names:
-            continue
-        if not were_typed or options["label_key"] != keys.LABEL:
+    with silenced():  # of audits that are about to be renewed
+        known, own = ff.get.states(table)["within"], asked(table, args)
+    for marker, within in known[known.index.isin(table.var_names)].items():
+        label_key = args.label_key if marker == own else keys.LABEL
+        if not were_typed or label_key != keys.LABEL:
             check_typed(table, within)
             say(f"Calling {marker}")
-            ff.tl.classify(table, **options, **reading.given(args, ["layer", "library_key"]))
-        labels = LabelSet.of(table, options["label_key"], state=marker)
-        if (labels.audit & labels.called).any():
+            ff.tl.classify(table, state=marker, label_key=label_key, **reading.given(args, ["layer", "library_key"]))
+        given = answers(table, label_column(marker) if label_key == keys.LABEL else label_key)
+        audit = table.obs.get(f"{keys.state(marker)}_audit")
+        if audit is not None and audit.iloc[given.index[given != keys.UNKNOWN]].isin([True]).any():
             try:
-                ff.tl.audit(table, **options)
+                ff.tl.audit(table, state=marker, label_key=label_key)
             except ValueError as error:  # the calls are still worth having
                 warn(f"There is no audited accuracy of {marker}. {error}")
 
 
-def print_summary(table: AnnData) -> None:
-    """Print each state's positive share, and what it rests on."""
-    for marker in states.called(table):
-        calls, rule = table.obs[keys.state(marker)].dropna(), stored_rule(table, marker)
-        basis = f"from {rule.n_answers:,} answers" if rule and rule.n_answers else "by a provisional automatic gate"
-        share = _share(marker, states.declared(table)[marker], (calls == keys.POSITIVE).sum(), len(calls))
-        print(f"\n{share}, {basis}.")
-        if audit := current_audit(table, keys.state(marker)):
-            print(describe(audit[0]))
-
-
-def print_totals(counts: pd.DataFrame) -> None:
-    """The same for a cohort's table of counts."""
-    for marker, state in counted_states(read_counts(counts)).items():
-        share = _share(marker, state.within, state.answers[keys.POSITIVE].sum(), state.answers.to_numpy().sum())
-        print(f"{share}{', by a provisional automatic gate' * state.provisional}.")
-
-
-def _share(marker: str, within: Sequence[str], positive: float, n: float) -> str:
-    name = f"{marker} in {listed(within)}" if within else marker
-    return one_line(
-        f"{name}: {positive / n:.1%} positive ({positive:,.0f} of {n:,.0f} cells)" if n else f"{name}: no cell called"
-    )
+def print_summary(data: AnnData | pd.DataFrame) -> None:
+    """Print each state's positive share, and what it rests on, of some cells or of a cohort's counts."""
+    for row in ff.get.states(data).itertuples():
+        name = f"{row.Index} in {listed(row.within)}" if row.within else row.Index
+        share = f"{row.share:.1%} positive ({row.positive:,} of {row.cells:,} cells)" if row.cells else "no cell called"
+        basis = "" if pd.isna(row.answers) else f", from {row.answers:,} answers"
+        print(
+            one_line(f"{name}: {share}{', by a provisional automatic gate' if row.provisional else basis}. {row.audit}")
+        )

@@ -40,11 +40,15 @@ def csv_writer(
 
 
 def counts_writer(counts: pd.DataFrame, path: Path, overwrite: bool) -> Callable[[], None]:
-    """What writes a table of counts by sample."""
-    if path.suffix.lower() != ".csv" or tuple(counts.columns[:3]) != COLUMNS[:3]:
-        raise TypeError("Expected an AnnData or a SpatialData, or for a .csv the counts of ff.get.counts.")
+    """What writes a table of counts by sample, or a comparison."""
+    is_comparison = {"reference", "q"} <= set(counts.columns)
+    if path.suffix.lower() != ".csv" or not (is_comparison or tuple(counts.columns[:3]) == COLUMNS[:3]):
+        raise TypeError(
+            "Expected an AnnData or a SpatialData, or for a .csv a comparison or the counts of ff.get.counts."
+        )
+    counts = counts.reset_index() if is_comparison else counts
     if not overwrite:
-        replaceable.own_header(path, ",".join(f'"{name}"' for name in COLUMNS[:3]))
+        replaceable.own_header(path, ",".join(f'"{name}"' for name in counts.columns[:3]))
     table = pa.table({numbers.guard(str(name)): _column(values) for name, values in counts.items()})
 
     def write() -> None:

@@ -13,10 +13,12 @@ import pandas as pd
 from anndata import AnnData
 from filelock import FileLock, SoftFileLock
 
+from .._utils.input_kinds import JOURNAL_FORMAT
+from .._utils.input_kinds import is_journal as is_journal
 from .._utils.messages import named
 from .journal_contents import Action, Contents, match_cells
 
-FORMAT = "fluoroforest-journal"
+FORMAT = JOURNAL_FORMAT
 FORMAT_VERSION = 2
 
 _HEADER = json.dumps({"format": FORMAT, "version": FORMAT_VERSION}).encode() + b"\n"
@@ -119,12 +121,6 @@ class Journal:
                     ) from error
             end += len(line)
         self._seen = data[:end]
-
-
-def is_journal(path: str | os.PathLike[str]) -> bool:
-    """Whether a file begins as a journal does, whatever its name."""
-    with Path(path).expanduser().open("rb") as file:
-        return f'"{FORMAT}"'.encode() in file.readline(200)
 
 
 def read_cells(path: str | os.PathLike[str], table: AnnData, state: str | None = None) -> pd.DataFrame:

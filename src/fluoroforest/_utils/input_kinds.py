@@ -1,5 +1,6 @@
-"""Telling what kind of input a path is, without opening it."""
+"""Telling what kind of input a path is."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +10,8 @@ from .image_kinds import is_image_file
 Kind = Literal["saved tables", "SpatialData stores", "images", "archives", "cell tables"]
 
 _OTHER_IMAGES = {".ims", ".vsi", ".im3", ".svs", ".ndpi", ".png", ".jpg", ".jpeg"}
+
+JOURNAL_FORMAT = "fluoroforest-journal"
 
 
 def kind_of(path: Path, has_image_options: bool = False) -> Kind:
@@ -44,3 +47,9 @@ def _only_images_below(folder: Path) -> bool:
     below = [path for depth in range(1, 5) for path in folder.glob("*/" * depth + "*") if path.suffix]
     tables = (path for path in below if path.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet"))
     return any(map(is_image_file, below)) and all(map(is_image_file, tables))
+
+
+def is_journal(path: str | os.PathLike[str]) -> bool:
+    """Whether a file begins as a journal does, whatever its name."""
+    with Path(path).expanduser().open("rb") as file:
+        return f'"{JOURNAL_FORMAT}"'.encode() in file.readline(200)

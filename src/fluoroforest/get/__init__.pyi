@@ -12,4 +12,5 @@ from ._learning_curve import learning_curve as learning_curve
 from ._model import model as model
 from ._probabilities import probabilities as probabilities
 from ._stains import stains as stains
+from ._states import states as states
 from ._suspect_labels import suspect_labels as suspect_labels

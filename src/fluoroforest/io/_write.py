@@ -38,7 +38,7 @@ def write(
     ``.zarr``     An AnnData or SpatialData store. Over the store that `data` was read from, only what
                   changed is written. A folder that is no such store is never replaced.
     ``.csv``      One row for each cell: its name, ``obs``, ``x``, ``y`` and the markers. The frame of
-                  :func:`~fluoroforest.get.counts` may be written too.
+                  :func:`~fluoroforest.get.counts`, or of a comparison, may be written too.
     ``.geojson``  Objects for QuPath, in pixels, with class, colour and probabilities. Several images
                   give several files, named ``<path>_<image>.geojson``. A subtype is a derived class,
                   down to `level`. The other formats hold every level.

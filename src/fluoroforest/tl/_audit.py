@@ -76,7 +76,7 @@ def audit(
 
     result = abundances.findings(cells, key, level, labels.question.label) | audit_fields(labels, level, key)
 
-    snapshots.store(labels, key, {keys.AUDIT_RESULT: result})
+    snapshots.store(labels, key, {keys.AUDIT_RESULT: result | {"summary": describe(result)}})
     results.store_params(table, "audit", {"label_key": labels.question.label, "level": level}, key)
     log.info(describe(result))
     if n_open := result["n_open"]:

@@ -10,13 +10,13 @@ from anndata import AnnData
 from ... import get, pl
 from ..._cells import obs
 from ..._cells.stains import sentences, stored_stains
-from ..._classify.comparison import heading
 from ..._classify.sample_counts import SampleCounts
 from ..._labels.agreement import MODEL
 from ..._labels.label_set import LabelSet
 from ..._labels.readings import Readings
 from ..._learning.model import Model
 from ..._utils import keys
+from ..._utils.headings import heading
 from ..._utils.messages import listed
 from .._common import columns
 from . import methods_text
