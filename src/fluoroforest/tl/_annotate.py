@@ -64,7 +64,8 @@ def annotate(
 
     In a notebook this shows a widget and returns at once. Elsewhere it prints the address of a page on this machine,
     and waits until you press Finish there, or Ctrl+C. Cells flagged by :func:`sample` come first. Every label is
-    saved in the journal as it is made, and opening the same journal again resumes.
+    saved in the journal as it is made, and opening the same journal again resumes. A `state` is answered with yes or
+    no, in rows of cells sorted by its marker, and can share the journal of the types.
 
     Parameters
     ----------
@@ -85,8 +86,6 @@ def annotate(
         What is known of the types, as for :func:`sample`. It gives suggestions until there is a model.
     within
     state
-        Answer yes or no to a state of :func:`~fluoroforest.pp.add_state`, in rows of cells sorted by its marker.
-        The states and the types can share one journal.
     label_key
     markers
     layer
