@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from .._cells import obs
 from .._cells.kinds import stained
@@ -16,6 +17,7 @@ from .normalization import split_batches
 
 _CELLS = 100_000
 _LEAST_PER_SAMPLE, _MOST_PER_SAMPLE = 300, 4_000
+_LIKELIEST_SHARE, _LEAST_LIKELIEST = 0.02, 10
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,16 @@ class Stains:
         if not is_heeded:
             missing = (given == keys.FAILED) | ~np.isin(markers, table.var_names)
         return cls(found, verdicts, missing, contrast, reference)
+
+
+def likeliest_positives(expected: np.ndarray) -> np.ndarray:
+    """The positions of the few cells in which a marker is most expected."""
+    return np.argsort(-expected)[: max(_LEAST_LIKELIEST, int(_LIKELIEST_SHARE * len(expected)))]
+
+
+def most_crowded(xy: np.ndarray, radius: float) -> np.ndarray:
+    """The point that has most others near it."""
+    return xy[KDTree(xy).query_ball_point(xy, radius, return_length=True).argmax()]
 
 
 def witnesses(cells: CellTable) -> np.ndarray:

@@ -152,6 +152,12 @@ class Actions:
         name, rows = self._tissue.places[place].name, np.flatnonzero(self._tissue.place_of == place)
         self._did(self._book.sign_off(name, self._tissue.cells.library_key, rows, bool(signed_off)))
 
+    def set_stain(self, place: int, marker: str, verdict: str | None) -> None:
+        """Overrule the stain check in a place's sample, or with None leave the marker to it again."""
+        check_choice("marker", marker, self._tissue.table.var_names)
+        sample = self._tissue.cells.samples.categories[self._tissue.sample_of_place[place]]
+        self._did(self._book.set_stain(sample, marker, verdict))
+
     def set_display(self, channels: dict[str, dict[str, Any]], options: dict[str, bool | str | list[str]]) -> None:
         """Remember what has changed in how channels are shown."""
         checked = {

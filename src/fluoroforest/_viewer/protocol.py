@@ -23,6 +23,7 @@ from .page import Page, Send
 from .payloads import cards, points
 from .readers import Reader
 from .session import Session
+from .stains import StainReview
 
 Reply = tuple[Any, list[bytes]]
 
@@ -35,6 +36,7 @@ class Protocol:
 
     def __init__(self, session: Session) -> None:
         self.session, self.pixels = session, Pixels(session.tissue)
+        self._stains = StainReview(session.tissue)
         self._queries: dict[str, Callable[..., Reply]] = {
             "hello": self._hello,
             "state": lambda page: (session.state(page), []),
@@ -43,6 +45,8 @@ class Protocol:
             "window": self._window,
             "points": self._points,
             "gallery": self._gallery,
+            "stains": lambda page, place: (self._stains.of_place(session.now().table, place), []),
+            "stain_evidence": self._stain_evidence,
         }
         self._threads = ThreadPoolExecutor(4, "fluoroforest-viewer")
         self._display = self._threads.submit(default_display, session.tissue, self.pixels)
@@ -164,6 +168,9 @@ class Protocol:
 
     def _points(self, page: Page, place: int, box: list[float] | None, calls: bool, most: int) -> Reply:
         return points(self.session.tissue, *self.session.shown(page), place, box, calls, most)
+
+    def _stain_evidence(self, page: Page, place: int, marker: str) -> Reply:
+        return self._stains.evidence(self.session.now().table, place, marker, self._display.result()["diameter"]), []
 
     def _gallery(self, page: Page, types: list[str], order: str, start: int, n: int) -> Reply:
         now, fit = self.session.shown(page)

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs
+from .._cells.stains import decide, decisions
 from .._cells.table import CellTable
 from .._classify.features import Features
 from .._imaging.slide import Slide
@@ -37,6 +38,7 @@ class Tissue:
         layers = {name: table.layers[name] for name in (layer, keys.RAW) if name is not None and name in table.layers}
         uns = {name: table.uns[name] for name in (keys.NORMALIZE, keys.DEFAULT, "log1p") if name in table.uns}
         self.table = AnnData(table.X, table.obs.copy(), table.var.copy(), uns, layers=layers)
+        decide(self.table, decisions(table))
         self.cells = replace(cells, table=self.table)
         self.features = Features.to_train(self.cells)
         self.markers = self.features.recipe.markers
@@ -52,13 +54,20 @@ class Tissue:
         image_names = [None, *located["image"].cat.categories]
         self.place_of, pairs = pd.factorize(samples.codes.astype(np.int64) * len(image_names) + images + 1, sort=True)
         order, rng = np.argsort(self.place_of, kind="stable"), np.random.default_rng(0)
-        parts = np.bincount(pairs // len(image_names))
+        self.sample_of_place = pairs // len(image_names)
+        parts = np.bincount(self.sample_of_place)
         self.places = []
         for pair, rows in zip(pairs, np.split(order, np.cumsum(np.bincount(self.place_of))[:-1]), strict=True):
             sample, image = pair // len(image_names), image_names[pair % len(image_names)]
             name = samples.categories[sample] + (f" · {image}" if parts[sample] > 1 and image else "")
             placed = rng.permutation(rows[np.isfinite(self.xy[rows]).all(axis=1)])
             self.places.append(SampleView(name, slides.get(image), placed, self.xy[placed].T.copy()))
+
+    def follow_verdicts(self, table: AnnData) -> None:
+        """Take over what a person has since decided about the stains of the live `table`."""
+        if (wanted := decisions(table)) != (held := decisions(self.table)):
+            decide(self.table, dict.fromkeys(held) | wanted)
+            self.features = replace(self.features)  # without its cached check
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """Cells × markers, as standard scores. What was not measured counts as the mean."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._cells.colors import NOT_A_CELL_COLOR
+from .._cells.stains import decisions
 from .._labels.editor import LabelEditor
 from .._labels.label_set import LabelSet
 from .._utils import keys
@@ -180,6 +181,7 @@ class Session:
     def _learn(self) -> None:
         with self.lock:
             now = self.now()
+            self.tissue.follow_verdicts(now.table)
             n_wanted = self.learner.n_wanted(now, self.queue.n_spare(now), self._running_out)
             offered = sorted({*self.queue.rows.tolist(), *self.queue.held("useful")})
         fit = self.learner.fit(now)
@@ -189,7 +191,14 @@ class Session:
                 self.queue.add(chosen)
                 self._exhausted = not len(chosen)
         rows = np.flatnonzero(now.trainable)
-        inputs = (rows.tobytes(), now.labels[rows].tolist(), now.cell_types, now.tree, int(now.excluded.sum()))
+        inputs: tuple[object, ...] = (
+            rows.tobytes(),
+            now.labels[rows].tolist(),
+            now.cell_types,
+            now.tree,
+            int(now.excluded.sum()),
+        )
+        inputs = (*inputs, decisions(self.tissue.table))
         if inputs != self._fitted:
             # A prior or a state's boundary is quick, and worth waiting for; a model is not.
             if n_wanted and len(rows) and now.question.state is None:

@@ -44,7 +44,8 @@ class Overview {
       const whole = button("Sample", () => this.exclude(null, excluded), { "aria-label": `${verb} the sample` });
       return h(".field.edits", {}, h(".heading", {}, verb), h(".pair", {}, this.lassos.get(excluded), whole));
     };
-    this.tools = h(".stack", {}, h("p.hint", {}, "Click a type to see it alone, or a cell to label it."), group(true, "Exclude"), group(false, "Include"), tool("Undo", "Ctrl Z", () => app.undo()));
+    this.stains = new StainPanel(app);
+    this.tools = h(".stack", {}, h("p.hint", {}, "Click a type to see it alone, or a cell to label it."), this.stains.element, group(true, "Exclude"), group(false, "Include"), tool("Undo", "Ctrl Z", () => app.undo()));
   }
 
   enter() {
@@ -70,6 +71,7 @@ class Overview {
     if (!this.app.answers.some(({ name }) => name === this.only)) this.only = null;
     this.onlyTypes = this.app.subtypes(this.only);
     this.scene.loadPoints();
+    this.stains.follow(this.scene.place);
   }
 
   undone() {}

@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.spatial import KDTree
 
 from ..._cells import obs
 from ..._cells.matrix import marker_values
 from ..._cells.stains import required_stains
 from ..._cells.table import CellTable, Data, get_table
 from ..._classify.features import Features
-from ..._classify.stains import witnesses
+from ..._classify.stains import likeliest_positives, most_crowded, witnesses
 from ..._imaging.slide import Slide
 from ..._labels import snapshots
 from ..._learning.model import from_stored
@@ -22,7 +21,6 @@ from ..._utils import keys
 from . import canvas, composite
 
 _EXPECTED, _OTHER = "#d55e00", "#9aa5ad"
-_LIKELIEST_SHARE, _LEAST_LIKELIEST = 0.02, 10
 _WINDOW = 256
 
 
@@ -36,7 +34,7 @@ def draw_evidence(
     drawn = witnesses(space.cells)
     rows = [drawn[space.cells.samples[drawn] == name] for name in verdicts]
     expected = [space.stains.reference.expected(space.scaled(some))[:, model.markers.index(marker)] for some in rows]
-    likeliest = [np.argsort(-e)[: max(_LEAST_LIKELIEST, int(_LIKELIEST_SHARE * len(e)))] for e in expected]
+    likeliest = [likeliest_positives(e) for e in expected]
     values = [marker_values(table, [marker], space.layer, some)[:, 0] for some in rows]
     low, high = np.nanmin(pooled := np.concatenate([*values, [0]])), np.nanquantile(pooled, 0.998) or 1
 
@@ -72,7 +70,7 @@ def _draw_pictures(axes: list[Axes], slides: Mapping[str, Slide], likeliest: lis
         if not len(cells) or marker not in (slide := slides[image := cells["image"].mode()[0]]).channels:
             return False
         xy = cells.loc[cells["image"] == image, ["x", "y"]].to_numpy(float)
-        centre = xy[KDTree(xy).query_ball_point(xy, _WINDOW / 3, return_length=True).argmax()]
+        centre = most_crowded(xy, _WINDOW / 3)
         corner = np.clip(centre - _WINDOW // 2, 0, np.maximum(np.array(slide.shape[::-1]) - _WINDOW, 0)).astype(int)
         names = list(dict.fromkeys(composite.with_nuclei([marker], slide.channels)))
         ys, xs = (slice(start, start + _WINDOW) for start in corner[::-1])
