@@ -4,7 +4,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy  # loads scipy.stats, which is slow to import, only when a test is run
 from scipy.special import betaincinv, logit
 
 from .audit_intervals import LEVEL
@@ -56,7 +56,7 @@ def contrast(counts: np.ndarray, totals: np.ndarray) -> Contrast | None:
 def false_discovery_rates(p: np.ndarray) -> np.ndarray:
     """Benjamini and Hochberg's q of each p that is not missing."""
     q, tested = np.full(len(p), np.nan), np.isfinite(p)
-    q[tested] = stats.false_discovery_control(p[tested])
+    q[tested] = scipy.stats.false_discovery_control(p[tested])
     return q
 
 
@@ -67,7 +67,7 @@ def between_samples(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray,
     variance = n / (n - 1) * ((counts - share * totals[:, None]) ** 2).sum(axis=0) / cells**2
     # The number of independent cells that would be as uncertain.
     worth = share * (1 - share) / np.where(variance > 0, variance, np.nan)
-    worth = np.fmin(worth * (stats.norm.ppf(tail) / stats.t.ppf(tail, n - 1)) ** 2, cells)
+    worth = np.fmin(worth * (scipy.stats.norm.ppf(tail) / scipy.stats.t.ppf(tail, n - 1)) ** 2, cells)
     seen, unseen = share * worth, (1 - share) * worth
     low = np.where(seen > 0, betaincinv(seen, unseen + 1, tail), 0)
     return share - low, np.where(unseen > 0, betaincinv(seen + 1, unseen, 1 - tail), 1) - share
@@ -89,16 +89,18 @@ def _p(x: np.ndarray, y: np.ndarray, paired: bool) -> float:
     if np.ptp(y - x) < 1e-12 if paired else max(np.ptp(x), np.ptp(y)) < 1e-12:
         return 1.0 if np.isclose(x[0], y[0]) else 0.0
     if paired:
-        return float(stats.ttest_rel(y, x).pvalue)
-    return float(stats.ttest_ind_from_stats(y.mean(), y.std(ddof=1), len(y), x.mean(), x.std(ddof=1), len(x)).pvalue)
+        return float(scipy.stats.ttest_rel(y, x).pvalue)
+    return float(
+        scipy.stats.ttest_ind_from_stats(y.mean(), y.std(ddof=1), len(y), x.mean(), x.std(ddof=1), len(x)).pvalue
+    )
 
 
 def _margin(x: np.ndarray, y: np.ndarray, paired: bool, level: float) -> float:
     """Of a difference of means. Unpaired, it is the wider of Student's and Welch's, as either can be far too narrow."""
     quantile = (1 + level) / 2
     if paired:
-        return float(stats.t.ppf(quantile, len(x) - 1) * np.sqrt((y - x).var(ddof=1) / len(x)))
+        return float(scipy.stats.t.ppf(quantile, len(x) - 1) * np.sqrt((y - x).var(ddof=1) / len(x)))
     n, spread = np.array([len(x), len(y)]), np.array([x.var(ddof=1), y.var(ddof=1)]) + 1e-30
-    student = stats.t.ppf(quantile, n.sum() - 2) * np.sqrt((n - 1) @ spread / (n.sum() - 2) * (1 / n).sum())
+    student = scipy.stats.t.ppf(quantile, n.sum() - 2) * np.sqrt((n - 1) @ spread / (n.sum() - 2) * (1 / n).sum())
     freedom = (spread / n).sum() ** 2 / ((spread / n) ** 2 / (n - 1)).sum()
-    return float(max(student, stats.t.ppf(quantile, freedom) * np.sqrt((spread / n).sum())))
+    return float(max(student, scipy.stats.t.ppf(quantile, freedom) * np.sqrt((spread / n).sum())))

@@ -1,5 +1,7 @@
 """Which cells to ask a person about. Every function returns positions among the candidates that it is given."""
 
+import warnings
+
 import numpy as np
 
 from .drift import nearest
@@ -78,16 +80,18 @@ def representatives(features: np.ndarray, samples: np.ndarray, n: int, rng: np.r
 
 def cluster_centres(features: np.ndarray, n: int, rng: np.random.Generator, steps: int = 10) -> np.ndarray:
     """The centres of up to `n` k-means clusters."""
-    import warnings
+    # scipy's, since importing scikit-learn's takes a third of the time in which the viewer opens.
+    from scipy.cluster.vq import kmeans2
 
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-    from threadpoolctl import threadpool_limits
-
-    means = KMeans(n, init=_seeds, n_init=1, max_iter=steps, random_state=int(rng.integers(2**31)))
-    # The warning is for fewer distinct cells than clusters.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1, "openmp"):
-        return means.fit(features).cluster_centers_
+    mean = features.mean(axis=0)
+    centred = features - mean
+    centres = _seeds(centred, n, np.random.RandomState(int(rng.integers(2**31))))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of fewer distinct cells than clusters
+        for _ in range(steps):
+            before, centres = centres, kmeans2(centred, centres, 1, minit="matrix", check_finite=False)[0]
+            if np.array_equal(before, centres):
+                break
+    return centres + mean
 
 
 def _seeds(features: np.ndarray, n: int, random_state: np.random.RandomState) -> np.ndarray:
