@@ -424,6 +424,16 @@ def test_the_interval_of_a_group_includes_the_variation_between_its_samples():
 
 
 @pytest.mark.parametrize("suffix", ["csv", "h5ad"])
+def test_audit_cells_that_are_still_open_come_back_with_the_labels(noisy, tmp_path, suffix):
+    noisy.obs.loc[noisy.obs_names[noisy.obs["ff_audit"]][::3], "ff_label"] = None
+    ff.io.write(noisy, tmp_path / f"typed.{suffix}")
+    fresh = ad.AnnData(noisy.X, noisy.obs[["sample"]], noisy.var)
+    ff.pp.add_labels(fresh, tmp_path / f"typed.{suffix}")
+    assert list(fresh.obs["ff_audit"]) == list(noisy.obs["ff_audit"])
+    assert list(fresh.obs["ff_label"].isna()) == list(noisy.obs["ff_label"].isna())
+
+
+@pytest.mark.parametrize("suffix", ["csv", "h5ad"])
 def test_our_own_table_read_back_as_labels_keeps_its_audit(noisy, tmp_path, suffix):
     last = (noisy.obs["sample"] == noisy.obs["sample"].iloc[-1]) & ~noisy.obs["ff_audit"]
     noisy.obs.loc[noisy.obs["sample"] == noisy.obs["sample"].iloc[-1], "ff_audit_chance"] = 0

@@ -74,8 +74,8 @@ def test_more_samples_of_the_same_patients_add_no_certainty():
     twice = once.copy()
     twice.obs["sample"] += np.where(np.arange(twice.n_obs) % 2, "x", "y")
     assert list(compared(twice, patient_key="patient")["p"]) == pytest.approx(list(compared(once)["p"]))
-    with pytest.warns(UserWarning, match="share a patient"):
-        compared(twice)
+    assert list(compared(twice)["p"]) == pytest.approx(list(compared(once)["p"]))
+    assert (compared(twice, patient_key="sample")["n_group"] == 12).all()
 
 
 def test_a_lone_patient_in_both_groups_counts_once():
@@ -167,7 +167,7 @@ def test_a_comparison_survives_a_file_and_knows_when_it_is_outdated(tmp_path):
     frame = compared(cells)
     cells.write_h5ad(tmp_path / "cells.h5ad")
     pd.testing.assert_frame_equal(ff.get.comparison(ad.read_h5ad(tmp_path / "cells.h5ad")), frame)
-    with pytest.warns(UserWarning, match="have changed"):
+    with pytest.raises(ValueError, match="have changed"):
         ff.get.comparison(cells[:2000])
 
 

@@ -152,3 +152,13 @@ class TestDisagreements:
     def test_a_large_group_that_fits_no_type(self, adata):
         ff.pp.add_types(adata, {name: rule for name, rule in TYPES.items() if name != "Tumour"}, replace=True)
         assert self.found(adata, "fits no type")["markers"].str.contains("PanCK").any()
+
+
+def test_a_first_map_can_be_audited_and_stays_provisional(adata):
+    ff.tl.sample(adata, 200, strategy="audit")
+    adata.obs["ff_label"] = adata.obs["cell_type"].where(adata.obs["ff_sampled"])
+    ff.tl.classify(adata)
+    ff.tl.audit(adata)
+    audit = adata.uns["ff"]["audit"]
+    assert audit["accuracy_low"] <= right(adata).mean() <= audit["accuracy_high"]
+    assert ff.get.abundances(adata).attrs == {"audited": True, "provisional": True}

@@ -33,6 +33,15 @@ def test_a_model_refuses_values_from_the_other_side_of_a_curve(dim, curve):
         assert "ff_predicted" not in given.obs
 
 
+@pytest.mark.parametrize("gain", [0.15, 7])
+def test_a_model_refuses_values_that_miss_its_range_in_every_marker(labelled, gain):
+    labelled.X = np.log1p(labelled.X) + 2
+    model = ff.tl.train(labelled)
+    labelled.X *= gain
+    with pytest.raises(ValueError, match="in nearly every marker"):
+        ff.tl.predict(labelled, model)
+
+
 def test_scanpys_note_of_log1p_is_heeded_in_a_few_cells_but_not_once_it_is_undone(dim):
     model, few = ff.tl.train(ff.pp.normalize(dim, copy=True)), dim[:40].copy()
     expected = ff.tl.predict(few, model, copy=True).obs["ff_predicted"]

@@ -5,6 +5,8 @@ import sys
 import pytest
 
 import fluoroforest as ff
+from fluoroforest._labels.label_set import LabelSet
+from fluoroforest._labels.readings import Readings, answer_frame
 from fluoroforest._utils.files import replacing
 
 FORMATS = ["t.h5ad", "t.zarr", "t.csv", "t.geojson"]
@@ -24,13 +26,14 @@ def assert_refused(data, path, reason, **options):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize("loss", ["all", "half", "one cell"])
+@pytest.mark.parametrize("loss", ["all", "half", "one label", "one cell"])
 def test_the_only_copy_of_labels_is_not_replaced(tmp_path, cells, name, loss):
     labelled = ff.pp.add_labels(cells, cells.obs["truth"][:40], copy=True)
     ff.io.write(labelled, tmp_path / name)
     fewer = {
         "all": cells,
         "half": ff.pp.add_labels(cells, cells.obs["truth"][:20], copy=True),
+        "one label": ff.pp.add_labels(cells, cells.obs["truth"][:39], copy=True),
         "one cell": labelled[1:],
     }
     assert_refused(fewer[loss], tmp_path / name, "holds 40 labels")
@@ -42,7 +45,7 @@ def test_a_step_runs_again_over_its_own_output_after_labels_are_added_changed_or
     ff.io.write(cells, tmp_path / name)
     before = contents(tmp_path)
     ff.pp.add_labels(cells, cells.obs["truth"][40:60])
-    cells.obs.loc[cells.obs_names[:2], "ff_label"] = [None, "B"]
+    Readings(LabelSet.of(cells)).store(answer_frame([0, 1], None, False, [None, "B"], None))
     ff.pp.normalize(cells)
     for _ in range(2):
         ff.io.write(cells, tmp_path / name)

@@ -95,6 +95,8 @@ def test_each_image_of_a_batch_has_its_own_types(tmp_path, sdata):
     table = ff.io.read_npz(write(tmp_path, **arrays, cell_types=[one["cell_types"] for one in both]))["table"]
     np.testing.assert_allclose(table.X, sdata["table"].X)
     assert table.obs["cell_type"].array.equals(sdata["table"].obs["cell_type"].array)
+    with pytest.raises(ValueError, match="Give one for each image"):
+        ff.io.read_npz(write(tmp_path, **arrays))
 
 
 @given(st.lists(st.tuples(*[st.integers(0, 96)] * 4), min_size=1, max_size=4))

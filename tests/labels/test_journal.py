@@ -190,3 +190,11 @@ def test_questions_and_readers_share_a_journal_without_mixing(table, tmp_path):
     assert types.query("row == 1")["excluded"].item() is state.query("row == 1")["excluded"].item() is True
     contents = Journal(tmp_path / "j").contents
     assert (contents.states, contents.seconds) == ({"PD1": ()}, {"A": [2.5], "B": [2.5]})
+
+
+def test_a_label_that_the_journal_took_back_may_leave_an_earlier_output(table, tmp_path):
+    journal = write(tmp_path / "labels.jsonl", table, {0: "B", 1: "B", 2: "NK"})
+    ff.io.write(ff.pp.add_labels(table, journal, copy=True), tmp_path / "typed.h5ad")
+    write(journal, table, {1: None})
+    ff.io.write(ff.pp.add_labels(table, journal, copy=True), tmp_path / "typed.h5ad")
+    assert ff.io.read_table(tmp_path / "typed.h5ad").obs["ff_label"].count() == 2

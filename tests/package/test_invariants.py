@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fluoroforest as ff
+from fluoroforest._formats.numbers import unguard
 from fluoroforest._imaging.measure import measure
 
 TYPE_NAMES = [["CD4/CD8", "=1+1", "γδ T", 'say "B"', "a,b;c", "NK+", "<b>", "x"], ["0", "1", "2", "10"]]
@@ -72,9 +73,11 @@ def test_a_written_table_reads_back_equal(cells, tmp_path, suffix):
     np.testing.assert_array_equal(back.X, cells.X)
     np.testing.assert_array_equal(back.obsm["spatial"], cells.obsm["spatial"])
     assert values(back.obs["sample"]) == values(cells.obs["sample"])
+    if suffix == ".csv":  # its classes are ordinary columns, and only the labels can be added
+        ff.pp.add_labels(back, back.obs["given_ff_label"])
+        for column in ("ff_cell_type", "ff_predicted"):
+            back.obs[column] = back.obs[f"given_{column}"].map(unguard)
     for column in ("ff_label", "ff_cell_type", "ff_predicted"):
-        if suffix == ".csv":  # its classes are ordinary columns until they are added
-            ff.pp.add_labels(back, back.obs[f"given_{column}"], label_key=column)
         assert values(back.obs[column]) == values(cells.obs[column])
     if suffix != ".csv":
         np.testing.assert_array_equal(back.layers["ff_raw"], cells.layers["ff_raw"])

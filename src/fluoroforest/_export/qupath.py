@@ -21,7 +21,7 @@ from .._cells.table import Data, get_table
 from .._formats.tables.column_names import CLASS_CODE, class_code
 from .._imaging.outlines import Outlines
 from .._imaging.polygons import PolygonMask
-from .._labels import snapshots, states
+from .._labels import snapshots, states, taken_back
 from .._labels.label_set import LabelSet
 from .._labels.type_tree import TypeTree
 from .._tissue.locate import locate_cells, open_slides
@@ -117,8 +117,9 @@ class _Objects:
         self._pixels(image, bare)
 
     def labelled(self, image: str) -> tuple[pd.Index, np.ndarray]:
-        """The id of each cell of an image, and whether it has a label."""
-        return pd.Index(self._ids(self.rows[image]).to_pandas()), self.labels.codes[self.rows[image]] >= 0
+        """The id of each cell of an image, and whether it has a label or had it taken back."""
+        known = (self.labels.codes >= 0) | taken_back.cells(self.table)
+        return pd.Index(self._ids(self.rows[image]).to_pandas()), known[self.rows[image]]
 
     def features(self, image: str) -> Iterator[pa.Buffer]:
         """The text of an image's cells, in parts."""

@@ -23,6 +23,7 @@ from .._cells import obs
 from .._cells.matrix import marker_values
 from .._formats import numbers
 from .._formats.tables.column_names import CLASS_CODE, OWN_INDEX
+from .._labels import taken_back
 from .._utils import keys
 from .._utils.files import tables_read
 from .._utils.messages import listed, named
@@ -139,13 +140,13 @@ def _check_labels(path: Path, old: Mapping[str, pd.Index], table: AnnData) -> No
     for name, labelled in old.items():
         # Where readers differ, the settled label goes and theirs stay.
         homes = [c for c in cells if c == name or (name == keys.LABEL and str(c).startswith("ff_reading_"))]
-        _check_kept(path, labelled, cells.index, _answered((cells[home] for home in homes), len(cells)))
+        known = _answered((cells[home] for home in homes), len(cells)) | taken_back.cells(table)
+        _check_kept(path, labelled, cells.index, known)
 
 
-def _check_kept(path: Path, old: pd.Index, cells: pd.Index, labelled: np.ndarray) -> None:
-    """Every cell that had a label must be there. A few may have none now, since people take labels back."""
-    lost = np.count_nonzero(~old.isin(cells[labelled]))
-    if lost and (lost == len(old) or lost > max(3, len(old) / 20) or not old.isin(cells).all()):
+def _check_kept(path: Path, old: pd.Index, cells: pd.Index, known: np.ndarray) -> None:
+    """Every cell that had a label must be `known`: have one still, or have had it taken back."""
+    if lost := np.count_nonzero(~old.isin(cells[known])):
         _refuse(path, f"holds {len(old):,} labels, of which this table lacks {lost:,}")
 
 

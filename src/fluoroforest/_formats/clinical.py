@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._cells import obs
-from .._utils.messages import listed, named
+from .._utils.messages import listed, log, named
 from .._utils.names import spelling_key, stem
 from .text import read_frame
 
@@ -51,6 +51,23 @@ def columns_for(
             columns = listed(list(dict.fromkeys([*frame.columns, *own.columns])), 20)
             raise ValueError(f"{named(argument, name)} is not a column. The columns are {columns}. {more}".strip())
     return found
+
+
+def columns_like(words: Sequence[str], own: pd.DataFrame, clinical: ClinicalTable) -> list[str]:
+    """The columns that are called by one of the `words`, alone or with "id"."""
+    spellings = {*words, *(f"{word}id" for word in words)}
+    names = dict.fromkeys([*own.columns, *clinical.frame.columns])
+    return [name for name in names if "".join(filter(str.isalnum, str(name))).lower() in spellings]
+
+
+def patient_column(own: pd.DataFrame, samples: pd.Categorical, clinical: ClinicalTable) -> str | None:
+    """A column of patients by which some samples are not independent, if there is one."""
+    for name in columns_like(("patient", "subject", "donor"), own, clinical):
+        patients = columns_for([name], own, samples, clinical, "patient_key")[name]
+        if (pd.Series(samples.codes).groupby(patients, observed=True).nunique() > 1).any():
+            log.info("Samples with the same %s count as one patient.", name)
+            return name
+    return None
 
 
 def _keys(frame: pd.DataFrame, column: str, own: pd.DataFrame, samples: pd.Categorical) -> Mapping[int, pd.Categorical]:

@@ -12,7 +12,7 @@ from .._cells import obs
 from .._cells.stains import decide
 from .._utils import keys, placeholders
 from .._utils.messages import listed, log, named, warn
-from . import audit_design, states
+from . import audit_design, states, taken_back
 from .label_set import LabelSet, Question
 from .level_columns import store_tree
 from .merging import lend_positions, merge, respell, sign
@@ -116,6 +116,8 @@ class Import:
             store_tree(table, self.tree)
         readings = Readings(known := LabelSet(table, question))
         readings.store(answers)
+        if "earlier" in entries:  # a journal's labels that are no more
+            taken_back.note(table, entries[entries["journal"] & entries["earlier"].astype(bool)])
         entries = entries.sort_values("excluded_at", kind="stable") if "excluded_at" in entries else entries
         audit_design.restore(known, entries, [sample for one in self.sources for sample in one.audit_record])
         for rows, signed_off in (sample for one in self.sources for sample in one.signed_off):

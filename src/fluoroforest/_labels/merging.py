@@ -56,7 +56,8 @@ def find_rows(
 ) -> pd.DataFrame:
     """The entries of one source that have a cell, with its ``row``. The others are refused or reported."""
     name, journal = source.name, source.kind == "journal"
-    entries = source.entries if journal else source.entries[source.entries["label"].notna()]
+    # An audit cell that is still open must come too, or the audit would pass for finished without it.
+    entries = source.entries[source.entries["label"].notna() | source.entries.get("audit", False) | journal]
     placed, labelled = entries["x"].notna().to_numpy(), entries["label"].notna().to_numpy()
     if journal:
         rows = entries["row"].to_numpy(copy=True)
@@ -75,7 +76,7 @@ def find_rows(
             renumbered = moved.any() or not (rows >= 0).any()
             can_place = keys.SPATIAL in cells.table.obsm or cells.data is not cells.table
             loose = can_place & placed & (moved | entries["id"].isna().to_numpy() | (renumbered & (rows < 0)))
-        _report_missing(entries[(rows < 0) & ~loose], name, cells, bool(ignore_missing))
+        _report_missing(entries[(rows < 0) & ~loose & labelled], name, cells, bool(ignore_missing))
     if loose.any():
         stated = entries["unit"].notna().all() and entries["id"].isna().all() and keys.SPATIAL_UNIT in cells.table.obs
         rows[loose] = -1
@@ -97,8 +98,9 @@ def find_rows(
     entries = entries.assign(row=rows, source=name, journal=journal)[rows >= 0]
     if source.kind in ("journal", "marked classes") or not len(entries):
         return entries
-    unmarked, rows = source.kind == "unmarked classes", entries["row"].to_numpy()
-    return entries[own_calls.unrepeated(entries["label"], rows, labels, name, unmarked, source.our_ids)]
+    unmarked, given = source.kind == "unmarked classes", entries.dropna(subset="label")
+    by_person = own_calls.unrepeated(given["label"], given["row"].to_numpy(), labels, name, unmarked, source.our_ids)
+    return entries.drop(given.index[~by_person])
 
 
 def respell(labels: pd.Series, known: Sequence[str]) -> pd.Series:

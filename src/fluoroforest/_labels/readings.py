@@ -9,6 +9,7 @@ import pandas as pd
 from .._cells import obs
 from .._cells.table import detach
 from .._utils import keys
+from . import taken_back
 from .label_set import LabelSet, with_names
 
 ANSWER = ["row", "annotator", "settles", "label", "accepted"]
@@ -120,6 +121,7 @@ class Readings:
         self.labels.set_labels(rows, labels, colors)
         self._forget()
         self._store_accepted(answers)
+        taken_back.note(self.table, answers)
 
     def settle(self, rows: np.ndarray) -> None:
         """Give disputed cells the label that follows from their readings, as after a change to the tree of types."""

@@ -42,6 +42,7 @@ FIELDS: dict[str, Any] = {
     "unit": None,
 }
 FIELDS |= {"annotator": None, "settles": False, "accepted": None, "time": ""}
+_NO_ANSWER = {"label": None, "annotator": None, "settles": False}
 
 _LABEL_COLUMNS = (
     r"(?:cell |manual |my )?(?:labels?|types?|class|classification|annotations?|phenotypes?)|cell(?:type|label)",
@@ -248,7 +249,8 @@ def _saved(cells: pd.DataFrame, labels: LabelSet) -> Source:
     if not labels.audit.any():
         return Source(_by_reader(cells, labels))
     flagged = cells.assign(audit=labels.audit, round=labels.rounds, spoiled=audit_design.spoiled(labels))
-    return Source(_by_reader(flagged, labels), audit_record=audit_design.by_sample(labels))
+    entries = pd.concat([_by_reader(flagged, labels), flagged[labels.audit & ~labels.seen].assign(**_NO_ANSWER)])
+    return Source(entries, audit_record=audit_design.by_sample(labels))
 
 
 def _by_reader(cells: pd.DataFrame, labels: LabelSet) -> pd.DataFrame:

@@ -75,6 +75,19 @@ def other_curve(cells: np.ndarray, expected: np.ndarray) -> str | None:
     return None
 
 
+def other_range(cells: np.ndarray, expected: np.ndarray) -> str | None:
+    """How values miss the range of the `expected` quantiles in nearly every marker, so that all cells look alike."""
+    found = quantiles(cells)
+    shared = (found[0] > 0) & (expected[0] > 0)
+    if shared.sum() < _MARKERS_TO_JUDGE:
+        return None
+    if (found[2] < expected[1])[shared].mean() >= 0.95:
+        return "in nearly every marker, the brightest cells are dimmer than its typical cell"
+    if (found[0] > expected[2])[shared].mean() >= 0.95:
+        return "in nearly every marker, the dimmest cells are brighter than its brightest"
+    return None
+
+
 def fits_better_after(change: Callable[[np.ndarray], np.ndarray], cells: np.ndarray, magnitude: np.ndarray) -> bool:
     """Whether `change` brings the size of values nearer to the expected `magnitude`."""
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):

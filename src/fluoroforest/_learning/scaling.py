@@ -121,6 +121,7 @@ class Scaler:
             scale_check.other_unit(cells, self.magnitude)
             or scale_check.other_centre(cells, self.negative.mean(), self.transform == "none")
             or (None if self.quantiles is None else scale_check.other_curve(cells, self.quantiles))
+            or (None if self.quantiles is None else scale_check.other_range(cells, self.quantiles))
         )
 
 

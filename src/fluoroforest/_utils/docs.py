@@ -25,7 +25,7 @@ _SHARED = {
     ),
     "level": "The depth in the tree of types, 1 being the top; by default the leaves.",
     "clinical": "A file or frame with a row for each sample, whose columns may then be named as if in ``obs``.",
-    "patient_key": "The column of what is independent, such as patients; by default the samples.",
+    "patient_key": "The column of what is independent; by default one called patient, subject or donor, else samples.",
     "state": "The marker of a state from :func:`~fluoroforest.pp.add_state`, to work on in place of the types.",
     "within": "Only the cells of these types, which may be at any level.",
     "n_folds": "The number of folds; by default 5, or as many as the labels allow.",

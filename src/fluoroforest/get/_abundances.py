@@ -13,7 +13,7 @@ from .._cells.table import Data, get_table
 from .._classify import abundances as _abundances
 from .._classify.audit import AuditTable
 from .._classify.counts import answers_within, count_answers
-from .._formats.clinical import Clinical, columns_for, read_clinical
+from .._formats.clinical import Clinical, columns_for, patient_column, read_clinical
 from .._labels import states
 from .._labels.type_tree import TypeTree
 from .._utils import keys
@@ -73,7 +73,7 @@ def abundances(
     samples, known = obs.samples(table), read_clinical(clinical)
     columns = columns_for(names, table.obs, samples, known, "groupby")
     groups, found = combinations({name: _with_gaps_named(values) for name, values in columns.items()}, table.n_obs)
-    if patient_key is not None:
+    if names and (patient_key := patient_key or patient_column(table.obs, samples, known)):
         samples = _with_gaps_named(columns_for([patient_key], table.obs, samples, known, "patient_key")[patient_key])
     current = None if within else _abundances.current_audit(table, key, level, anew=bool(names))
     audit, cells = current or (None, None)

@@ -11,7 +11,7 @@ from .._classify import comparison as _comparison
 from .._labels import states
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import check_choice, warn
+from .._utils.messages import check_choice
 
 
 @shared_arguments
@@ -71,5 +71,5 @@ def comparison(
         others = "".join(f" There is: {_comparison.heading(frame.attrs['question'])}." for frame in frames)
         raise ValueError(f"There is no such comparison in uns[{key!r}]. Run ff.tl.compare first.{others}")
     if fitting[-1].attrs["outdated"]:
-        warn("The cells or their types have changed since they were compared. Run ff.tl.compare again.")
+        raise ValueError("The cells or their types have changed since they were compared. Run ff.tl.compare again.")
     return fitting[-1] if by == "type" else _comparison.by_patient(fitting[-1])

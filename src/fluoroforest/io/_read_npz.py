@@ -18,7 +18,7 @@ from .._tissue import locate
 from .._tissue.quantify import measure_slides
 from .._utils import keys
 from .._utils.docs import shared_arguments
-from .._utils.messages import listed, log, named, warn
+from .._utils.messages import listed, log, named
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -134,10 +134,8 @@ def _images(file: Path, meta: Meta) -> Iterator[tuple[Slide, dict[int, str | Non
             "It must name each one, in order."
         )
     n_images, types = shape[0], [meta.type_names(given, file) for given in read_cell_types(file)] or [{}]
-    if len(types) not in (1, n_images):
+    if len(types) != n_images and types != [{}]:
         raise ValueError(f"{file} has {n_images} images but {len(types)} dicts in cell_types. Give one for each image.")
-    if len(types) < n_images and types[0]:
-        warn(f"{file.name} has one dict of cell types for {n_images} images, so a mask id has the same type in all.")
     for i in range(n_images):
         slide = Slide(
             name=file.stem if n_images == 1 else f"{file.stem}-{i}",

@@ -12,7 +12,7 @@ from .._classify import comparison
 from .._classify.normalization import stored_normalization
 from .._classify.sample_counts import SampleCounts
 from .._classify.state_counts import counted_state
-from .._formats.clinical import Clinical, columns_for, read_clinical
+from .._formats.clinical import Clinical, ClinicalTable, columns_for, columns_like, patient_column, read_clinical
 from .._formats.counts import SAMPLE, Counts, parents, read_counts
 from .._labels import states
 from .._labels.type_tree import TypeTree
@@ -92,7 +92,8 @@ def compare(
         key = states.results_key(table, key, state)
         rows, samples, tree = table.obs, obs.samples(table, library_key), TypeTree.of(table)
     known = read_clinical(clinical)
-    batch_key = batch_key or _batch_key(table, [*rows.columns, *known.frame.columns])
+    patient_key = patient_key or patient_column(rows, samples, known)
+    batch_key = batch_key or _batch_key(table, rows, known)
     columns: dict[str, pd.Categorical] = {}
     for argument, names in {"groupby": by, "patient_key": patient_key, "batch_key": batch_key}.items():
         columns |= columns_for(_as_list(names), rows, samples, known, argument)
@@ -113,11 +114,6 @@ def compare(
         frame.attrs["question"] |= {"state": counted.marker, "of": of or counted.within}
     if (counted and counted.provisional) or (table is not None and results.record(table, key).get(keys.PROVISIONAL)):
         frame.attrs["notes"].append("The calls are provisional: no labelled cell has informed them.")
-    if patient_key is None:
-        for name in _like("patient", [*rows.columns, *known.frame.columns]):
-            if len(columns_for([name], rows, samples, known, "patient_key")[name].categories) < len(samples.categories):
-                note = f"Samples count as independent, though some share a {name}. Give {named('patient_key', name)}."
-                frame.attrs["notes"].append(note)
 
     for note in frame.attrs["notes"]:
         warn(note)
@@ -134,13 +130,9 @@ def _as_list(names: str | Sequence[str] | None) -> list[str]:
     return [] if names is None else [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
 
 
-def _batch_key(table: AnnData | None, columns: Sequence[str]) -> str | None:
+def _batch_key(table: AnnData | None, rows: pd.DataFrame, known: ClinicalTable) -> str | None:
     """The batches that the values were aligned by, else a column that is called so."""
     stored = None if table is None else stored_normalization(table)
+    columns = [*rows.columns, *known.frame.columns]
     aligned = [stored.batch_key] if stored and stored.batch_key in columns and stored.batch_key != keys.SAMPLE else []
-    return next(iter([*aligned, *_like("batch", columns)]), None)
-
-
-def _like(word: str, columns: Sequence[str]) -> list[str]:
-    spellings = (word, f"{word}id", f"staining{word}")
-    return [name for name in dict.fromkeys(columns) if "".join(filter(str.isalnum, str(name))).lower() in spellings]
+    return next(iter([*aligned, *columns_like(("batch", "stainingbatch"), rows, known)]), None)
