@@ -7,6 +7,7 @@ import numpy as np
 
 from .._utils.messages import check_choice
 from .balancing import BALANCERS, median_type_size, repeat_rare
+from .calibration import sharpen
 from .forest_fit import grow_forest
 from .forest_predict import Forest
 from .gates import Gates
@@ -36,17 +37,19 @@ class Classifier:
     branches: Branches | None = None
     gates: Gates | None = None
     say_of_gates: float = 0
-    split: "Split | None" = None
+    split: Split | None = None
 
-    def predict_proba(self, features: np.ndarray) -> np.ndarray:
-        """Uncalibrated probabilities, cells × types."""
+    def predict_proba(self, features: np.ndarray, power: float = 1) -> np.ndarray:
+        """Probabilities, cells × types, which a `power` calibrates."""
         if self.gates is None:
             votes = self._learnt_votes(features)
         else:
             votes = self.gates.predict_proba(features)
             if self.say_of_gates < 1:
                 _blend(votes, self._learnt_votes(features), 1 - self.say_of_gates)
-        return votes if self.split is None else self.split.divided(votes, features)
+        # Before a lineage is shared out, or doubt between its leaves would count against it.
+        votes = sharpen(votes, power)
+        return votes if self.split is None else self.split.divided(votes, features, power)
 
     def check(self, n_markers: int) -> None:
         """Refuse trees that would send the kernel out of bounds."""
@@ -78,13 +81,13 @@ class Split:
     """Which types are its leaves."""
     leaves: Classifier | None
     """What tells them apart; None while nothing does."""
-    earlier: "Split | None"
+    earlier: Split | None
 
-    def divided(self, votes: np.ndarray, features: np.ndarray) -> np.ndarray:
+    def divided(self, votes: np.ndarray, features: np.ndarray, power: float) -> np.ndarray:
         """The votes, with those for the lineage, which come last, shared among its leaves."""
         if self.earlier is not None:
-            votes = self.earlier.divided(votes, features)
-        shares = 1 / self.types.sum() if self.leaves is None else self.leaves.predict_proba(features)
+            votes = self.earlier.divided(votes, features, power)
+        shares = 1 / self.types.sum() if self.leaves is None else self.leaves.predict_proba(features, power)
         result = np.empty((len(votes), len(self.types)), dtype=votes.dtype, order="F")
         result[:, ~self.types], result[:, self.types] = votes[:, :-1], votes[:, -1:] * shares
         return result
@@ -148,7 +151,7 @@ class ClassifierSpec:
         def fit_with(kept: np.ndarray) -> Classifier:
             rng.bit_generator.state = seed
             cells = np.vstack([features[kept], hints.coarse[own]])
-            return self.fit(cells, np.append(merged[kept], np.full(own.sum(), n_others)), n_others + 1, rng, rest)
+            return self.fit(cells, np.append(merged[kept], np.full(own.sum(), n_others)), int(n_others) + 1, rng, rest)
 
         # Labels of its leaves join the lineage's own only where they correct them, unless that is often.
         above = fit_with(~inside)

@@ -13,7 +13,6 @@ import numpy as np
 from .._utils.files import replacing
 from .._utils.messages import listed
 from . import serialize
-from .calibration import sharpen
 from .classifier import Classifier, ClassifierSpec
 from .debris import Debris
 from .hints import Hints
@@ -92,7 +91,7 @@ class Model:
         """Whether it rests on a marker table alone."""
         return self.n_labels == 0
 
-    def without(self, markers: Collection[str]) -> "Model":
+    def without(self, markers: Collection[str]) -> Model:
         """The model as it would be if it had never seen these markers, fitted again to the cells that it keeps."""
         columns = np.array([m for m, name in enumerate(self.markers) if name not in markers], dtype=np.intp)
         if not len(columns):
@@ -126,7 +125,7 @@ class Model:
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
         """Calibrated probabilities of scaled cells, whose gaps it fills in place; NaN without any measurement."""
         measured = fill_gaps(features)
-        result = sharpen(self.classifier.predict_proba(features), self.power)
+        result = self.classifier.predict_proba(features, self.power)
         result[~measured] = np.nan
         return result
 
@@ -136,7 +135,7 @@ class Model:
             np.savez_compressed(file, allow_pickle=False, **to_stored(self))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Model":
+    def load(cls, path: str | os.PathLike[str]) -> Model:
         """Read a model that :meth:`save` wrote. Nothing in the file is run."""
         with Path(path).expanduser().open("rb") as file:
             try:
