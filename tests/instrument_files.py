@@ -1,4 +1,4 @@
-"""Small files as instruments write them. Only CZI has a public writer; the others follow their formats' layouts."""
+"""Small files as instruments write them, from their formats' layouts."""
 
 import struct
 from xml.sax.saxutils import escape
@@ -45,14 +45,32 @@ def write_mcd(path, images, held=()):
 
 def write_czi(path, images, depth=1):
     """A scene for each image, in two tiles."""
-    from pylibCZIrw import czi
 
-    with czi.create_czi(str(path)) as file:
-        for scene, image in enumerate(images):
-            for z, channel, half in np.ndindex(depth, len(image), 2):
-                tile = np.ascontiguousarray(image[channel, :, 50:] if half else image[channel, :, :50])
-                file.write(tile, (1000 * scene + 50 * half, 7), {"C": channel, "Z": z}, scene=scene)
-        file.write_metadata(channel_names=dict(enumerate(NAMES)), scale_x=0.5e-6, scale_y=0.5e-6)
+    def segment(name, content):
+        room = -(-len(content) // 32) * 32
+        return struct.pack("<16sqq", name, room, len(content)) + content.ljust(room, b"\0")
+
+    start, tiles, entries = 32 + 512, b"", []
+    for scene, image in enumerate(images):
+        for z, channel, half in np.ndindex(depth, len(image), 2):
+            tile = image[channel, :, 50:] if half else image[channel, :, :50]
+            axes = {"X": (1000 * scene + 50 * half, tile.shape[1]), "Y": (7, len(tile))}
+            axes |= {"Z": (z, 1), "C": (channel, 1), "S": (scene, 1), "M": (half, 1)}
+            entry = struct.pack("<2siqii6xi", b"DV", 1, start + len(tiles), 0, 0, len(axes))
+            entry += b"".join(struct.pack("<4siifi", axis.encode(), at, n, 0, n) for axis, (at, n) in axes.items())
+            entries.append(entry)
+            head = (struct.pack("<iiq", 0, 0, tile.nbytes) + entry).ljust(256, b"\0")
+            tiles += segment(b"ZISRAWSUBBLOCK", head + tile.astype("<u2").tobytes())
+    channels = "".join(f'<Channel Id="Channel:{c}" Name="{name}"/>' for c, name in enumerate(NAMES))
+    xml = (
+        f"<ImageDocument><Metadata><Information><Image><Dimensions><Channels>{channels}</Channels></Dimensions>"
+        '</Image></Information><Scaling><Items><Distance Id="X"><Value>5e-7</Value></Distance></Items></Scaling>'
+        "</Metadata></ImageDocument>"
+    ).encode()
+    metadata = segment(b"ZISRAWMETADATA", struct.pack("<ii248x", len(xml), 0) + xml)
+    directory = segment(b"ZISRAWDIRECTORY", struct.pack("<i124x", len(entries)) + b"".join(entries))
+    header = struct.pack("<ii40xiqq", 1, 0, 0, start + len(tiles) + len(metadata), start + len(tiles))
+    path.write_bytes(segment(b"ZISRAWFILE", header.ljust(512, b"\0")) + tiles + metadata + directory)
     return path
 
 

@@ -70,7 +70,8 @@ def test_a_failure_is_one_line_and_an_exit_code(arguments, code):
 
 
 @posix
-@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_interrupted_write_leaves_the_older_file_and_no_other(here, number):
     Path("out").mkdir()
     Path("out/typed.h5ad").write_text("older")
@@ -110,6 +111,7 @@ with replacing("typed.zarr") as staged:
 
 
 @posix
+@pytest.mark.slow
 def test_annotate_serves_its_page_and_prints_a_command_that_works(here, run):
     adata = anndata.read_h5ad("cells.h5ad")
     adata.obs["ff_label"] = adata.obs["cell_type"][::3]

@@ -75,6 +75,7 @@ def test_tissue_survives_spatialdata_and_can_be_quantified_again(tmp_path):
     assert list(read["table"].obs["cell_type"]) == list(sdata["table"].obs["cell_type"])
 
 
+@pytest.mark.slow
 def test_a_table_alone_does_not_import_spatialdata():
     code = "import sys, fluoroforest as ff; ff.datasets.cells(9); sys.exit('spatialdata' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

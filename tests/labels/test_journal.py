@@ -78,6 +78,7 @@ def test_a_journal_torn_anywhere_keeps_its_whole_lines_and_goes_on(tmp_path_fact
     assert all(json.loads(line) for line in path.read_text().splitlines())
 
 
+@pytest.mark.slow
 def test_two_processes_on_one_journal_lose_nothing(tmp_path):
     code = (
         "import sys; from fluoroforest._labels.journal import Journal\n"

@@ -76,7 +76,7 @@ def test_a_written_table_reads_back_equal(cells, tmp_path, suffix):
     if suffix == ".csv":  # its classes are ordinary columns, and only the labels can be added
         ff.pp.add_labels(back, back.obs["given_ff_label"])
         for column in ("ff_cell_type", "ff_predicted"):
-            back.obs[column] = back.obs[f"given_{column}"].map(unguard)
+            back.obs[column] = back.obs[f"given_{column}"].astype(str).map(unguard)
     for column in ("ff_label", "ff_cell_type", "ff_predicted"):
         assert values(back.obs[column]) == values(cells.obs[column])
     if suffix != ".csv":

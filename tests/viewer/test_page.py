@@ -255,6 +255,7 @@ def script(tmp_path):
             process.kill()
 
 
+@pytest.mark.slow
 def test_a_script_killed_with_a_torn_line_resumes_and_returns_on_finish(script, visit, tmp_path):
     process, url = script()
     page = visit(url)

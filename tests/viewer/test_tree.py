@@ -45,6 +45,7 @@ def test_a_rearranged_tree_is_saved_undone_and_travels_with_the_journal(tissue, 
     page = visit((viewer := annotate(tissue, TREE)).url)
     press(page, "2")
     edit(page, "T cell", new="Lymphocyte")
+    expect(page.locator("[data-type=Lymphocyte]")).to_be_visible()
     edit(page, "B", parent="Lymphocyte")
     edit(page, "Tumour", parent="Lymphocyte")
     expect(page.locator("[data-type=Tumour]")).to_have_css("margin-left", "10px")

@@ -77,6 +77,7 @@ def open_viewer(page):
     expect(page.locator(".ff-app[data-saved=saved][data-cell]")).to_have_count(1, timeout=120_000)
 
 
+@pytest.mark.slow
 def test_labels_made_in_jupyterlab_reach_the_table_and_survive_killing_the_kernel(visit, lab, tmp_path):
     page = visit(lab)
     open_viewer(page)

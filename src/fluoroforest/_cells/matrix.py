@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
@@ -89,13 +89,11 @@ def _rows(matrix: Any, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([np.empty((0, matrix.shape[1]), dtype=np.float32), *parts])
 
 
-R = TypeVar("R")
-
 # Small enough for a block's intermediate results to stay in the processor's cache.
 _CELLS_PER_BLOCK = 8192
 
 
-def map_blocks(
+def map_blocks[R](
     work: Callable[[np.ndarray, np.ndarray], R],
     matrix: Any,
     per_cell: np.ndarray,
@@ -137,11 +135,11 @@ def transformed(
     return result
 
 
-def _on_dense(work: Callable[[np.ndarray, np.ndarray], R], block: Any, per_cell: np.ndarray) -> R:
+def _on_dense[R](work: Callable[[np.ndarray, np.ndarray], R], block: Any, per_cell: np.ndarray) -> R:
     return work(dense(block), per_cell)
 
 
-def _on_blocks(work: Callable[[np.ndarray, np.ndarray], R], part: Any, per_cell: np.ndarray) -> list[R]:
+def _on_blocks[R](work: Callable[[np.ndarray, np.ndarray], R], part: Any, per_cell: np.ndarray) -> list[R]:
     values = dense(part)
     return [work(values[rows], per_cell[rows]) for rows in _blocks(0, len(values))]
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, TypeGuard
 
 import pandas as pd
 from anndata import AnnData
@@ -18,7 +18,7 @@ from .matrix import choose_markers
 if TYPE_CHECKING:
     from spatialdata import SpatialData
 
-Data: TypeAlias = "AnnData | SpatialData"
+type Data = AnnData | SpatialData
 
 
 @dataclass(frozen=True)

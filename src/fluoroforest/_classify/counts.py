@@ -1,7 +1,6 @@
 """Counting answers, and the names under which they are counted."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from .._labels.label_set import LabelSet
 from .._labels.type_tree import TypeTree
 from .._utils import keys
 
-Naming: TypeAlias = Callable[[str], str]
+type Naming = Callable[[str], str]
 
 
 def naming_at(table: AnnData, level: int | None, merged: Mapping[str, str] | None = None) -> Naming:

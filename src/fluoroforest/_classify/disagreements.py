@@ -96,7 +96,7 @@ def _fitting_nothing(fit: Fit, rules: Rules) -> Iterator[Disagreement]:
     if len(cells) < max(_LARGE_GROUP * len(tissue), _GROUPS):
         return
     centres, sizes = cluster_centres(cells, _GROUPS, np.random.default_rng(0)), Counter[str]()
-    for centre, size in zip(centres, np.bincount(nearest(cells, centres), minlength=_GROUPS), strict=True):
+    for centre, size in zip(centres, np.bincount(nearest(cells, centres), minlength=_GROUPS).tolist(), strict=True):
         sizes[_described(centre - tissue.mean(axis=0), markers)] += size
     for looks, size in sizes.most_common():
         if (share := size / len(tissue)) >= _LARGE_GROUP:

@@ -32,7 +32,7 @@ class Features:
     """The one that the recipe belongs to, unless it is yet to be trained."""
 
     @classmethod
-    def to_train(cls, cells: CellTable) -> "Features":
+    def to_train(cls, cells: CellTable) -> Features:
         """By the recipe of `pp.normalize` if the values still follow from it, else by one fitted to them."""
         table, markers, layer, rows = cells.table, cells.markers, cells.layer, obs.survey(cells.table)
         values = marker_values(table, markers, layer, rows)
@@ -46,7 +46,7 @@ class Features:
         return cls(cells, recipe, layer, *staining_in(table, recipe, layer))
 
     @classmethod
-    def of_model(cls, cells: CellTable, model: Model) -> "Features":
+    def of_model(cls, cells: CellTable, model: Model) -> Features:
         """By the model's recipe, if the table is on its scale. Markers that it lacks are missing measurements."""
         table, layer = cells.table, cells.layer
         if layer is None and model.source is not None and model.source in table.layers:

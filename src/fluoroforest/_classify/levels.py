@@ -16,7 +16,7 @@ def likeliest_leaves(
     for node, members in zip(coarse, map(np.flatnonzero, tree.members(coarse, types)), strict=True):
         rows = np.flatnonzero(given == names.index(node))
         if len(rows) and len(members):
-            own = np.array([probabilities[i][rows] for i in members])
+            own = np.array([probabilities[i][rows] for i in members.tolist()])
             measured = np.isfinite(own[0])
             result[rows[measured]] = np.array([names.index(types[i]) for i in members])[own.argmax(axis=0)[measured]]
     return result
@@ -33,7 +33,7 @@ def backed_off(
     """For cells whose own call is too doubtful: the deepest lineage that is sure enough, else Unknown."""
     answer, best = np.full(len(rows), names.index(keys.UNKNOWN), np.int16), np.zeros(len(rows))
     for node, members in zip(coarse := sorted(tree.inner), tree.members(coarse, types), strict=True):
-        total = sum((probabilities[i][rows] for i in np.flatnonzero(members)), np.zeros(len(rows)))
+        total = sum((probabilities[i][rows] for i in np.flatnonzero(members).tolist()), np.zeros(len(rows)))
         merit = np.where(total >= max(min_confidence, 1e-9), 2 * len(tree.lineage(node)) + total, 0)
         answer[merit > best], best = names.index(node), np.maximum(best, merit)
     return answer

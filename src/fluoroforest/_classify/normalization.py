@@ -43,7 +43,7 @@ class Normalization:
         by_batch = split_batches(self.sketch, self.sketch_batch, len(self.batches))
         return estimate_staining(recipe, by_batch, self.recipe.markers)
 
-    def select(self, markers: list[str]) -> "Normalization":
+    def select(self, markers: list[str]) -> Normalization:
         """What it says of some of its markers."""
         staining, sketch = (by_name(part, self.recipe.markers, markers, 1) for part in (self.staining, self.sketch))
         return replace(self, recipe=self.recipe.select(markers), staining=staining, sketch=sketch)

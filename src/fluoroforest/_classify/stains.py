@@ -41,7 +41,7 @@ class Stains:
         gains: Callable[[np.ndarray], np.ndarray],
         trained_in: StainReference | None,
         is_heeded: bool,
-    ) -> "Stains":
+    ) -> Stains:
         """Judge every sample, by the features of some of its rows and the gains that were divided out of those."""
         table, samples = cells.table, cells.samples
         rows = witnesses(cells)

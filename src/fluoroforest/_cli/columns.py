@@ -19,4 +19,4 @@ def run(args: Namespace) -> None:
     rows = [list(account.columns), *account.itertuples(index=False)]
     widths = [max(map(len, values)) for values in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())

@@ -129,7 +129,9 @@ def draw(args: Namespace, add_labels: Callable[[AnnData], None] | None, segment:
     return Draw(table, {name: part.obs_names for name, part in tables.items()})
 
 
-def _cut(table: AnnData, luck: np.ndarray, decided: np.ndarray, limit: int) -> tuple[AnnData, np.ndarray, np.ndarray]:
+def _cut(
+    table: AnnData, luck: np.ndarray, decided: np.ndarray, limit: np.uint64
+) -> tuple[AnnData, np.ndarray, np.ndarray]:
     kept = decided | (luck <= limit)
     return (table, luck, decided) if kept.all() else (table[kept].copy(), luck[kept], decided[kept])
 

@@ -1,7 +1,5 @@
 """Writing the typed cells and the report."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from pathlib import Path
 

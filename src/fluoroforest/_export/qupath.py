@@ -1,7 +1,5 @@
 """Cells and their calls as GeoJSON that QuPath imports."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

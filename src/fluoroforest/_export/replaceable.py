@@ -44,9 +44,9 @@ def check_saved_table(path: Path, table: AnnData) -> None:
     try:
         with nullcontext(zarr.open_group(path, mode="r")) if path.is_dir() else h5py.File(path) as root:
             old = _saved_labels(root)
-    except (BlockingIOError, PermissionError):
+    except BlockingIOError, PermissionError:
         raise
-    except (OSError, KeyError, ValueError):  # damaged, and so of no use to anyone
+    except OSError, KeyError, ValueError:  # damaged, and so of no use to anyone
         return
     _check_labels(path, old, table)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from .._utils.messages import listed, log, named
 from .._utils.names import spelling_key, stem
 from .text import read_frame
 
-Clinical: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+type Clinical = str | os.PathLike[str] | pd.DataFrame
 
 
 class ClinicalTable(NamedTuple):

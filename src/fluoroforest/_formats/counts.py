@@ -1,7 +1,6 @@
 """A cohort's table of counts: a row for each sample and type."""
 
 import os
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from .._utils.names import spelling_key
 from . import numbers
 from .text import read_frame
 
-Counts: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+type Counts = str | os.PathLike[str] | pd.DataFrame
 
 SAMPLE, TYPE, COUNT, REASON = COLUMNS = ("sample", "cell_type", "count", "reason")
 LINEAGE, THEN = "lineage", " > "

@@ -38,7 +38,7 @@ def _single_channels(files: list[Path]) -> Iterator[bool]:
     for file in files:
         try:
             yield open_file(file)[0].n_channels == 1
-        except (OSError, ValueError):  # it is reported when its turn comes
+        except OSError, ValueError:  # it is reported when its turn comes
             continue
 
 

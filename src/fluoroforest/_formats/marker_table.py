@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
 from .._utils.messages import listed, named, warn
 
-MarkerTable: TypeAlias = pd.DataFrame | Mapping[Any, Any] | str | os.PathLike[str]
+type MarkerTable = pd.DataFrame | Mapping[Any, Any] | str | os.PathLike[str]
 
 HAS, LACKS, HAS_ANY, LACKS_ANY = "pos", "neg", "anypos", "anyneg"
 MAX_ROWS = 2_000
@@ -83,7 +83,7 @@ def _loaded(source: MarkerTable | Sequence[str]) -> pd.DataFrame | Mapping[Any, 
     return source
 
 
-def _definitions(source: pd.DataFrame | Mapping[Any, Any], spelling: "_Spelling") -> list[Definition]:
+def _definitions(source: pd.DataFrame | Mapping[Any, Any], spelling: _Spelling) -> list[Definition]:
     found: list[Definition] = []
     if len(source) <= MAX_ROWS:
         if isinstance(source, Mapping):
@@ -122,7 +122,8 @@ def _from_mapping(source: Mapping[Any, Any], spelling: _Spelling, above: tuple[s
     if len(above) > _MOST_NESTING:
         raise ValueError(f"The types are nested more than {_MOST_NESTING} deep, or form a cycle, at {above[-1]!r}.")
     for key, entry in source.items():
-        name, rules, subtypes, values = _as_text(key), {}, {}, {}
+        name, subtypes, values = _as_text(key), {}, {}
+        rules: dict[str, str] = {}
         for word, value in entry.items() if isinstance(entry, Mapping) else [("markers", entry)]:
             if isinstance(value, Mapping) and _loosely(word) not in _MARKER_HEADERS:
                 subtypes[word] = value

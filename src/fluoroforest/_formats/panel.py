@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -16,7 +15,7 @@ from .._utils.names import without_dye, words
 from . import text
 from .images.image_file import ImageFile
 
-ChannelNames: TypeAlias = str | os.PathLike[str] | Sequence[str] | Mapping[str, str] | pd.DataFrame
+type ChannelNames = str | os.PathLike[str] | Sequence[str] | Mapping[str, str] | pd.DataFrame
 
 # Headers in lower case, letters and digits only; the first that a panel has is used.
 _NAMES = "markername cleantarget target marker name antigen antibody protein biomarker channelname label".split()

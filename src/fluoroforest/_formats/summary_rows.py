@@ -39,4 +39,4 @@ def _sums_up(row: pd.Series, above: pd.DataFrame, as_numbers: Callable[[pd.Serie
     checked = [i for i in given.index[:8] if numbers.all_numbers(above[i])]
     stated = [as_numbers(pd.Series([given[i]], name=i))[0] for i in checked]
     true = [as_numbers(above[i]).agg(_statistic(row[0])) for i in checked]
-    return 2 * np.isclose(stated, true, rtol=0.02).sum() > len(checked)
+    return 2 * int(np.isclose(stated, true, rtol=0.02).sum()) > len(checked)

@@ -239,7 +239,8 @@ class Sheet:
 
         with _reading(self.path, CalamineError), _open(self.path) as file:
             book = CalamineWorkbook.from_filelike(file)
-            sheets = sorted(map(book.get_sheet_by_name, book.sheet_names), key=lambda s: -s.height * s.width)
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
+            sheets.sort(key=lambda s: -s.height * s.width)
             cells = sheets[0].to_python()
             if twins := [s.name for s in sheets[1:] if cells and s.to_python(nrows=1) == cells[:1]]:
                 raise ValueError(

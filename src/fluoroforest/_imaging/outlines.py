@@ -41,7 +41,7 @@ class Outlines:
     """From corner to corner, across and down in turn."""
 
     @classmethod
-    def trace(cls, mask: Any, ids: np.ndarray) -> "Outlines":
+    def trace(cls, mask: Any, ids: np.ndarray) -> Outlines:
         """The outlines of these `ids`, in one pass over the mask."""
         corners = list(product(*(range(0, side, _TILE) for side in mask.shape)))
         work = partial(_trace_tile, mask, np.unique(ids[ids > 0]).astype(np.int64))

@@ -20,7 +20,7 @@ class PackedMask(LazyArray):
         self.shape, self.dtype, self.chunks = shape, np.dtype(dtype), (_TILE, _TILE)
 
     @classmethod
-    def of(cls, mask: Any) -> "PackedMask":
+    def of(cls, mask: Any) -> PackedMask:
         """Pack any mask, reading a band of it at a time."""
         if isinstance(mask, cls):
             return mask
@@ -29,7 +29,7 @@ class PackedMask(LazyArray):
         return cls.of_tiles([tile for band in bands for tile in band], mask.shape, mask.dtype)
 
     @classmethod
-    def of_tiles(cls, tiles: list[bytes], shape: tuple[int, int], dtype: Any) -> "PackedMask":
+    def of_tiles(cls, tiles: list[bytes], shape: tuple[int, int], dtype: Any) -> PackedMask:
         """The mask of compressed tiles, row by row."""
         return cls(np.frombuffer(b"".join(tiles), np.uint8), np.cumsum([0, *map(len, tiles)]), shape, dtype)
 

@@ -25,13 +25,13 @@ class Tile(NamedTuple):
         """Height and width."""
         return self.ys.stop - self.ys.start, self.xs.stop - self.xs.start
 
-    def grown(self, margin: int, shape: tuple[int, int]) -> "Tile":
+    def grown(self, margin: int, shape: tuple[int, int]) -> Tile:
         """With a margin all round, as far as an image of that shape reaches."""
         return Tile(
             *(slice(max(s.start - margin, 0), min(s.stop + margin, n)) for s, n in zip(self, shape, strict=True))
         )
 
-    def within(self, outer: "Tile") -> "Tile":
+    def within(self, outer: Tile) -> Tile:
         """Counted from the corner of `outer`."""
         return Tile(*(slice(s.start - o.start, s.stop - o.start) for s, o in zip(self, outer, strict=True)))
 

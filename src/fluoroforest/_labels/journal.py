@@ -144,7 +144,7 @@ def _check_header(line: bytes, path: Path) -> None:
     try:
         header = json.loads(line)
         version = int(header["version"]) if header["format"] == FORMAT else None
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except ValueError, KeyError, TypeError, RecursionError:
         version = None
     if version is None:
         raise ValueError(
@@ -161,5 +161,5 @@ def _check_header(line: bytes, path: Path) -> None:
 def _user() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return ""

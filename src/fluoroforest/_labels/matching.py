@@ -1,7 +1,5 @@
 """Finding the cell that a label is for: by its id, or by its position."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path

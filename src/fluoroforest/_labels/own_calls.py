@@ -85,8 +85,10 @@ def unrepeated(
     """
     table, names = labels.table, _spellings(given)
     fresh = ~(labels.answered | labels.sampled)[rows]
+    if (saved := f"given_{keys.LABEL}") in table.obs:  # our CSV, read as a table, whose calls learned from these
+        fresh &= table.obs[saved].iloc[rows].isna().to_numpy()
     samples = obs.samples(table).codes
-    n_cells = np.isin(samples, samples[rows]).sum()
+    n_cells = int(np.isin(samples, samples[rows]).sum())
     many = _are_many(len(rows), n_cells)
     for key, calls in _calls(table, rows) if fresh.any() else ():
         same, copied = _likeness(table, key, rows, names, calls, fresh, may_be_renamed=many)

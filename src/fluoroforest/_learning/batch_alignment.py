@@ -57,7 +57,7 @@ class Reference:
     covariances: np.ndarray
 
     @classmethod
-    def fit(cls, markers: list[str], batches: Sequence[np.ndarray]) -> "Reference | None":
+    def fit(cls, markers: list[str], batches: Sequence[np.ndarray]) -> Reference | None:
         """From the raw values of some cells of each batch; None if they offer nothing to align by."""
         pooled = np.vstack(batches)
         usable = ((pooled > 0).mean(axis=0) > LEAST_POSITIVE) & (np.fmax.reduce(pooled) > np.fmin.reduce(pooled))

@@ -30,7 +30,7 @@ class Boundary:
     @classmethod
     def fit(
         cls, tissue: np.ndarray, signal: np.ndarray, positive: np.ndarray, samples: np.ndarray, n_samples: int
-    ) -> "Boundary":
+    ) -> Boundary:
         """From the signal of some cells of the `tissue`, and the signal, answer and sample of the answered ones."""
         low, high = np.quantile(tissue, [0.001, 0.999])
         low, high = signal.min(initial=low), signal.max(initial=high)

@@ -46,7 +46,7 @@ class Forest:
     """The one type that each tree votes on, or -1 if it chooses among all."""
 
     @classmethod
-    def pack(cls, nodes: Nodes, shares: np.ndarray, subject: np.ndarray) -> "Forest":
+    def pack(cls, nodes: Nodes, shares: np.ndarray, subject: np.ndarray) -> Forest:
         """Lay trees out for voting."""
         is_leaf = nodes.children[:, 0] < 0
         splits = np.flatnonzero(~is_leaf)
@@ -67,7 +67,7 @@ class Forest:
         )
 
     @classmethod
-    def from_sklearn(cls, fitted: Any, n_types: int) -> "Forest":
+    def from_sklearn(cls, fitted: Any, n_types: int) -> Forest:
         """The same trees as a scikit-learn forest that was fitted on type codes."""
         parts, shares = [], [np.eye(n_types)]
         for estimator in fitted.estimators_:

@@ -117,7 +117,7 @@ class Gates:
         """Cells × types."""
         return self.rules.by_type(softmax(self._scores(features)))
 
-    def fitted(self, features: np.ndarray, allowed: np.ndarray, importance: np.ndarray) -> "Gates":
+    def fitted(self, features: np.ndarray, allowed: np.ndarray, importance: np.ndarray) -> Gates:
         """Moved as far as some labelled cells demand. `allowed` is cells × types: what each label may mean."""
         rules, n_gates = self.rules, len(self.shift)
         heights, allowed = rules.heights(features), allowed[:, rules.types]
@@ -125,7 +125,7 @@ class Gates:
         room = np.where(self.weights != 0, _RULE, _NO_RULE)
         room[2 * n_gates :] = np.append(by_marker, _OFFSET)[:, None]
 
-        def moved(steps: np.ndarray) -> "Gates":
+        def moved(steps: np.ndarray) -> Gates:
             shift, steepness, weights = np.split(steps, [n_gates, 2 * n_gates])
             return replace(
                 self,

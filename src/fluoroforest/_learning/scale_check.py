@@ -92,7 +92,7 @@ def fits_better_after(change: Callable[[np.ndarray], np.ndarray], cells: np.ndar
     """Whether `change` brings the size of values nearer to the expected `magnitude`."""
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         before, after = (_ratios(values, magnitude) for values in (cells, change(cells.astype(float))))
-    return len(before) == len(after) > 0 and np.linalg.norm(np.log(after)) < np.linalg.norm(np.log(before))
+    return len(before) == len(after) > 0 and bool(np.linalg.norm(np.log(after)) < np.linalg.norm(np.log(before)))
 
 
 def _ratios(cells: np.ndarray, magnitude: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ class Scaler:
     @classmethod
     def draft(
         cls, markers: list[str], cells: np.ndarray, transform: Transform, clip: tuple[float, float] | None = None
-    ) -> "Scaler":
+    ) -> Scaler:
         """The recipe for a random sample of cells, short of centring and scaling."""
         ones = np.ones(len(markers), dtype=np.float32)
         cofactor, low, high = ones.copy(), -np.inf * ones, np.inf * ones
@@ -65,7 +65,7 @@ class Scaler:
         magnitude, quantiles = scale_check.magnitudes(cells).astype(np.float32), scale_check.quantiles(cells)
         return cls(markers, transform, cofactor, low, high, 0 * ones, ones, magnitude, negative, quantiles=quantiles)
 
-    def standardised(self, moments: np.ndarray) -> "Scaler":
+    def standardised(self, moments: np.ndarray) -> Scaler:
         """The draft, completed to give mean 0 and variance 1 on the cells whose `moments` were added up."""
         count, total, squares = moments
         mean = total / np.maximum(count, 1)
@@ -94,7 +94,7 @@ class Scaler:
         features /= self.scale
         return features
 
-    def select(self, markers: list[str]) -> "Scaler":
+    def select(self, markers: list[str]) -> Scaler:
         """The recipe for some of its markers."""
         columns = [self.markers.index(name) for name in markers]
         parts: dict[str, Any] = {
@@ -102,7 +102,7 @@ class Scaler:
         }
         return replace(self, markers=markers, **parts)
 
-    def renamed(self, names: Mapping[str, str]) -> "Scaler":
+    def renamed(self, names: Mapping[str, str]) -> Scaler:
         """The recipe with new names for some of its markers."""
 
         def rename(part: Any) -> Any:

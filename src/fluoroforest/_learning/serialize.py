@@ -4,11 +4,9 @@ import dataclasses
 import json
 import typing
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-T = TypeVar("T")
 
 HEADER = "header"
 
@@ -33,7 +31,7 @@ def flatten(value: Any, version: int) -> dict[str, Any]:
     return {HEADER: json.dumps({"version": version, **plain_fields(value, "")}), **arrays}
 
 
-def restore(cls: type[T], stored: Mapping[str, Any], version: int) -> T:
+def restore[T](cls: type[T], stored: Mapping[str, Any], version: int) -> T:
     """The inverse of `flatten`, for formats up to `version`."""
     header = json.loads(str(stored[HEADER]))
     if header["version"] > version:

@@ -37,7 +37,7 @@ class SparseReference:
     doubt: float
 
     @classmethod
-    def fit(cls, markers: list[str], batches: Sequence[np.ndarray]) -> "SparseReference | None":
+    def fit(cls, markers: list[str], batches: Sequence[np.ndarray]) -> SparseReference | None:
         """From the raw values of some cells of each batch; None if they offer nothing to align by."""
         batches = [cells[: max(_MOST_CELLS // len(batches), LEAST_CELLS)] for cells in batches if len(cells)]
         pooled = np.vstack(batches)

@@ -70,7 +70,7 @@ class StainReference:
     """In how many of those samples each marker was silent."""
 
     @classmethod
-    def draft(cls, samples: Sequence[np.ndarray]) -> "StainReference":
+    def draft(cls, samples: Sequence[np.ndarray]) -> StainReference:
         """From the features of some cells of each sample, in random order; short of counting silent samples."""
         each = -(-_TISSUE_CELLS // len(samples))
         tissue = np.nan_to_num(np.vstack([cells[:each] for cells in samples]))

@@ -50,7 +50,7 @@ def load(key: str) -> dict[str, np.ndarray] | None:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             found = dict(arrays)
-    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile):
+    except OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile:
         return None
     with suppress(OSError):
         path.touch()

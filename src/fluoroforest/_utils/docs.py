@@ -3,9 +3,7 @@
 import re
 import textwrap
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any
 
 _SHARED = {
     "data": "An AnnData, or a SpatialData with a table of cells.",
@@ -42,7 +40,7 @@ _SHARED = {
 }
 
 
-def shared_arguments(function: F) -> F:
+def shared_arguments[F: Callable[..., Any]](function: F) -> F:
     """Fill in the description of each shared argument that the docstring lists without one."""
 
     def describe(match: re.Match[str]) -> str:

@@ -9,9 +9,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -73,7 +70,7 @@ def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
-def progress(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def progress[T](steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Iterate with a bar on stderr, which appears only if the work turns out to be long and someone is watching."""
     from tqdm import tqdm
 

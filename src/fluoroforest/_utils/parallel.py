@@ -9,11 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, wraps
 from itertools import accumulate
-from typing import Any, TypeVar, cast
-
-T = TypeVar("T")
-R = TypeVar("R")
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any, cast
 
 # Not every scheduler enforces its grant through affinity or cgroups: SLURM, SGE, LSF, PBS.
 _GRANTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "LSB_DJOB_NUMPROC", "NCPUS")
@@ -35,7 +31,7 @@ def thread_count(n_jobs: int | None = None) -> int:
     return min(n_jobs, granted) if n_jobs > 0 else max(1, granted + 1 + n_jobs)
 
 
-def thread_map(work: Callable[[T], R], items: Iterable[T], n_jobs: int | None = None) -> Iterator[R]:
+def thread_map[T, R](work: Callable[[T], R], items: Iterable[T], n_jobs: int | None = None) -> Iterator[R]:
     """Lazy `map` on threads, in order. Few items are under way at once, which bounds memory and lets Ctrl-C through."""
     threads = thread_count(n_jobs)
     if threads == 1:
@@ -51,7 +47,7 @@ def thread_map(work: Callable[[T], R], items: Iterable[T], n_jobs: int | None = 
             yield running.popleft().result()
 
 
-def serial_blas(function: F) -> F:
+def serial_blas[F: Callable[..., Any]](function: F) -> F:
     """Keep BLAS to one thread during a call.
 
     It would start one for every core of the node, whatever was granted, and inside each thread of ours.
@@ -79,7 +75,7 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile with numba, free of the GIL, and cached wherever a cache can be written."""
     import numba
 
@@ -93,7 +89,7 @@ def kernel(function: F) -> F:
 ROWS_PER_TASK = 100_000
 
 
-def run_tasks(work: Callable[..., R], tasks: Iterable[tuple[Any, ...]], n_jobs: int | None = None) -> Iterator[R]:
+def run_tasks[R](work: Callable[..., R], tasks: Iterable[tuple[Any, ...]], n_jobs: int | None = None) -> Iterator[R]:
     """Yield ``work(*task)`` for each task, in order, with few under way at once.
 
     An argument that is a dask array reaches `work` computed, and is computed where `work` runs. On a cluster, `work`
@@ -137,7 +133,7 @@ def _computed(value: Any) -> Any:
     return whole.compute(scheduler="synchronous")  # each task has a thread already
 
 
-def _on_cluster(client: Any, work: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:
+def _on_cluster[R](client: Any, work: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:
     import dask
 
     running: deque[Any] = deque()

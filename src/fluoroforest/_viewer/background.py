@@ -81,7 +81,8 @@ class Learner:
         if (n_labels < needed and training.hints.rules is None) or len(training.cell_types) < 2:
             return Learned(self._head_start(now, pool), n_labels)
         advice, votes = self._advice_of(fit.model, training.space, now, pool), fit.out_of_fold[1]
-        suspects = suspects_of(votes, training.codes)[0][:_MOST_SUSPECTS] if len(votes) and n_labels >= needed else []
+        can_doubt = len(votes) and n_labels >= needed
+        suspects = suspects_of(votes, training.codes)[0][:_MOST_SUSPECTS] if can_doubt else np.empty(0, int)
         instead = {int(training.rows[i]): training.cell_types[votes[i].argmax()] for i in suspects}
         if advice is None or n_labels < _LABELS_FOR_ACCURACY or fit.model.no_estimate or not len(advice.of_cells):
             return Learned(advice, n_labels, None, instead)

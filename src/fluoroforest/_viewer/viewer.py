@@ -16,7 +16,7 @@ from .notebook import in_notebook, watch_variables
 from .protocol import Protocol
 from .session import Session
 
-_open: dict[tuple[object, ...], "Viewer"] = {}
+_open: dict[tuple[object, ...], Viewer] = {}
 
 
 class Viewer:
@@ -95,7 +95,7 @@ class Viewer:
         self._close(why)
         warn(f"The viewer has closed. {why}")
 
-    def __enter__(self) -> "Viewer":
+    def __enter__(self) -> Viewer:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -1,7 +1,6 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -10,7 +9,7 @@ from .._utils.files import by_name, existing
 from .._utils.input_kinds import kind_of
 from .._utils.messages import listed
 
-Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+type Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 def list_inputs(path: Paths, *, masks: Paths | None = None, nuclei: Paths | None = None) -> pd.DataFrame:

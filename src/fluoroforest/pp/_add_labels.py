@@ -1,9 +1,7 @@
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -17,7 +15,7 @@ from .._utils import keys
 from .._utils.docs import shared_arguments
 from .._utils.messages import check_choice
 
-Source: TypeAlias = "str | os.PathLike[str] | pd.Series | pd.DataFrame | Mapping[Any, Any] | Data"
+type Source = str | os.PathLike[str] | pd.Series | pd.DataFrame | Mapping[Any, Any] | Data
 
 _UNITS = {"px": keys.PIXELS, "µm": keys.MICRONS, "um": keys.MICRONS}
 

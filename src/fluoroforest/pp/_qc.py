@@ -1,7 +1,5 @@
 """Flagging cells that are not worth a person's time."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData

@@ -1,11 +1,10 @@
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from socket import gethostname
+from typing import TypeIs
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -185,6 +184,6 @@ def annotate(
     return viewer
 
 
-def _is_tree(cell_types: object) -> bool:
+def _is_tree(cell_types: object) -> TypeIs[MarkerTable]:
     is_file = isinstance(cell_types, str) and "," not in cell_types and bool(Path(cell_types).suffix)
     return is_file or isinstance(cell_types, Mapping | pd.DataFrame | os.PathLike)

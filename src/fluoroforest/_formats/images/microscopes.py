@@ -54,7 +54,7 @@ def _reading(path: Path) -> Iterator[None]:
     with _lock:
         try:
             yield
-        except (ImportError, MemoryError):
+        except ImportError, MemoryError:
             raise
         except Exception as error:  # each vendor's library has errors of its own
             raise damaged(path, f"in the format {path.suffix[1:].upper()}", error) from error

@@ -33,7 +33,7 @@ class _Profile:
     top: float
 
     @classmethod
-    def of(cls, column: np.ndarray) -> "_Profile":
+    def of(cls, column: np.ndarray) -> _Profile:
         for some in (column[:: len(column) // _SAMPLE_ROWS + 1], column):  # a sample may miss a rare signal
             some = some[np.isfinite(some)]
             if len(distinct := np.unique(some)) > 2:

@@ -41,7 +41,7 @@ class Scaling:
     high: np.ndarray
 
     @classmethod
-    def fit(cls, patches: Sequence[np.ndarray], n_nuclear: int, percentile: float = 99.8) -> "Scaling":
+    def fit(cls, patches: Sequence[np.ndarray], n_nuclear: int, percentile: float = 99.8) -> Scaling:
         """One scaling for all tiles: scaled alone, an empty tile would turn its noise into cells."""
         values = np.concatenate([patch.reshape(len(patch), -1) for patch in patches], axis=1)
         low, high = np.percentile(values, [1, percentile], axis=1)

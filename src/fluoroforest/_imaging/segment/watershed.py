@@ -29,7 +29,7 @@ class Watershed:
     min_contrast: float
 
     @classmethod
-    def fit(cls, patches: Sequence[np.ndarray], diameter: float | None = None) -> "Watershed":
+    def fit(cls, patches: Sequence[np.ndarray], diameter: float | None = None) -> Watershed:
         """Settings for a whole image, from patches of its nuclear stain."""
         if diameter is None:
             size = _blob_size([_evened(patch) for patch in patches])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,7 +17,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from ..._utils import keys
 
-Panels: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None
+type Panels = Axes | Sequence[Axes] | np.ndarray | None
 
 FONT = 9
 INK, MUTED, FAINT = "#222222", "#666666", "#dddddd"
@@ -213,7 +213,7 @@ def scale_bar(ax: Axes, width: float, unit: str, per_step: float = 1) -> None:
     ax.add_artist(bar)
 
 
-Region: TypeAlias = tuple[float, float, float, float]
+type Region = tuple[float, float, float, float]
 
 
 def check_region(region: Region) -> Region:
