@@ -102,10 +102,11 @@ class TrainingSet:
 def _unnamed_states(space: Features, labels: LabelSet, cell_types: list[str]) -> np.ndarray | None:
     """The markers of states, but for those in a type's name or rules."""
     ruled = {marker for ways in labels.tree.rules.values() for way in ways for marker in way}
+    names = " ".join(map(marker_key, cell_types))
     states = [
         marker
         for marker in of_kind(space.table, space.recipe.markers, keys.STATE)
-        if marker not in ruled and not any(marker_key(marker) in marker_key(name) for name in cell_types)
+        if marker not in ruled and marker_key(marker) not in names
     ]
     return np.isin(space.recipe.markers, states) if states else None
 

@@ -1,8 +1,10 @@
 """Choosing cells, for `tl.sample` and the viewer. Each strategy returns rows of the table, the most wanted first."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import call
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from .._labels.label_set import LabelSet
 from .._learning import drift, selection
 from .._learning.classifier import ClassifierSpec
 from .._utils import keys
+from .._utils.parallel import thread_map
 from .batches import behind
 from .features import Features
 from .fit import Fit, TrainingSet
@@ -81,8 +84,9 @@ class _Opinion:
 
     rows: np.ndarray
     features: np.ndarray
+    strange: np.ndarray
+    """The positions of those unlike any labelled cell, in samples that have many such."""
     probabilities: np.ndarray
-    examples: np.ndarray
     n_labels: np.ndarray
     gated: bool = False
     """Whether a marker table has a say in it."""
@@ -138,9 +142,7 @@ def auto(this: Round) -> np.ndarray:
         rows, features = this.candidates(this.fit.training.space)
         n = max(this.n - sum(map(len, wanted)), 0)
         return np.concatenate([*wanted, rows[selection.representatives(features, this.samples[rows], n, this.rng)]])
-    rows, samples = opinion.rows, this.samples[opinion.rows]
-    far = drift.far_markers(opinion.features, opinion.examples)
-    strange = np.flatnonzero((far & drift.drifted(far, samples)[samples]).any(axis=1))
+    rows, samples, strange = opinion.rows, this.samples[opinion.rows], opinion.strange
     if len(strange):
         typical = selection.representatives(opinion.features[strange], samples[strange], -(-this.n // 2), this.rng)
         wanted.append(rows[strange[typical]])
@@ -208,8 +210,15 @@ def _opinion(this: Round) -> _Opinion | None:
     model = stored_model(this.cells.table, keys.DEFAULT)
     if model is None or not set(model.markers) <= set(this.cells.table.var_names):
         return None
-    rows, features = this.candidates(Features.of_model(this.cells, model))
-    return _Opinion(rows, features, model.predict_proba(features), model.examples, np.zeros(len(model.cell_types)))
+    rows, features, strange = _candidates_beside(this, Features.of_model(this.cells, model), model.examples)
+    return _Opinion(rows, features, strange, model.predict_proba(features), np.zeros(len(model.cell_types)))
+
+
+def _candidates_beside(this: Round, space: Features, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows and features of the candidates, and which are strange beside the `examples`."""
+    rows, features = this.candidates(space)
+    far, samples = drift.far_markers(features, examples), this.samples[rows]
+    return rows, features, np.flatnonzero((far & drift.drifted(far, samples)[samples]).any(axis=1))
 
 
 def _own_opinion(this: Round, training: TrainingSet) -> _Opinion | None:
@@ -225,12 +234,16 @@ def _own_opinion(this: Round, training: TrainingSet) -> _Opinion | None:
     gated = training.hints.rules is not None and not below.isdisjoint(tree.rules)
     if lineage and not gated and np.count_nonzero(n_labels[asked]) < 2:
         return None
-    classifier = this.fit.classifier
-    rows, features = this.candidates(training.space)
+    # The two take about as long, and neither needs the other.
+    steps: list[Callable[[], Any]] = [
+        lambda: this.fit.classifier,
+        lambda: _candidates_beside(this, training.space, training.hints.familiar(training.features)),
+    ]
+    classifier, (rows, features, strange) = thread_map(call, steps)
     votes = classifier.predict_proba(features)
     if len(asked) < len(names):
         votes = votes[:, asked] / (votes[:, asked].sum(axis=1, keepdims=True) + 1e-30)
-    return _Opinion(rows, features, votes, training.hints.familiar(training.features), n_labels[asked], gated)
+    return _Opinion(rows, features, strange, votes, n_labels[asked], gated)
 
 
 def _expected_types(this: Round, prior: Prior) -> np.ndarray:

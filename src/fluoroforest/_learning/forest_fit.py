@@ -31,8 +31,9 @@ def grow_forest(
     parts, n_types = [], own.shape[1]
     # A race, in which a slight change of the odds changes few winners.
     luck = 1 / (np.random.default_rng(seed).standard_exponential((_LOTS, features.shape[1]), np.float32) + 1e-20)
-    for share, is_other, odds in zip(own.T, against.T, marker_odds, strict=True):
-        markers = (luck * odds.astype(np.float32)).argmax(axis=1).astype(np.uint32)
+    distinct, of_type = np.unique(marker_odds.astype(np.float32), axis=0, return_inverse=True)
+    lots = (luck * distinct[:, None]).argmax(axis=2).astype(np.uint32)
+    for share, is_other, markers in zip(own.T, against.T, lots[of_type.ravel()], strict=True):
         shares = [some * min(_MOST_CELLS_PER_TREE / 2 / max(some.sum(), 1), 1.0) for some in (share, is_other)]
         # The type counts as much as all the others together.
         weight = float(max(shares[1].sum(), 1) / max(shares[0].sum(), 1))
