@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 import fluoroforest as ff
@@ -79,6 +80,30 @@ def test_other_programs_files_are_not_replaced(tmp_path, cells):
         (tmp_path / name).write_text(json.dumps({"type": "FeatureCollection", "features": [{"type": "Feature"}]}))
     assert_refused(cells, tmp_path / "cells.geojson", "cells_a.geojson holds other objects")
     assert_refused(cells[:100], tmp_path / "cells.geojson", "cells.geojson holds other objects")
+
+
+@pytest.mark.parametrize("name", FORMATS[:2])
+@pytest.mark.parametrize("loss", ["other values", "fewer cells", "fewer markers"])
+def test_measurements_that_another_program_saved_are_not_replaced(tmp_path, cells, name, loss):
+    save = cells.copy().write_h5ad if name.endswith("h5ad") else cells.copy().write_zarr
+    save(tmp_path / name)
+    ff.io.write(ff.pp.normalize(cells, copy=True), tmp_path / name)  # which keeps the raw values
+    save(tmp_path / name)
+    cells.X += loss == "other values"
+    other = {"fewer cells": cells[1:], "fewer markers": cells[:, :1]}.get(loss, cells)
+    assert_refused(other, tmp_path / name, "saved by another program")
+    ff.io.write(cells[:10], tmp_path / name)
+
+
+def test_a_report_replaces_a_report_and_no_other_page(tmp_path):
+    counts = pd.DataFrame({"sample": ["a"], "cell_type": ["B"], "count": [5]})
+    for title in ("First", "Second"):
+        ff.pl.report(counts, tmp_path / "report.html", title=title)
+    assert "Second" in (tmp_path / "report.html").read_text("utf-8")
+    (tmp_path / "notes.html").write_text("<p>mine</p>")
+    with pytest.raises(FileExistsError, match="left alone"):
+        ff.pl.report(counts, tmp_path / "notes.html")
+    assert (tmp_path / "notes.html").read_text() == "<p>mine</p>"
 
 
 def test_an_export_under_a_name_of_its_own_is_not_taken_for_part_of_another(tmp_path, cells):

@@ -20,7 +20,7 @@ import zarr
 from anndata import AnnData
 
 from .._cells import obs
-from .._cells.matrix import marker_values
+from .._cells.matrix import dense, marker_values
 from .._formats import numbers
 from .._formats.tables.column_names import CLASS_CODE, OWN_INDEX
 from .._labels import taken_back
@@ -32,23 +32,26 @@ if TYPE_CHECKING:
     from spatialdata import SpatialData
 
 GEOJSON_START = '{"type": "FeatureCollection", '
+WRITTEN_BY = "written-by"
 
+_CELLS_TO_COMPARE = 100
 _ANSWERS = re.compile(rf"{keys.LABEL}|ff_reading_.+|ff_state_.+_label")
 _GIVEN_CLASS = re.compile(rb'"id":"([^"]+)".*"classification":')
 
 
 def check_saved_table(path: Path, table: AnnData) -> None:
-    """Refuse to lose the labels of an ``.h5ad`` or ``.zarr``."""
+    """Refuse to lose the labels of an ``.h5ad`` or ``.zarr``, or the measurements in another program's."""
     if not (path.is_dir() and any(path.iterdir())) and not h5py.is_hdf5(path):
         return
     try:
         with nullcontext(zarr.open_group(path, mode="r")) if path.is_dir() else h5py.File(path) as root:
-            old = _saved_labels(root)
-    except BlockingIOError, PermissionError:
+            _check_labels(path, _saved_labels(root), table)
+            if not _is_ours(root) and not _has_cells_of(root, table):
+                _refuse(path, "was saved by another program, and holds cells or values that this table lacks")
+    except BlockingIOError, PermissionError, FileExistsError:
         raise
     except OSError, KeyError, ValueError:  # damaged, and so of no use to anyone
         return
-    _check_labels(path, old, table)
 
 
 def check_spatialdata(path: Path, sdata: SpatialData, keeps_the_rest: bool) -> None:
@@ -114,6 +117,29 @@ def check_geojson(path: Path, asked: Path, ids: Callable[[], tuple[pd.Index, np.
         old = [found[1].decode() for line in file if by_person in line[-80:] and (found := _GIVEN_CLASS.search(line))]
     if old:
         _check_kept(path, pd.Index(old), *ids())
+
+
+def _is_ours(root: Any) -> bool:
+    """Whether `write` saved it, or it has been through a step of ours and so can be made again."""
+    names = [*root.get("uns", ()), *root["var"].attrs.get("column-order", ())]
+    return WRITTEN_BY in root.attrs or any(name == keys.DEFAULT or name.startswith("ff_") for name in names)
+
+
+def _has_cells_of(root: Any, table: AnnData) -> bool:
+    """Whether the table has all of a file's cells and markers, and in some matrix the values of its first cells."""
+    cells, markers = (pd.Index(anndata.io.read_elem(root[part][root[part].attrs["_index"]])) for part in ("obs", "var"))
+    if not (cells.isin(table.obs_names).all() and markers.isin(table.var_names).all()):
+        return False
+    if "X" not in root or not len(cells) or not (table.obs_names.is_unique and table.var_names.is_unique):
+        return True
+    stored = anndata.io.sparse_dataset(root["X"]) if hasattr(root["X"], "keys") else root["X"]
+    rows = table.obs_names.get_indexer(cells[:_CELLS_TO_COMPARE])
+    old = dense(stored[: len(rows)])
+    layers = [None] * (table.X is not None) + [name for name in table.layers if name is not None]
+    return any(
+        np.allclose(marker_values(table, list(markers), layer, rows), old, rtol=1e-5, atol=0, equal_nan=True)
+        for layer in layers
+    )
 
 
 def _saved_labels(root: Any) -> dict[str, pd.Index]:

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,6 +48,8 @@ def _write_table(table: AnnData, path: Path, original: AnnData) -> None:
     with replacing(path) as new, anndata.settings.override(allow_write_nullable_strings=False):
         write = saved.write_zarr if path.suffix.lower() == ".zarr" else saved.write_h5ad
         write(new, convert_strings_to_categoricals=False)
+        with nullcontext(zarr.open_group(new, mode="r+")) if new.is_dir() else h5py.File(new, "r+") as root:
+            root.attrs[replaceable.WRITTEN_BY] = "fluoroforest"
     _read_again(original, stale, path)
 
 

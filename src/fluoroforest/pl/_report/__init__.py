@@ -27,6 +27,7 @@ from . import findings, methods_text, plates, sections, states
 from .parts import Section, percent
 
 _SOURCES = ("html", "css", "js")
+_SIGNATURE = b"This page was written with fluoroforest"
 
 
 @shared_arguments
@@ -51,7 +52,7 @@ def report(
         An AnnData or a SpatialData with typed cells. Or a cohort's table of counts, as for
         :func:`~fluoroforest.tl.compare`, for a page of its numbers alone.
     path
-        The ``.html`` file to write. A write that fails leaves an older file whole.
+        The ``.html`` file to write. It replaces an older report, and no other page. A failed write leaves that whole.
     title
         The heading of the page.
     comparisons
@@ -69,6 +70,8 @@ def report(
     """
     if Path(path).suffix.lower() not in (".html", ".htm") or Path(path).expanduser().is_dir():
         raise ValueError(f"A report is an HTML file, so {path} was left alone. Give a name that ends in .html.")
+    if (old := Path(path).expanduser()).is_file() and old.stat().st_size and _SIGNATURE not in old.read_bytes():
+        raise FileExistsError(f"{path} is not one of these reports, so it was left alone. Choose another path.")
     if isinstance(comparisons, pd.DataFrame) or any("patients" not in frame.attrs for frame in comparisons or ()):
         raise ValueError(f"{named('comparisons')} takes a list of the frames that comparisons gave.")
     if isinstance(data, str | os.PathLike | pd.DataFrame):
