@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import logit
+from scipy.special import expit, logit
 
 import fluoroforest as ff
 from fluoroforest.cli import main
@@ -90,6 +90,45 @@ def test_random_splits_seldom_give_a_discovery():
     counts, rng = as_counts(cohort(20)), np.random.default_rng(0)
     arms = [pd.DataFrame({"sample": counts["sample"].unique(), "arm": rng.permutation(20) < 6}) for _ in range(40)]
     assert sum(ff.tl.compare(counts, groupby="arm", clinical=arm)["q"].min() < 0.05 for arm in arms) <= 4
+
+
+def rare_row(counts, totals, in_b):
+    """The row of a rare type, from each sample's count of it among its total."""
+    wide = pd.DataFrame({"rare": counts, "rest": totals - counts}, [f"s{i}" for i in range(len(totals))])
+    arms = pd.DataFrame({"sample": wide.index, "arm": np.where(in_b, "B", "A")})
+    return ff.tl.compare(as_counts(wide), groupby="arm", clinical=arms).loc["rare"]
+
+
+@pytest.mark.parametrize(("few", "many", "share"), [(500, 50_000_000, 0.001), (20, 500, 0.03), (500, 50_000, 0.999)])
+def test_a_group_of_smaller_samples_does_not_seem_to_have_less_of_a_rare_type(few, many, share):
+    rng, is_small = np.random.default_rng(0), np.arange(400) < 200
+    totals = np.where(is_small, few, many)
+    row = rare_row(rng.binomial(totals, expit(logit(share) + rng.normal(0, 0.5, 400))), totals, is_small)
+    assert row["odds_ratio"] == pytest.approx(1, abs=0.15) and row["p"] > 0.05
+    row = rare_row(rng.binomial(totals, expit(logit(share) + rng.normal(0, 0.5, 400) + is_small)), totals, is_small)
+    assert row["odds_ratio"] > 1.2 and row["p"] < 0.001
+
+
+def test_a_small_group_that_varies_more_is_judged_by_its_own_spread():
+    counts, in_b = np.array([*[98, 100, 102] * 5, 90, 150, 240]), np.arange(18) >= 15
+    logits = logit((counts + 0.5) / 1001)
+    assert stats.ttest_ind(logits[15:], logits[:15]).pvalue < 0.01
+    expected = stats.ttest_ind(logits[15:], logits[:15], equal_var=False).pvalue
+    assert rare_row(counts, np.full(18, 1000), in_b)["p"] == pytest.approx(expected)
+
+
+def test_a_patient_with_a_cell_or_two_to_count_is_left_out():
+    counts, totals = np.array([5, 6, 4, 5, 6, 4, 1]), np.array([100] * 6 + [1])
+    with pytest.warns(UserWarning, match="under 10 cells to count: s6"):
+        row = rare_row(counts, totals, np.arange(7) >= 3)
+    assert row["n_group"] == 3 and row["share_group"] == pytest.approx(0.05)
+
+
+def test_patients_are_not_said_to_lose_a_sample_to_a_pair_of_groups_that_is_not_shown():
+    cells = as_cells(cohort().assign(Treg=[20, 21, 19, 22, 20, 18, 90, 91, 89, 88, 92, 90]))
+    cells.obs["site"] = np.where(cells.obs["person"] < 3, "x", "y")
+    frame = compared(cells, groupby=["arm", "site"], patient_key="person", of=["Treg", "Tumour"])
+    assert not frame["paired"].any() and frame.attrs["notes"] == []
 
 
 def test_levels_and_denominators():

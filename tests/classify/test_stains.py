@@ -4,6 +4,7 @@ from pathlib import Path
 
 import anndata as ad
 import dask.array as da
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -202,3 +203,46 @@ def test_a_model_of_format_1_goes_around_a_failed_stain_only_when_told():
     ff.pp.set_stain(table, sample, marker, "failed")
     ff.tl.predict(table, model)
     assert list(table.obs["ff_missing"] == marker) == list(table.obs["sample"] == sample)
+
+
+def test_a_type_that_no_sample_can_have_is_missing_in_the_table_and_the_plots(study, trained):
+    alone = ff.tl.predict(spoil(study, "CD8", "zero")[here(study)], trained, copy=True)
+    del alone.obs["ff_label"]
+    ff.tl.predict(alone, trained)
+    row = ff.get.abundances(alone).loc["CD8 T"]
+    assert np.isnan(row["called"]) and row["reason"] == "CD8 failed in core2"
+    assert "not called" in [text.get_text() for text in ff.pl.abundances(alone).child_axes[0].get_yticklabels()]
+    bars = ff.pl.abundances(ff.tl.predict(study, trained, copy=True), "sample")
+    assert [text.get_text() for text in bars.get_yticklabels()] == ["core1", "core2 *", "core3", "core4"]
+    plt.close("all")
+
+
+def test_there_is_no_share_among_a_type_that_could_not_be_called(study, trained):
+    ff.tl.predict(spoil(study, "CD8", "zero"), trained)
+    assert (study.obs["ff_cell_type"][here(study)] == "CD8 T").any()  # those that a person labelled
+    ff.pp.add_state(study, "PD-1", within="CD8 T")
+    ff.tl.classify(study, state="PD-1")
+    for options in ({"state": "PD-1"}, {"within": ["CD8 T", "B"]}):
+        shares = ff.get.abundances(study, groupby="sample", **options)
+        assert shares.loc["core2", "called"].isna().all() and shares.drop("core2")["called"].notna().all()
+        assert set(shares.loc["core2", "reason"]) == {"CD8 failed in core2"}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*are left out")
+def test_a_marker_that_may_be_dead_is_named_beside_its_type_until_a_person_decides(public_data, tmp_path):
+    table = ad.read_h5ad(public_data / "tables" / "keren2018_mibi.h5ad")
+    rich = [f"patient{n}" for n in (12, 13, 4, 11, 17, 9)]
+    model = ff.tl.train(ff.pp.normalize(table[::100], copy=True), label_key="cell_type")
+    table = table[table.obs["sample"].isin(rich)][::2].copy()
+    table.obs["arm"] = np.where(is_dead := table.obs["sample"].isin(rich[:3]).to_numpy(), "B", "A")
+    ff.tl.predict(spoil(table, "FoxP3", "zero", is_dead), model)
+    tregs = ff.get.abundances(table, groupby="sample").xs("Tregs", level="cell_type")
+    assert list(tregs.loc[["patient12", "patient11"], "doubt"]) == ["FoxP3 is unclear in patient12", ""]
+    with pytest.warns(UserWarning, match="Tregs may be one of staining.* 3 of 3 samples of B, and 0 of 3 of A"):
+        ff.tl.compare(table, groupby="arm")
+    ff.pl.report(table, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Tregs (FoxP3 is unclear in" in page and "<small>0 ?</small>" in page
+    ff.pp.set_stain(table, rich[:3], "FoxP3", "ok")
+    assert ff.get.abundances(table).loc["Tregs", "doubt"] == ""

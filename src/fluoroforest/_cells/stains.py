@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,8 @@ class StainRecord:
     losses: list[Loss]
     is_heeded: bool = True
     """False for a model of format 1, whose calls go around a failed stain only where a person says so."""
+    rests_on: dict[str, str] = field(default_factory=dict)
+    """For each answer that hangs on one marker, that marker."""
 
     def store(self, table: AnnData, key: str) -> None:
         """Keep it in ``uns``. Names go in JSON, which any of them survives."""
@@ -122,13 +124,41 @@ def uncalled(table: AnnData, groups: pd.Categorical, key: str = keys.DEFAULT) ->
     return reasons[sorted(reasons.columns)]
 
 
+def doubted(table: AnnData, groups: pd.Categorical, key: str = keys.DEFAULT) -> pd.DataFrame:
+    """Groups × the types whose marker is unclear somewhere: in which of a group's samples, in words, or "" for none.
+
+    There a low count may be true, or the work of a dead stain. `groups` has a value per cell.
+    """
+    notes = pd.DataFrame(index=groups.categories, dtype=object)
+    if (record := stored_stains(table, key)) is None or not (unclear := _unclear(table, record)):
+        return notes
+    samples = record.sample_of_cells(table)
+    n_samples, counted = len(samples.categories), ~obs.excluded(table) & (groups.codes >= 0)
+    pairs = pd.unique(groups.codes[counted].astype(np.intp) * n_samples + samples.codes[counted])
+    of_groups = pd.Series(samples.categories[np.sort(pairs) % n_samples], np.sort(pairs) // n_samples)
+    for name, places in unclear.items():
+        texts = np.full(len(notes), "", dtype=object)
+        for code, among in of_groups[of_groups.isin(places)].groupby(level=0):
+            texts[code] = f"{record.rests_on[name]} is unclear in {listed(among, 3)}"
+        if any(texts):
+            notes[name] = pd.Series(texts, notes.index, dtype=object)
+    return notes
+
+
+def _unclear(table: AnnData, record: StainRecord) -> dict[str, list[str]]:
+    """For each type, the samples in which neither the check nor a person could judge the marker that it rests on."""
+    is_open = (record.found == keys.UNCLEAR) & (decided(table, record.samples, record.markers) == "")
+    places = record.frame(is_open)
+    return {name: list(places.index[places[m]]) for name, m in record.rests_on.items() if places[m].any()}
+
+
 def missing_name(markers: list[str]) -> str:
     """What ``obs["ff_missing"]`` says of a cell that was typed without these markers."""
     return ", ".join(markers)
 
 
 def sentences(table: AnnData, key: str = keys.DEFAULT) -> list[str]:
-    """What a user must know of the stains: which failed and at what cost, and which are weak."""
+    """What a user must know of the stains: which failed and at what cost, which are weak, and which may be dead."""
     if (record := stored_stains(table, key)) is None:
         return []
     present = set(record.samples_in(table))
@@ -146,6 +176,9 @@ def sentences(table: AnnData, key: str = keys.DEFAULT) -> list[str]:
             f"{marker} in {listed(column.index[column], 4)}" for marker, column in places.items() if column.any()
         ]:
             said.append(f"{note}: {'; '.join(found)}.")
+    doubts = doubted(table, pd.Categorical.from_codes(np.zeros(table.n_obs, np.int8), ["all"]), key)
+    if found := [f"{name} ({note})" for name, note in doubts.iloc[0].items()]:
+        said.append(f"These types may be rare, or missed for a dead stain: {'; '.join(found)}.")
     return said
 
 

@@ -19,6 +19,8 @@ from .sample_counts import SampleCounts
 
 _NO_GROUP = ("na", "n/a", "nan", "none", "null", "-", "?", "unknown")
 _MOST_GROUPS = 12
+# One positive cell of one is 100%, and would weigh as much as a patient with thousands.
+FEWEST_CELLS = 10
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ def compare(found: SampleCounts, plan: Plan) -> pd.DataFrame:
     group = _groups(found.about, plan)
     patient = pd.Series(found.samples) if plan.patient_key is None else found.about[plan.patient_key].astype(object)
     placed = (group.notna() & patient.notna()).to_numpy()
-    used = placed & (found.totals > 0)
+    of_patient = pd.Series(found.totals).groupby([patient, group], observed=True).transform("sum").to_numpy(float)
+    used = placed & (found.totals > 0) & (of_patient >= FEWEST_CELLS)
     _check_sizes(patient[used].groupby(group[used], observed=False).nunique(), plan)
 
     names, (codes, patients) = list(group.cat.categories), pd.factorize(patient.where(used))
@@ -50,7 +53,7 @@ def compare(found: SampleCounts, plan: Plan) -> pd.DataFrame:
         )
         contrast = group_tests.contrast(counts, totals)
         rows[name] = {} if contrast is None else contrast._asdict()
-        rows[name]["left_out"] = "; ".join(dict.fromkeys(why[name][used & ~kept]))
+        rows[name]["left_out"] = "; ".join(dict.fromkeys(why[name][placed & (why[name] != "").to_numpy()]))
         points += [[name, names[j], patients[i], counts[i, j], totals[i, j]] for i, j in np.argwhere(totals > 0)]
 
     frame = pd.DataFrame(rows.values(), list(rows), [*group_tests.Contrast._fields, "left_out"]).rename_axis(
@@ -61,7 +64,8 @@ def compare(found: SampleCounts, plan: Plan) -> pd.DataFrame:
     frame["paired"] = frame["paired"].isin([True])
     frame.insert(list(frame).index("p") + 1, "q", group_tests.false_discovery_rates(frame["p"].to_numpy(float)))
     notes = [
-        *_left_out(found, frame, plan, placed, patient.notna().to_numpy()),
+        *_left_out(found, frame, plan, placed, used, patient.notna().to_numpy()),
+        *_unclear(found, frame, group.where(used)),
         *_pairing(frame, patient[used], group[used]),
         *_batches(found.about[used], plan.batch_key, patient[used], group[used]),
     ]
@@ -128,19 +132,20 @@ def _check_sizes(sizes: pd.Series, plan: Plan) -> None:
         )
     if len(small := sizes[sizes < 2]):
         raise ValueError(
-            f"A group needs at least two {unit}s, since one cannot show how much {unit}s vary, whatever its number of "
-            f"cells. By {by}, {listed([f'{name} has {n}' for name, n in small.items()])}. "
+            f"A group needs at least two {unit}s with {FEWEST_CELLS} or more cells to count, since one cannot show "
+            f"how much {unit}s vary. By {by}, {listed([f'{name} has {n}' for name, n in small.items()])}. "
             f"Merge groups, or name those to compare with {named('groups')}."
         )
 
 
 def _left_out(
-    found: SampleCounts, frame: pd.DataFrame, plan: Plan, placed: np.ndarray, has_patient: np.ndarray
+    found: SampleCounts, frame: pd.DataFrame, plan: Plan, placed: np.ndarray, used: np.ndarray, has_patient: np.ndarray
 ) -> Iterator[str]:
     lacking = {
         f"no {plan.patient_key}": ~has_patient,
         f"no {listed(plan.groupby)}": has_patient & ~placed & (plan.groups is None),
-        "no cells to count": placed & (found.totals == 0),
+        "no cells to count": placed & (found.totals == 0) & (found.why_missing == "").all(axis=1).to_numpy(),
+        f"under {FEWEST_CELLS} cells to count": placed & (found.totals > 0) & ~used,
     }
     for what, rows in lacking.items():
         if len(names := pd.Index(found.samples[rows]).difference(found.samples[~rows], sort=False)):
@@ -151,13 +156,36 @@ def _left_out(
         yield f"Too few patients are left to test {listed(untested)}."
 
 
+def _unclear(found: SampleCounts, frame: pd.DataFrame, group: pd.Series) -> Iterator[str]:
+    """The differences that dead stains would also give, since the lower group has more of the unclear ones."""
+    for name, row in frame[frame["p"] < 0.05].iterrows():
+        lower, higher = (row["group"], row["reference"])[:: 1 if row["odds_ratio"] < 1 else -1]
+        below, above = (found.is_doubted[name][group == one] for one in (lower, higher))
+        if below.mean() > above.mean():
+            yield (
+                f"The difference in {name} may be one of staining: its marker is unclear in {below.sum():,} of "
+                f"{len(below):,} samples of {lower}, and {above.sum():,} of {len(above):,} of {higher}. Look at them "
+                f"with {named('ff.pl.stains')}, and settle each with {named('ff.pp.set_stain')}."
+            )
+
+
 def _pairing(frame: pd.DataFrame, patient: pd.Series, group: pd.Series) -> Iterator[str]:
-    n_groups = group.groupby(patient).nunique()
-    if (n_groups > 1).any() and not frame["paired"].any():
-        shared = listed(n_groups.index[n_groups > 1])
-        yield f"Too few patients are in two groups for a paired test, so each counts only in the smaller: {shared}."
-    elif frame["paired"].any() and (n_groups == 1).any():
-        yield f"Paired tests leave out the patients who are in only one group: {listed(n_groups.index[n_groups == 1])}."
+    """Who was not counted as given, in the pairs of groups that are shown."""
+    alone: dict[str, None] = {}
+    shared: dict[str, None] = {}
+    for *pair, is_paired in frame[["reference", "group", "paired"]].dropna().drop_duplicates().to_numpy():
+        n_groups = group[group.isin(pair)].groupby(patient).nunique()
+        if is_paired:
+            alone |= dict.fromkeys(n_groups.index[n_groups == 1])
+        else:
+            shared |= dict.fromkeys(n_groups.index[n_groups == 2])
+    if shared:
+        yield (
+            "Too few patients are in two groups for a paired test, so each counts only in the smaller: "
+            f"{listed(shared)}."
+        )
+    if alone:
+        yield f"Paired tests leave out the patients who are in only one group: {listed(alone)}."
 
 
 def _batches(about: pd.DataFrame, batch_key: str | None, patient: pd.Series, group: pd.Series) -> Iterator[str]:

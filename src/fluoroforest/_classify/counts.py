@@ -7,7 +7,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._cells import obs, results
-from .._labels import snapshots
+from .._cells.stains import uncalled
+from .._labels import snapshots, states
 from .._labels.label_set import LabelSet
 from .._labels.type_tree import TypeTree
 from .._utils import keys
@@ -62,6 +63,19 @@ def answers_within(table: AnnData, key: str, within: str | Sequence[str] | None)
         return answers
     codes = np.where(LabelSet.of(table).within(within).outside, -1, answers.codes)
     return pd.Categorical.from_codes(codes, dtype=answers.dtype).remove_unused_categories()
+
+
+def why_uncounted(
+    table: AnnData, groups: pd.Categorical, key: str, within: str | Sequence[str] | None = None
+) -> pd.DataFrame:
+    """As `uncalled`; but where a type that the shares are taken among could not be called, no answer has a share."""
+    reasons, marker = uncalled(table, groups, key), states.of_key(table, key)
+    among = LabelSet.of(table).known_types(within) if within else states.declared(table)[marker] if marker else ()
+    for _, lost in (uncalled(table, groups) if marker else reasons).filter(list(among)).items():
+        answers = [keys.POSITIVE, keys.NEGATIVE] if marker else answers_within(table, key, within).categories
+        own = reasons.reindex(columns=reasons.columns.union(answers), fill_value="").astype(object)
+        reasons = own.mask(own == "", lost, axis=0)
+    return reasons
 
 
 def count_answers(table: AnnData, answers: pd.Categorical, groups: np.ndarray, n_groups: int) -> pd.DataFrame:

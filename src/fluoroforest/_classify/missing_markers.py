@@ -55,6 +55,15 @@ def substitutes(model: Model, patterns: np.ndarray, tree: TypeTree) -> list[Subs
     ]
 
 
+def defining_markers(model: Model) -> dict[str, str]:
+    """The marker of each type that rests largely on one."""
+    return {
+        name: model.markers[row.argmax()]
+        for name, row in zip(model.cell_types, model.importance, strict=True)
+        if row.max() > _DEFINING and name != keys.NOT_A_CELL
+    }
+
+
 def reference_of(model: Model) -> StainReference:
     """The tissue that a model was trained in. Of that, one of format 1 has only its labelled cells."""
     return model.stain_reference or StainReference(model.examples)

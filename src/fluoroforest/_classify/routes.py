@@ -16,7 +16,7 @@ from .._learning.scaling import Scaler
 from .._utils import keys
 from .._utils.messages import log, named, warn
 from .features import Features
-from .missing_markers import Substitute, substitutes
+from .missing_markers import Substitute, defining_markers, substitutes
 from .normalization import by_name
 from .panels import suggestion
 
@@ -115,6 +115,7 @@ class Routes:
             stains.contrast,
             losses,
             space.heeds_stains,
+            defining_markers(self.model),
         ).store(table, key)
         if keys.missing(key) in table.obs:
             del table.obs[keys.missing(key)]

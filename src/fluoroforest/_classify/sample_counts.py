@@ -1,7 +1,7 @@
 """Counts of answers by sample, with their denominator: all that a comparison or a cohort's report is made from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,12 +10,12 @@ from anndata import AnnData
 
 from .._cells import obs
 from .._cells.grouping import combinations
-from .._cells.stains import uncalled
+from .._cells.stains import doubted
 from .._formats import counts as counts_file
 from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.messages import listed, named
-from .counts import answers_within, count_answers
+from .counts import answers_within, count_answers, why_uncounted
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class SampleCounts:
     totals: np.ndarray
     reasons: pd.DataFrame
     """For the types, at any level, that could not be called somewhere: why, or "" where they were."""
+    doubts: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Likewise for the types whose marker is unclear somewhere."""
 
     @classmethod
     def of_table(
@@ -42,8 +44,10 @@ class SampleCounts:
         """Count a table's answers. The `columns` have a value for each cell."""
         rows, about = combinations({"": obs.samples(table, library_key), **(columns or {})}, table.n_obs)
         counts = count_answers(table, answers_within(table, key, within), rows, len(about))
-        reasons = uncalled(table, pd.Categorical(rows, range(len(about))), key).reset_index(drop=True)
-        return cls(about.pop("").to_numpy(object), about, counts, counts.sum(axis=1).to_numpy(), reasons)
+        groups = pd.Categorical(rows, range(len(about)))
+        reasons = why_uncounted(table, groups, key, within).reset_index(drop=True)
+        doubts = doubted(table, groups, key).reset_index(drop=True)
+        return cls(about.pop("").to_numpy(object), about, counts, counts.sum(axis=1).to_numpy(), reasons, doubts)
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, columns: Mapping[str, pd.Categorical] | None = None) -> Self:
@@ -86,6 +90,11 @@ class SampleCounts:
     def why_missing(self) -> pd.DataFrame:
         """The `reasons`, in the shape of `counts`."""
         return self.reasons.reindex(index=self.counts.index, columns=self.counts.columns, fill_value="")
+
+    @property
+    def is_doubted(self) -> pd.DataFrame:
+        """Which of the `counts` may be low for a dead stain."""
+        return self.doubts.reindex(index=self.counts.index, columns=self.counts.columns, fill_value="") != ""
 
     def long(self, tree: TypeTree) -> pd.DataFrame:
         """As `read_counts` gives them."""

@@ -109,7 +109,8 @@ class StateFit:
         verdicts = np.where(given == "", found, given)
         failed = [name for name, verdict in zip(samples, verdicts[:, 0], strict=True) if verdict == keys.FAILED]
         losses = [Loss(failed, [marker], _ANSWERS, ["the state is missing"])] if failed else []
-        return StainRecord(cells.library_key, cells.layer, samples, [marker], verdicts, found, contrast, losses)
+        checked_as = cells.library_key, cells.layer, samples, [marker]
+        return StainRecord(*checked_as, verdicts, found, contrast, losses, rests_on={keys.POSITIVE: marker})
 
     @property
     def failed(self) -> np.ndarray:

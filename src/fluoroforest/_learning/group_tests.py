@@ -5,9 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy  # loads scipy.stats, which is slow to import, only when a test is run
-from scipy.special import betaincinv, logit
+from scipy.special import betaincinv, gammaln, logit, xlogy
 
 from .audit_intervals import LEVEL
+
+# With more cells of a type than this, counting hardly lowers the logit of its share.
+_FEW_CELLS = 25
+_TYPICAL_SHARES = 20
 
 
 class Contrast(NamedTuple):
@@ -36,9 +40,8 @@ def contrast(counts: np.ndarray, totals: np.ndarray) -> Contrast | None:
     if not totals.any():
         return None
     shares = counts / np.where(totals > 0, totals, np.nan)
-    # Half a cell keeps the logit of none finite. It is the same share for all, or small samples would seem richer.
-    half = 0.5 / np.median(totals[totals > 0])
-    scores = logit((shares + half) / (1 + 2 * half))
+    scores = np.full(shares.shape, np.nan)
+    scores[totals > 0] = _scores(shares[totals > 0], totals[totals > 0])
     pairs = [
         (pair, units) for pair in combinations(range(shares.shape[1]), 2) if (units := _units(totals[:, pair] > 0))
     ]
@@ -73,6 +76,28 @@ def between_samples(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray,
     return share - low, np.where(unseen > 0, betaincinv(seen + 1, unseen, 1 - tail), 1) - share
 
 
+def _scores(shares: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The logit of each share, less the bias that comes of counting it in so many cells.
+
+    A patient with few cells often has none of a rare type, and so a far lower logit than the same share in many cells.
+    That would set a group of biopsies, or of tumours with few T cells, apart from any other.
+    """
+    # Half a cell keeps the logit of none finite. It is the same share for all, or small samples would seem richer.
+    half = np.mean(0.5 / totals)
+
+    def score(share: np.ndarray) -> np.ndarray:
+        return logit((np.minimum(share, 1) + half) / (1 + 2 * half))
+
+    # What each total would make of the shares of the better counted patients, whatever their group.
+    typical = np.quantile(shares[totals >= np.median(totals)], (np.arange(_TYPICAL_SHARES) + 0.5) / _TYPICAL_SHARES)
+    rarer = np.minimum(typical, 1 - typical)[:, None]  # near 100% the bias is the same, but upward
+    n, seen = totals[:, None, None], np.arange(2.5 * _FEW_CELLS)
+    ways = gammaln(n + 1) - gammaln(seen + 1) - gammaln(n - seen + 1)
+    chance = np.exp(ways + xlogy(seen, rarer) + (n - seen) * np.log1p(-rarer)) * (n * rarer < _FEW_CELLS)
+    bias = (chance * (score(seen / n) - score(rarer))).sum(axis=2) * np.sign(0.5 - typical)
+    return score(shares) - bias.mean(axis=1)
+
+
 def _units(present: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool] | None:
     """Which patients count in each of two groups, and whether as pairs: so they do if at least half are in both."""
     both = present[:, 0] & present[:, 1]
@@ -85,14 +110,17 @@ def _units(present: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool] | None:
 
 
 def _p(x: np.ndarray, y: np.ndarray, paired: bool) -> float:
-    """Student's test, not Welch's: that finds false differences whenever a small group happens to lack a rare type."""
+    """Student's test, or Welch's where the smaller group varies more, since Student's then finds false differences.
+
+    Welch's finds them whenever a small group happens to lack a rare type.
+    """
     if np.ptp(y - x) < 1e-12 if paired else max(np.ptp(x), np.ptp(y)) < 1e-12:
         return 1.0 if np.isclose(x[0], y[0]) else 0.0
     if paired:
         return float(scipy.stats.ttest_rel(y, x).pvalue)
-    return float(
-        scipy.stats.ttest_ind_from_stats(y.mean(), y.std(ddof=1), len(y), x.mean(), x.std(ddof=1), len(x)).pvalue
-    )
+    pools = (len(x) - len(y)) * (x.std(ddof=1) - y.std(ddof=1)) >= 0
+    moments = y.mean(), y.std(ddof=1), len(y), x.mean(), x.std(ddof=1), len(x)
+    return float(scipy.stats.ttest_ind_from_stats(*moments, equal_var=pools).pvalue)
 
 
 def _margin(x: np.ndarray, y: np.ndarray, paired: bool, level: float) -> float:

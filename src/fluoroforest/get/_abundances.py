@@ -6,11 +6,11 @@ from anndata import AnnData
 
 from .._cells import obs, results
 from .._cells.grouping import combinations
-from .._cells.stains import uncalled
+from .._cells.stains import doubted
 from .._cells.table import Data, get_table
 from .._classify import abundances as _abundances
 from .._classify.audit import AuditTable
-from .._classify.counts import answers_within, count_answers
+from .._classify.counts import answers_within, count_answers, naming_at, why_uncounted
 from .._formats.clinical import Clinical, columns_for, patient_column, read_clinical
 from .._labels import states
 from .._labels.type_tree import TypeTree
@@ -54,7 +54,8 @@ def abundances(
     and those that are "Not a cell". ``estimate`` is the share among the cells that the reader can call, and ``low``
     to ``high`` its 95% interval. These three are missing without an audit, which ``attrs["audited"]`` tells, for
     cells that it does not cover, for Unknown, and with `within`. Where a stain failed, the types that need it
-    leave that sample out, and a column ``reason`` says so.
+    leave that sample out, and a column ``reason`` says so. Where it is unclear, a low share may be wrong, and a column
+    ``doubt`` says so.
 
     Examples
     --------
@@ -80,22 +81,30 @@ def abundances(
     if audit is not None and not names:
         audited = list(map(str, audit["cell_types"]))
         shares |= {name: pd.DataFrame([share], columns=audited) for name, share in audit["abundances"].items()}
-    occupied = shares["called"].notna().any(axis=1)
-    occupied |= (uncalled(table, pd.Categorical(groups, range(len(found))), key) != "").any(axis=1).to_numpy()
+    of_cells = pd.Categorical(groups, range(len(found)))
+    reasons = why_uncounted(table, of_cells, key, within)
+    occupied = shares["called"].notna().any(axis=1) | (reasons != "").any(axis=1).to_numpy()
     types = list(dict.fromkeys(name for wide in shares.values() for name in wide if name != keys.UNKNOWN))
+    by_sample = why_uncounted(table, obs.samples(table), key, within) != ""
+    if not within or state is not None:  # a type that no sample could have is missing too, and not absent
+        naming = naming_at(table, level)
+        types += [
+            name for name, lost in by_sample.items() if lost.all() and name not in types and naming(str(name)) == name
+        ]
     if keys.UNKNOWN in shares["called"] and shares["called"][keys.UNKNOWN].any():
         types.append(keys.UNKNOWN)
     shares["called"] = shares["called"].reindex(columns=types, fill_value=0.0)
 
-    reasons = uncalled(table, pd.Categorical(groups, range(len(found))), key).filter(types)
-    by_sample = uncalled(table, obs.samples(table), key).filter(reasons.columns) != ""
+    reasons = reasons.filter(types)
+    by_sample = by_sample.filter(reasons.columns)
     for lost, same in by_sample.T.groupby(list(by_sample.index)) if reasons.size else ():
         rest = np.where(np.array(lost, ndmin=1)[obs.samples(table).codes], -1, groups)
         for name, wide in _shares(table, answers, cells, key, rest, len(found), samples if names else None).items():
             wide = wide.reindex(columns=same.index, fill_value=0.0 if name == "called" else np.nan)
             shares[name][same.index] = wide[np.bincount(rest + 1, minlength=len(found) + 1)[1:] > 0]
-    if reasons.size:
-        shares["reason"] = reasons.reindex(columns=types, fill_value="").reset_index(drop=True)
+    for name, texts in {"reason": reasons, "doubt": doubted(table, of_cells, key).filter(types)}.items():
+        if texts.size:
+            shares[name] = texts.reindex(columns=types, fill_value="").reset_index(drop=True)
 
     rows = found[occupied].astype(object).merge(pd.DataFrame({"": types}), how="cross")
     index = pd.MultiIndex.from_frame(rows, names=[*found, "cell_type"]) if names else pd.Index(types, name="cell_type")

@@ -61,6 +61,10 @@ def abundances(
         groups = columns.in_order(shares.index.get_level_values(0).unique())
         ax = _stacked(ax, shares["called"].unstack().loc[groups, list(palette)].fillna(0), palette, groupby)
         ax.set_title(provisional, fontsize=canvas.FONT + 1)
+        if "reason" in shares:  # a bar that lacks a type must not read as none of it
+            lost = (shares["reason"] != "").groupby(level=0).any()
+            canvas.name_rows(ax, [f"{name} *" if lost[name] else name for name in groups])
+            ax.set_xlabel(f"{ax.get_xlabel()}\n* Some types could not be called here, for a failed or absent stain")
         return ax
     shares = shares.sort_values("called", ascending=False, kind="stable")
     ax = _bars(ax, shares, [palette[name] for name in shares.index])
@@ -70,7 +74,7 @@ def abundances(
     else:
         title = "As called; not corrected by an audit"
     title = f"{provisional}\n{title}".strip()
-    ax.set_xlim(0, min(1, 1.05 * shares[["called", "high"]].max(axis=None)))
+    ax.set_xlim(0, np.fmin(1, 1.05 * shares[["called", "high"]].max(axis=None)))
     canvas.describe(
         ax, title, "Share of all cells" if state is None else f"Share of the cells asked about {canvas.plain(state)}"
     )
@@ -81,9 +85,13 @@ def _bars(ax: Axes | None, shares: pd.DataFrame, colors: list[str]) -> Axes:
     ax = canvas.one_panel(ax, 5.8 + canvas.room_for(shares.index), 1.3 + max(canvas.ROW * 1.15 * len(shares), 1.2))
     ax.barh(np.arange(len(shares)), shares["called"], 0.7, color=colors)
     canvas.name_rows(ax, list(shares.index), colors)
-    canvas.note_rows(ax, ["<0.1%" if 0 < share < 0.001 else f"{share:.1%}" for share in shares["called"]], "Called")
+    canvas.note_rows(ax, [_in_percent(share) for share in shares["called"]], "Called")
     canvas.share_axis(ax)
     return ax
+
+
+def _in_percent(share: float) -> str:
+    return "not called" if np.isnan(share) else "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def _intervals(ax: Axes, shares: pd.DataFrame) -> None:

@@ -38,9 +38,10 @@ def compare(
 ) -> Data | pd.DataFrame | None:
     """Test whether each type's share of the cells differs between groups of patients.
 
-    Each patient gives one share, as called. The test is Student's on its logit, paired if at least half of the patients
-    are in both groups. Of three or more groups every pair is tested, with Bonferroni's correction, and the clearest is
-    reported. Samples in which a type could not be called are left out for that type.
+    Each patient gives one share, as called. The test is a t-test on its logit, corrected for the number of cells, and
+    paired if at least half of the patients are in both groups. Of three or more groups every pair is tested, with
+    Bonferroni's correction, and the clearest is reported. Patients with under 10 cells to count are left out, and so
+    are samples for a type that could not be called in them.
 
     Parameters
     ----------
@@ -115,9 +116,13 @@ def compare(
 
     for note in frame.attrs["notes"]:
         warn(note)
-    log.info(
-        f"Of {frame['q'].count()} types, these differ with q under 0.05: {listed(frame.index[frame['q'] < 0.05])}."
-    )
+    differing = frame.index[frame["q"] < 0.05]
+    if state is None:
+        log.info(f"Of {frame['q'].count()} types, these differ with q under 0.05: {listed(differing)}.")
+    else:
+        log.info(
+            f"The {state} positive share {'differs' if len(differing) else 'shows no difference'} at q under 0.05."
+        )
     if table is None:
         return frame
     comparison.store(table, key, frame)

@@ -108,7 +108,8 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> F
 
 def _by_type(table: AnnData, shares: pd.DataFrame, cv: pd.DataFrame | None, sure: np.ndarray, key: str) -> pd.DataFrame:
     scores = pd.DataFrame(cv, columns=["support", "precision", "recall", "f1"], dtype=float)
-    types = shares.join(scores, how="outer").fillna({"called": 0})
+    types = shares.join(scores, how="outer")
+    types.loc[~types.index.isin(shares.index), "called"] = 0
     answers = obs.as_names(table.obs[keys.cell_type(key)])
     types.insert(0, "cells", answers[~obs.excluded(table)].value_counts().reindex(types.index, fill_value=0))
     # The confidence that is stored is of a leaf, and not of the lineage to which a doubtful cell falls back.

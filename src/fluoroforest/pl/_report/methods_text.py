@@ -13,6 +13,7 @@ from ... import __version__, get
 from ..._cells import obs, results
 from ..._cells.kinds import is_control
 from ..._cells.stains import stored_stains
+from ..._classify.comparison import FEWEST_CELLS
 from ..._classify.normalization import stored_normalization
 from ..._labels.label_set import LabelSet
 from ..._labels.readings import Readings
@@ -93,16 +94,16 @@ def comparing(comparisons: Sequence[pd.DataFrame]) -> Iterator[str]:
     for frame in (frame for frame in comparisons if not frame.attrs.get("outdated")):
         question, paired = frame.attrs["question"], frame.dropna(subset="p")["paired"]
         unit = "patient" if question["patient_key"] else "sample"
-        test = (
-            "a paired t-test" if paired.all() else "Student's t-test" + ", paired where possible," * bool(paired.any())
-        )
+        unpaired = "Student's t-test (Welch's where the smaller group varied more)"
+        test = "a paired t-test" if paired.all() else unpaired + ", paired where possible," * bool(paired.any())
         pairs = ", Bonferroni's correction for the pairs of groups" * (len(frame.attrs["groups"]) > 2)
         what, over = "Each type's share", f", and the Benjamini-Hochberg correction over {len(paired)} types"
         if "state" in question:
             what, over = f"The {question['state']} positive share", ""
         yield (
             f"{what} of {listed(question['of']) if question['of'] else 'all cells'} was compared by "
-            f"{listed(question['groupby'])}, with {test} on the logit of each {unit}'s share{pairs}{over}."
+            f"{listed(question['groupby'])}, with {test} on the logit of each {unit}'s share{pairs}{over}. "
+            f"Each logit was corrected for the bias of its number of cells, which had to be at least {FEWEST_CELLS}."
         )
 
 

@@ -90,14 +90,16 @@ def samples(
         about["signed_off"], header = signed, [*header, "Signed off"]
         rows = [[*row, Cell("yes" if is_signed else "no")] for row, is_signed in zip(rows, signed, strict=True)]
         parts.append(f"A reader has looked over the calls and signed off {signed.sum():,} of {len(signed):,} samples.")
-    for row, *values in zip(rows, found.to_numpy(), shares.to_numpy(), why.to_numpy(), strict=True):
+    doubts = counts.is_doubted.iloc[order][found.columns].to_numpy()
+    for row, *values in zip(rows, found.to_numpy(), shares.to_numpy(), why.to_numpy(), doubts, strict=True):
         row += [
-            Cell("not called") if reason else share_cell(share, 1, f"{n:,}")
-            for n, share, reason in zip(*values, strict=True)
+            Cell("not called") if reason else share_cell(share, 1, f"{n:,}{' ?' if is_doubted else ''}")
+            for n, share, reason, is_doubted in zip(*values, strict=True)
         ]
     note = "Each type's share of the sample's cells, as called, with their number below. Click a heading to sort."
     if reasons := list(dict.fromkeys(why.to_numpy()[why.to_numpy() != ""])):
         note += f" Some types could not be called: {'; '.join(reasons)}."
+    note += " A ? means that the type's marker is unclear there, so its stain may be dead." * bool(doubts.any())
     numbers = pd.concat([about, found.add_suffix(" count"), shares.add_suffix(" share")], axis=1)
     parts.append(Table("samples", [*header, *found.columns], rows, numbers, note=note))
     if table is not None and 1 < len(obs.samples(table, library_key).categories) <= columns.MOST_GROUPS:

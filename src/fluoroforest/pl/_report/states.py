@@ -90,6 +90,8 @@ def _section(
         for sample, n, k, share in frame.itertuples()
     ]
     note = f"Not called: {'; '.join(dict.fromkeys(why[why != '']))}." * bool((why != "").any())
+    if len(unclear := counts.samples[counts.is_doubted[keys.POSITIVE] & (counts.totals > 0)]):
+        note = f"{note} {marker} is unclear, so its stain may be dead, in {listed(unclear, 30)}.".strip()
     listing = Table(name, ["Sample", "Cells", "Positive", "Positive share, as called"], rows, frame, note=note)
     n, k = frame["cells"].sum(), frame["positive"].sum()
     among = f" of {listed(within)}" * bool(within)
