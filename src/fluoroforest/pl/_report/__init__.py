@@ -70,14 +70,14 @@ def report(
     """
     if Path(path).suffix.lower() not in (".html", ".htm") or Path(path).expanduser().is_dir():
         raise ValueError(f"A report is an HTML file, so {path} was left alone. Give a name that ends in .html.")
-    if (old := Path(path).expanduser()).is_file() and old.stat().st_size and _SIGNATURE not in old.read_bytes():
-        raise FileExistsError(f"{path} is not one of these reports, so it was left alone. Choose another path.")
     if isinstance(comparisons, pd.DataFrame) or any("patients" not in frame.attrs for frame in comparisons or ()):
         raise ValueError(f"{named('comparisons')} takes a list of the frames that comparisons gave.")
     if isinstance(data, str | os.PathLike | pd.DataFrame):
         contents = _of_counts(read_counts(data), comparisons or ())
     else:
         contents = _of_cells(data, comparisons, library_key, key, table_key)
+    if (old := Path(path).expanduser()).is_file() and old.stat().st_size and _SIGNATURE not in old.read_bytes():
+        raise FileExistsError(f"{path} is not one of these reports, so it was left alone. Choose another path.")
 
     templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     templates.filters |= {"count": "{:,.0f}".format, "percent": percent, "kind": lambda part: type(part).__name__}
