@@ -184,3 +184,72 @@ def test_long_names_differ_on_screen_and_cells_without_positions_have_no_shares(
     page.keyboard.press("[")
     expect(page.locator(".ff-overview")).to_contain_text("no positions")
     assert page.locator(".ff-choose .ff-tally").all_inner_texts() == ["10", "10", "0"]
+
+
+def double_click(page, between):
+    """At a person's speed, so that the page has changed before the second click."""
+    page.mouse.down()
+    page.mouse.up()
+    between()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    page.wait_for_timeout(300)
+
+
+@pytest.mark.slow
+def test_a_double_click_settles_one_disagreement(table, annotate, visit):
+    for name in "AB":
+        ff.pp.add_labels(table, dict.fromkeys(table.obs_names[:3], name), annotator=name)
+    page = visit(annotate(table, annotator="C").url)
+    page.get_by_label("Which cells to offer").select_option("disagreements")
+    page.locator(".ff-reading").first.hover()
+    first = cell(page)
+    double_click(page, lambda: page.wait_for_selector(f"[data-cell]:not([data-cell='{first}'])"))
+    saved(page)
+    assert labels_of(table) == {first: "A"}
+
+
+@pytest.mark.slow
+def test_a_double_click_in_the_overview_opens_that_cell_and_not_a_neighbour(tissue, annotate, visit):
+    page, opened = visit(annotate(tissue, ["A"]).url), []
+    cell(page)
+    page.keyboard.press("[")
+    page.wait_for_timeout(1000)
+    for x in range(660, 720, 6):
+        page.mouse.move(x, 300)
+        if page.locator(".ff-tip").is_visible():
+            double_click(page, lambda: (page.wait_for_timeout(400), opened.append(cell(page))))
+            showing(page, opened[-1])
+            page.keyboard.press("[")
+            page.wait_for_timeout(300)
+    assert opened
+
+
+@pytest.mark.slow
+def test_a_double_enter_accepts_nothing_for_the_next_cell(table, annotate, visit):
+    teach(table)
+    viewer = annotate(table)
+    page = visit(viewer.url)
+    suggestion(page)
+    first = cell(page)
+    page.keyboard.type("treg")
+    # From inside the page, so that a busy machine cannot draw the two apart.
+    page.evaluate("""async () => {
+        const [one, two] = [0, 1].map(() => new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+        document.activeElement.dispatchEvent(one);
+        while (!document.querySelector("[data-cell] .ff-suggestion")) await new Promise(requestAnimationFrame);
+        document.activeElement.dispatchEvent(two);
+    }""")
+    saved(page)
+    assert [line["cells"][0]["name"] for line in actions(viewer.journal, "label")] == [first]
+
+
+def test_a_key_straight_after_undo_does_not_label_the_cell_that_is_leaving(table, annotate, visit):
+    page = visit(annotate(table, ["A", "B"]).url)
+    first = press(page, "1")
+    cell(page)
+    page.evaluate("""() => [{ key: "z", ctrlKey: true }, { key: "2" }].forEach(
+        (keys) => document.activeElement.dispatchEvent(new KeyboardEvent("keydown", keys)))""")
+    showing(page, first)
+    saved(page)
+    assert labels_of(table) == {}

@@ -1,7 +1,5 @@
 // The frame around the three views: it holds what Python last said, and sends what the person does.
 
-const ONE_CLICK = ".ff-choose, .ff-suggestion, .ff-primary, .ff-keep";
-
 class App {
   /** @type {Info} */
   info = null;
@@ -9,6 +7,7 @@ class App {
   state = null;
   view = null;
   unsaved = 0;
+  undoing = 0;
   failures = []; // each stays until the same thing is saved, or it is dismissed
   notices = [];
   dialog = null;
@@ -20,8 +19,7 @@ class App {
     this.root = h(".app", { tabindex: 0, role: "application", "aria-label": "Cell labelling", "data-lm-suppress-shortcuts": "true" });
     fill(this.root, this.alerts, h(".splash", {}, "Opening the tissue…"));
     this.root.onkeydown = (event) => handleKey(this, event);
-    // The second half of a double click would land on the next cell, or on what a dialog covered.
-    this.root.addEventListener("click", (event) => event.detail > 1 && event.target.closest(ONE_CLICK) && event.stopPropagation(), true);
+    ignoreRepeats(this);
     // After a click or a choice, the keys go back to labelling.
     const refocusOn = (type, isDone) => this.root.addEventListener(type, (event) => !this.dialog && isDone(event) && this.focus(), true);
     refocusOn("click", ({ detail, target }) => detail && !target.closest("input, select, .ff-header .ff-button"));
@@ -120,8 +118,9 @@ class App {
     return name.length > 14 && words.slice(0, shared).join("").length > 7 ? `…${words.slice(shared).join("")}` : name;
   }
 
+  // Not while undoing: the key was meant for the cell that is about to come back.
   get canSave() {
-    return this.link.status === "up";
+    return this.link.status === "up" && !this.undoing;
   }
 
   // Resolves to { result } once the action is on disk, or to null after saying why it is not. `what` names it for that.
@@ -149,7 +148,10 @@ class App {
   }
 
   async undo() {
-    const done = this.canSave && (await this.act("undo"));
+    if (this.link.status !== "up") return;
+    this.undoing++;
+    const done = await this.act("undo");
+    this.undoing--;
     if (done) this.toast(done.result ? `Undid ${done.result.text}` : "Nothing to undo");
     if (done?.result) this.view.undone(done.result.rows);
   }

@@ -4,7 +4,6 @@ const CELLS_ACROSS = 5.5;
 const LARGEST_PIXEL = 7.5; // on screen; beyond it, coarse images are all blur and no shape
 const PREFETCHED = 3;
 const HIDDEN_HINT = "The suggestion follows your answer";
-const REACTION_MS = 400;
 const queueNames = (state) => [["useful", "Most useful cells"], ["suspects", `Doubted labels (${count(state.suspects)})`], ["audit", "Blind audit"], ...readerQueueNames(state)];
 const EXCLUDED_HINT = "This cell is excluded. Include it in the Overview to label it";
 const REASONS = { similar: "More like this", suspect: "Second look" };

@@ -2,7 +2,7 @@
 
 function followPointer(scene) {
   const { canvas } = scene;
-  let drag = null;
+  let [drag, isClick] = [null, false];
   const at = (event) => [event.offsetX, event.offsetY];
 
   function hover(row, position) {
@@ -37,9 +37,12 @@ function followPointer(scene) {
     const [lasso, ended] = [scene.lasso, event.type === "pointerup" && drag];
     [drag, scene.lasso] = [null, null];
     scene.redraw();
-    if (!ended) return;
-    if (lasso?.length > 2) scene.onLasso?.(lasso);
-    const row = lasso || ended.moved ? -1 : scene.rowAt(...at(event));
+    isClick = ended && !lasso && !ended.moved;
+    if (ended && lasso?.length > 2) scene.onLasso?.(lasso);
+  };
+  // Only a click tells whether it is the second of two.
+  canvas.onclick = (event) => {
+    const row = isClick ? scene.rowAt(...at(event)) : -1;
     if (row >= 0) scene.onPick(row);
   };
   canvas.onpointerleave = () => hover(-1, null);
