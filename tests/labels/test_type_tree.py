@@ -111,3 +111,9 @@ def test_a_subtype_may_be_spelled_nearly_as_its_parent(unlabelled):
         ff.pp.add_types(unlabelled, {"Immune": {"T cell": {"TCELL": {}, "CD4T": {}}}})
         tree = unlabelled.uns["ff_types"]
         assert dict(zip(tree["types"], tree["parents"], strict=True))["TCELL"] == "T cell"
+
+
+def test_moving_a_type_leaves_the_order_of_the_others():
+    tree = TypeTree(dict.fromkeys("ABCD"))
+    assert tree.moved("D", "C").moved("D", None).nodes == list("ABCD")
+    assert tree.moved("A", "E").nodes == list("BCDEA")

@@ -128,8 +128,9 @@ def test_the_suggestion_follows_the_answer_unless_the_journal_says_otherwise(tis
     suggested = suggestion(page)
     page.get_by_label("Suggest before I answer").uncheck()
     expect(page.locator(".ff-suggestion, .ff-example, .ff-shared, .ff-usual")).to_have_count(0)
-    for key in ("Enter", ","):
+    for key in (",", "Enter"):
         page.keyboard.press(key)
+        expect(page.locator(".ff-toast")).to_contain_text("To see it first")
     name = press(page, "0")
     expect(page.locator(".ff-toast")).to_contain_text(f"The suggestion was {suggested}")
     (line,) = actions(viewer.journal, "label")
@@ -138,3 +139,13 @@ def test_the_suggestion_follows_the_answer_unless_the_journal_says_otherwise(tis
     while not any(line["options"].get("suggest") for line in actions(viewer.journal, "display")[-1:]):
         page.wait_for_timeout(50)
     expect(visit(viewer.url).get_by_label("Suggest before I answer")).to_be_checked()
+
+
+@pytest.mark.slow
+def test_a_small_laptop_shows_every_type_that_has_a_key(annotate, visit):
+    page = visit(annotate(ff.datasets.cells(100), list("ABCDEFGHIJ"), annotator="A").url)
+    page.set_viewport_size({"width": 1280, "height": 600})
+    for _ in range(5):  # until the pace is shown
+        press(page, "1")
+    last, below = (page.locator(f'[data-type="{name}"]').bounding_box() for name in ("I", "Not a cell"))
+    assert last["y"] + last["height"] <= below["y"]

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import time
 from pathlib import Path
 
 import numpy as np
@@ -225,3 +226,31 @@ def test_a_second_reader_reads_and_settles_in_the_browser_and_a_reviewer_looks(t
     assert (labels_of(table)[differing], column(table, "ff_settled_by")) == ("Treg", {differing: "Ben"})
     page.keyboard.press("Backspace")
     expect(page.locator(".ff-readings")).to_contain_text("settled by Ben")
+
+
+def test_no_count_gives_away_the_first_reading(table, annotate):
+    ff.pp.add_labels(table, dict.fromkeys(table.obs_names[:3], "B"), annotator="Anna")
+    client = Client(annotate(table, TYPES, annotator="Ben"))
+    client("set_mode", mode="second")
+    assert [entry["count"] for entry in client.state["types"]] == [0, 0, 0]
+    client.label([0], "Treg")
+    assert [entry["count"] for entry in client.state["types"]] == [0, 1, 0]
+    assert (client.state["counted"], client.state["labelled"]) == (1, 2)
+
+
+def test_asking_for_suggestions_first_is_each_readers_own_choice(table, annotate):
+    Client(annotate(table, TYPES, annotator="Anna"))("set_display", channels={}, options={"suggest": True, "set": "B"})
+    for name, suggest in (("Ben", False), ("anna", True)):
+        assert Client(annotate(table, annotator=name))("hello")["options"] == {"suggest": suggest, "set": "B"}
+
+
+@pytest.mark.slow
+def test_the_time_in_another_view_is_not_the_cells(table, annotate, visit):
+    page = visit((viewer := annotate(table, TYPES)).url)
+    cell(page)
+    page.keyboard.press("[")
+    page.wait_for_timeout(1000)
+    back = time.perf_counter()
+    page.keyboard.press("]")
+    press(page, "1")
+    assert actions(viewer.journal, "label")[0]["seconds"] < time.perf_counter() - back

@@ -72,6 +72,8 @@ class Contents:
     renamed: dict[str, str] = field(default_factory=dict)
     display: dict[str, Any] = field(default_factory=dict)
     display_options: dict[str, bool] = field(default_factory=dict)
+    suggesting: dict[str | None, bool] = field(default_factory=dict)
+    """For each annotator, whether they asked for the suggestion before their answer."""
     skipped: set[str] = field(default_factory=set)
     audit_design: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By sample, how the audit cells were drawn."""
@@ -141,6 +143,8 @@ class Contents:
             case "display":
                 self.display |= {name: self.display.get(name, {}) | new for name, new in action["channels"].items()}
                 self.display_options |= action.get("options", {})
+                if (suggest := self.display_options.pop("suggest", None)) is not None:
+                    self.suggesting[self._spelt(action.get("annotator"))] = suggest
             case "stain":
                 if action["verdict"] not in (*VERDICTS, None):
                     raise ValueError(f"the verdict {action['verdict']!r} is not known")
@@ -161,6 +165,11 @@ class Contents:
             for voice, answer in entry.answers.items()
             if answer.label == label
         ]
+
+    def options_of(self, annotator: str | None) -> dict[str, bool]:
+        """How cells are shown to one person. Only the choice that sways their answers is theirs alone."""
+        name = annotator and self.annotators.get(annotator_key(annotator), annotator)
+        return self.display_options | {"suggest": self.suggesting.get(name, False)}
 
     def _label(self, action: Action, time: str) -> None:
         annotator, via = action.get("annotator"), action.get("via")

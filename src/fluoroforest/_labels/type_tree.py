@@ -169,7 +169,9 @@ class TypeTree:
 
     def moved(self, name: str, parent: str | None) -> Self:
         """With a type, and all that is under it, under another."""
-        return type(self)({**({parent: None} if parent else {}), **self.parents, name: parent}, self.rules)
+        return type(self)(
+            {**self.parents, **({parent: self.parent(parent)} if parent else {}), name: parent}, self.rules
+        )
 
     def renamed(self, old: str, new: str | None) -> Self:
         """With a type under a new name, or merged into the type of that name, or for None without it."""

@@ -143,7 +143,7 @@ class Protocol:
             "annotator": session.book.journal.annotator,
             "read_only": session.book.journal.read_only,
             "notices": session.book.notices,
-            "options": session.book.journal.contents.display_options,
+            "options": session.book.journal.contents.options_of(session.book.journal.annotator),
             "command": bool(typed_as),
             "state": state,
         }, []

@@ -104,29 +104,12 @@ class Session:
         return rows[~self.tissue.table.obs_names[rows].isin(skipped)]
 
     def _shared_state(self, now: LabelSet) -> dict[str, Any]:
-        fit, types = self.fit, self.book.types
-        labelled = np.flatnonzero(now.answered & ~now.excluded)
-        totals = np.bincount(now.labels.codes[labelled], minlength=len(now.labels.categories))
-        counts = dict(zip(now.labels.categories, totals.tolist(), strict=True))
-        *offered, unknown = (
-            {"name": name, **types.styles[name], "count": counts.get(name, 0), "lineage": now.tree.lineage(name)}
-            for name in (*now.cell_types, keys.UNKNOWN)
-        )
-        not_a_cell: dict[str, Any] = {
-            "name": keys.NOT_A_CELL,
-            "key": ";",
-            "color": NOT_A_CELL_COLOR,
-            "lineage": [keys.NOT_A_CELL],
-        }
-        not_a_cell |= {"count": counts.get(keys.NOT_A_CELL, 0)}
+        fit = self.fit
         drawn, audited = int((now.audit & ~now.excluded).sum()), int((now.audit & now.seen & ~now.excluded).sum())
         signed = now.signed_off[self._first_of_place]
-        return {
+        return self._tallies(now) | {
             "serial": next(self._serial),
-            "types": offered,
-            "unknown": unknown,
-            "not_a_cell": not_a_cell if keys.NOT_A_CELL in types.reserved else None,
-            "labelled": len(labelled),
+            "labelled": int((now.answered & ~now.excluded).sum()),
             "excluded": int(now.excluded.sum()),
             "audit": {
                 "drawn": drawn,
@@ -141,10 +124,33 @@ class Session:
                 "accuracy": fit.accuracy,
                 "problem": self._problem,
             },
-            "examples": examples(self.tissue, now),
             "question": now.question.state and {"marker": now.question.state, "within": now.question.within},
             "gate": fit.gate,
             "signed_off": [place.name for place, done in zip(self.tissue.places, signed, strict=True) if done],
+        }
+
+    def _tallies(self, now: LabelSet) -> dict[str, Any]:
+        """The answers on offer, each with its count and its examples."""
+        types, labelled = self.book.types, np.flatnonzero(now.answered & ~now.excluded)
+        totals = np.bincount(now.labels.codes[labelled], minlength=len(now.labels.categories))
+        counts = dict(zip(now.labels.categories, totals.tolist(), strict=True))
+        *offered, unknown = (
+            {"name": name, **types.styles[name], "count": counts.get(name, 0), "lineage": now.tree.lineage(name)}
+            for name in (*now.cell_types, keys.UNKNOWN)
+        )
+        not_a_cell: dict[str, Any] = {
+            "name": keys.NOT_A_CELL,
+            "key": ";",
+            "color": NOT_A_CELL_COLOR,
+            "lineage": [keys.NOT_A_CELL],
+        }
+        not_a_cell |= {"count": counts.get(keys.NOT_A_CELL, 0)}
+        return {
+            "types": offered,
+            "unknown": unknown,
+            "not_a_cell": not_a_cell if keys.NOT_A_CELL in types.reserved else None,
+            "counted": len(labelled),
+            "examples": examples(self.tissue, now),
         }
 
     def _own_state(self, now: LabelSet, page: Page) -> dict[str, Any]:
@@ -165,8 +171,8 @@ class Session:
         self._running_out |= choosing and len(hand) < self.learner.running_out
         # The most useful cells never run out, unless the user sampled a round of them.
         n_left = (int(now.sampled[rest].sum()) or None) if page.mode == "useful" else len(rest)
-        blind = page.mode in BLIND_MODES
-        return ({"examples": examples(self.tissue, reader.visible(page.mode))} if blind else {}) | {
+        # A count that fell with an answer would tell what the other reader had said.
+        return (self._tallies(reader.visible(page.mode)) if page.mode in BLIND_MODES else {}) | {
             "revision": f"{journal.contents.n_actions} {page.mode if page.mode in pending else ''}",
             "mode": page.mode,
             "queue": self.cards(page, reader, hand, ["similar" if row in similar else reason for row in hand]),

@@ -195,14 +195,13 @@ class Examples {
 
   show(cell) {
     const { app } = this;
-    this.element.hidden = Boolean(cell.withheld); // they would hint at the suggestion
+    this.element.hidden = !cell.likely.length;
     const groups = cell.likely.slice(0, 2).map(([name]) => {
       const own = Object.hasOwn(app.state.examples, name) ? app.state.examples[name].filter(({ row }) => row !== cell.row) : [];
       const row = own.length ? own.map((example) => this.picture(example, app.images.mix(cell))) : h("span.hint", {}, "None labelled yet");
       return h(".group", {}, h(".name", {}, swatch(app.colorOf(name)), app.shortName(name)), h(".row", {}, row));
     });
-    const none = cell.audit ? "Hidden for audit cells, since they would hint at a type." : "Your own labels of the likely types will appear here.";
-    fill(this.element, h(".heading", {}, "Labelled examples"), groups.length ? groups : h("p.hint", {}, none));
+    fill(this.element, h(".heading", {}, "Labelled examples"), groups);
   }
 
   picture(example, mix) {

@@ -151,7 +151,8 @@ class GalleryView {
     const painting = (this.painting = Promise.all(cells.map((cell) => images.patch(cell, channelsOf(mix)).catch((error) => app.complain(error)))));
     const patches = await painting;
     if (painting !== this.painting || cells !== this.cells || this.loading) return;
-    const none = app.state.model.source || this.order.value === "labelled" ? "There are no such cells." : "The gallery fills once there is a model. Label ten cells or so, of two types or more.";
+    const queue = READER_QUEUES[app.state.mode];
+    const none = queue && this.order.value !== "labelled" ? `The queue “${queue.name}” hides the model. Choose another in the Label view.` : app.state.model.source || this.order.value === "labelled" ? "There are no such cells." : "The gallery fills once there is a model. Label ten cells or so, of two types or more.";
     this.tiles = cells.map((cell, i) => this.tile(cell, patches[i], mix));
     fill(this.grid, cells.length ? this.tiles : h("p.empty", {}, none));
     this.ready = true;

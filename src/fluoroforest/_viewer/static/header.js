@@ -31,12 +31,12 @@ class Header {
   }
 
   render() {
-    const { labelled, model, audit, question, gate } = this.app.state;
+    const { counted, mode, model, audit, question, gate } = this.app.state;
     for (const tab of this.tabs) tab.setAttribute("aria-selected", tab.dataset.view === this.app.root.dataset.view);
     const figure = (name, value, text, title) => h(".figure", { title, "data-figure": name }, h("b", {}, value), " ", text);
     fill(
       this.figures,
-      figure("labelled", count(labelled), "labelled"),
+      figure("labelled", count(counted), READER_QUEUES[mode]?.counted ?? "labelled"),
       gate && figure("share", ...positiveShare(question, gate, model)),
       audit.result ? figure("audited", ...auditedAccuracy(audit.result)) : !question && figure("accuracy", ...expectedAccuracy(model)),
       audit.labelled < audit.drawn && figure("audit", `${count(audit.labelled)}/${count(audit.drawn)}`, "audit"),

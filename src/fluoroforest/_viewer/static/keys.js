@@ -72,7 +72,7 @@ function commandFor(app, event) {
   const turn = (by) => () => app.open(names[(names.indexOf(app.root.dataset.view) + by + names.length) % names.length]);
   const general = {
     "?": () => showKeys(app),
-    ",": () => sharedLineage(app) && view.choose(sharedLineage(app), "key"),
+    ",": () => (sharedLineage(app) ? view.choose(sharedLineage(app), "key") : view.explainWithheld?.()),
     ";": state.not_a_cell && (() => view.choose(state.not_a_cell.name, "key")),
     "/": () => app.channels.toggle(true),
     "[": turn(-1),

@@ -47,7 +47,7 @@ class LabelView {
     this.mode = h("select.input", { "aria-label": "Which cells to offer", onchange: () => this.setMode(this.mode.value) });
     this.shrink = tool("Make the audit smaller", null, () => askToShrinkAudit(app, () => this.advance()));
     // Off at first: a reader who follows it in doubt teaches the model its own mistakes (benchmarks/suggestions.py).
-    this.suggesting = h("input", { type: "checkbox", checked: app.info.options.suggest ?? false, onchange: () => app.channels.setOption("suggest", this.suggesting.checked) });
+    this.suggesting = h("input", { type: "checkbox", checked: app.info.options.suggest, onchange: () => app.channels.setOption("suggest", this.suggesting.checked) });
     this.keys = {
       Enter: () => this.accept(),
       ArrowRight: () => this.skip(),
@@ -82,6 +82,7 @@ class LabelView {
   }
 
   enter() {
+    this.watch.restart(); // the time in another view was not spent on this cell
     this.update();
     // It may have been labelled or excluded in another view.
     if (this.cell) this.app.state.queue.some(({ row }) => row === this.cell.row) ? this.repaint() : this.advance();
@@ -293,7 +294,11 @@ class LabelView {
     const name = this.cell?.likely[0]?.[0];
     if (name && name !== this.cell.label) this.choose(name, "enter");
     else if (this.cell?.label) this.skip();
-    else if (this.cell?.withheld) this.app.toast(`${HIDDEN_HINT}. To see it first, tick “Suggest before I answer”`);
+    else this.explainWithheld();
+  }
+
+  explainWithheld() {
+    if (this.cell?.withheld) this.app.toast(`${HIDDEN_HINT}. To see it first, tick “Suggest before I answer”`);
   }
 
   skip() {

@@ -35,6 +35,7 @@ interface State {
   unknown: CellType;
   not_a_cell: CellType | null;
   labelled: number;
+  counted: number; // those of them that this page may know of
   excluded: number;
   audit: { drawn: number; labelled: number; fewest: number; result: Audited | null };
   model: { version: number; source: "model" | "markers" | "prior" | null; labels: number; accuracy: number | null; problem: string | null };
@@ -60,7 +61,7 @@ interface Info {
   markers: string[];
   histograms: number[][];
   places: { name: string; cells: number; box: number[] | null; image: number[] | null; microns: number | null }[];
-  options: { smooth?: boolean; suggest?: boolean; set?: string; [set: `set ${string}`]: string[] };
+  options: { smooth?: boolean; suggest: boolean; set?: string; [set: `set ${string}`]: string[] };
   layout: { fixed: number[]; learnt: number[]; others: number[]; general: number[]; sets: [string, number[]][] };
   command: boolean;
   journal: string;

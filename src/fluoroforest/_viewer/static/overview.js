@@ -135,13 +135,16 @@ class Overview {
   // The mask in the colours of the types.
   painted(window, points) {
     const opacity = this.layers.value === "types" ? 255 : 30;
-    const key = [window, points, opacity, this.only, this.layers.value];
+    // Finer than a coarse image, or the rims would cover the cells.
+    const fine = clamp(Math.floor((this.scene.scale * window.step) / 2), 1, 6);
+    const key = [window, points, opacity, this.only, this.layers.value, fine];
     if (this.overlay?.key.every((part, i) => part === key[i])) return this.overlay.canvas;
     const colors = new Map();
     for (const [i, row] of points.rows.entries()) {
       if (this.colorAt(i)) colors.set(row, [...rgb(this.colorAt(i)), points.codes[i] === EXCLUDED ? 215 : opacity]);
     }
-    const { rows, width, height } = window;
+    const [width, height] = [fine * window.width, fine * window.height];
+    const rows = fine === 1 ? window.rows : new Int32Array(width * height).map((_, i) => window.rows[Math.floor(i / width / fine) * window.width + Math.floor((i % width) / fine)]);
     const image = new ImageData(width, height);
     for (let i = 0; i < rows.length; i++) {
       const color = rows[i] >= 0 && colors.get(rows[i]);

@@ -2,8 +2,8 @@
 
 const READ_ONLY_HINT = "This viewer is read-only";
 const READER_QUEUES = {
-  second: { name: "Second reading", hint: "Others' labels and the model are hidden", done: "You have read every cell that others have labelled." },
-  reread: { name: "Reread my own", hint: "Your first labels and the model are hidden", done: "You have reread all of your labels." },
+  second: { name: "Second reading", counted: "read by you", hint: "Others' labels and the model are hidden", done: "You have read every cell that others have labelled." },
+  reread: { name: "Reread my own", counted: "reread", hint: "Your first labels and the model are hidden", done: "You have reread all of your labels." },
   disagreements: { name: "Disagreements", hint: "", done: "No disagreement is left to settle." },
 };
 

@@ -30,7 +30,6 @@ class TypeList {
     if (signature !== this.signature) {
       this.signature = signature;
       this.hint.hidden = state.types.every(({ key }) => key);
-      this.list.classList.toggle("ff-long", state.types.length > 12);
       this.rows = new Map(types.map((type) => [type.name, this.row(type)]));
       fill(this.list, [...this.rows.values()].map(({ element }) => element));
     }
@@ -54,7 +53,7 @@ class TypeList {
     const element = h(
       ".type",
       { css: { "--color": color, "--depth": lineage.length - 1 }, "data-type": name },
-      h("button.choose", { title: name, onclick: () => app.view.choose(name, "click") }, key === null ? h("span.no-key") : kbd(key), swatch(color), h("span.name", {}, name), tally),
+      h("button.choose", { title: name, onclick: () => app.view.choose(name, "click") }, key === null ? h("span.no-key") : kbd(key), swatch(color), h("span.name", {}, name.split(/(?<=_)/).flatMap((part) => [part, h("wbr")])), tally),
       app.state.types.some((type) => type.name === name) && h("button.rename", { title: "Rename, merge or move", "aria-label": `Rename or merge ${name}`, onclick: () => askToRename(app, name) }, "✎"),
     );
     return { element, tally };
