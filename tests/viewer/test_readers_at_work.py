@@ -254,3 +254,25 @@ def test_the_time_in_another_view_is_not_the_cells(table, annotate, visit):
     page.keyboard.press("]")
     press(page, "1")
     assert actions(viewer.journal, "label")[0]["seconds"] < time.perf_counter() - back
+
+
+def test_another_readers_sign_off_reaches_the_table_at_once(table, annotate):
+    anna = Client(annotate(table.copy(), TYPES, annotator="Anna"))
+    ben = Client(annotate(table, TYPES, annotator="Ben"))
+    for signed_off in (True, False):
+        anna("sign_off", place=0, signed_off=signed_off)
+        ben("ping")
+        assert table.obs["ff_signed_off"].any() == signed_off
+        assert ben.state["signed_off"] == anna.state["signed_off"]
+
+
+@pytest.mark.parametrize("n", [4, 0])
+def test_cells_that_another_reader_takes_out_of_the_audit_leave_it_here_too(table, annotate, n):
+    anna = Client(annotate(own := table.copy(), TYPES, annotator="Anna"))
+    ben = Client(annotate(table, TYPES, annotator="Ben"))
+    anna("draw_audit", n=10)
+    ben("ping")
+    anna("shrink_audit", n=n)
+    ben("ping")
+    assert ben.state["audit"]["drawn"] == n
+    assert table.obs.filter(like="ff_audit").equals(own.obs.filter(like="ff_audit"))

@@ -239,9 +239,7 @@ class LabelEditor:
     def cancel_audit(self, rows: np.ndarray) -> None:
         """Take cells out of the audit, as if they had never been drawn."""
         self._append({"action": "cancel_audit", "cells": cell_identity.describe(self.table, rows)})
-        self.now().unchoose(rows)
-        audit_design.rebase(self.now())
-        self._audit_saved[rows] = False
+        self._leave_audit(rows)
         self._save_design()
 
     def note(self, action: str, **fields: Any) -> None:
@@ -355,6 +353,11 @@ class LabelEditor:
             self._qc_before.update(zip(rows.tolist(), obs.names_of(obs.qc_reasons(self.table)[rows]), strict=True))
         self.now().set_qc(rows, [keys.EXCLUDED if excluded else self._qc_before.get(r) for r in rows.tolist()])
 
+    def _leave_audit(self, rows: np.ndarray) -> None:
+        self.now().unchoose(rows)
+        audit_design.rebase(self.now())
+        self._audit_saved[rows] = False
+
     def _save_audit(self) -> None:
         """Journal the audit cells that were drawn elsewhere, or after a restart their labels would be trained on."""
         now = self.now()
@@ -380,6 +383,8 @@ class LabelEditor:
         notices = restore_labels(Readings(self._label_set()), self.journal, cells, self.types.colors)
         cells = cells[cells["row"] >= 0]
         self._set_excluded(cells.loc[cells["excluded"].isin([True]), "row"].to_numpy(), True)  # keeps their QC flags
+        if len(cancelled := cells.loc[self._audit_saved[cells["row"]] & ~cells["audit"], "row"]):  # by another reader
+            self._leave_audit(cancelled.to_numpy())
         audit_design.restore(self.now(), cells, self.journal.contents.audit_design.values())
         decide(self.table, self.journal.contents.stains)
         self.reviewed = self.reviewed - set(cells["row"].tolist()) | set(cells.loc[cells["reviewed"], "row"].tolist())

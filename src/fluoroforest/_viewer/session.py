@@ -37,9 +37,8 @@ class Session:
         self._audited: dict[str, Any] | None = None
         self._first_of_place = np.unique(tissue.place_of, return_index=True)[1]
         self.loop = Loop(self._learn, lambda: self._running_out, self._learned)
-        for i, place in enumerate(tissue.places):
-            if (decided := book.journal.contents.signed_off.get(place.name)) is not None:
-                book.now().set_signed_off(np.flatnonzero(tissue.place_of == i), decided)
+        self._signed_off: dict[str, bool] = {}
+        self._follow_sign_offs()
 
     def page(self, name: str, send: Send) -> Page:
         """The page of that name. A new one begins with the audit, if that is what was sampled first."""
@@ -54,6 +53,7 @@ class Session:
     def now(self) -> LabelSet:
         """The table's labels and flags, which the notebook too may have changed."""
         with self.lock:
+            self._follow_sign_offs()
             now = self.book.now().snapshot()
             self.queue.add_sampled(np.flatnonzero((now.sampled | now.audit) & ~now.seen), now.rounds)
             return now
@@ -102,6 +102,14 @@ class Session:
         if not skipped or not (now.audit & now.seen).any():
             return rows
         return rows[~self.tissue.table.obs_names[rows].isin(skipped)]
+
+    def _follow_sign_offs(self) -> None:
+        """Those of the journal, which another reader may add to at any time."""
+        if (decided := self.book.journal.contents.signed_off) != self._signed_off:
+            for i, place in enumerate(self.tissue.places):
+                if place.name in decided and decided[place.name] != self._signed_off.get(place.name):
+                    self.book.now().set_signed_off(np.flatnonzero(self.tissue.place_of == i), decided[place.name])
+            self._signed_off = dict(decided)
 
     def _shared_state(self, now: LabelSet) -> dict[str, Any]:
         fit = self.fit
