@@ -288,3 +288,22 @@ def test_labels_can_go_to_a_column_of_their_own(taught, annotate):
     assert isinstance(viewer, ff.Viewer)
     assert taught.obs["fine"].dropna().to_dict() == dict.fromkeys(taught.obs_names[:2], "B")
     assert labels_of(taught) == before
+
+
+@pytest.mark.parametrize("annotator", [None, "Anna"])
+def test_overwriting_from_a_journal_removes_what_the_viewer_would(table, annotate, annotator):
+    first, second, third = table.obs_names[:3]
+    ff.pp.add_labels(table, dict.fromkeys([first, second, third], "A"), annotator=annotator)
+    older, bare = table.copy(), ff.datasets.cells(table.n_obs)
+    client = Client(viewer := annotate(table, annotator=annotator))
+    client.label([0, 1], None, was="A")
+    ff.pp.add_labels(older, {second: "B"}, annotator=annotator, overwrite=True)  # which the journal never saw
+
+    ff.pp.add_labels(older, viewer.journal)
+    assert labels_of(older) == {first: "A", second: "B", third: "A"}
+    ff.pp.add_labels(older, viewer.journal, overwrite=True)
+    assert labels_of(older) == {second: "B", third: "A"}
+    ff.pp.add_labels(bare, [{first: "A", third: "A"}, viewer.journal], annotator=annotator, overwrite=True)
+    assert labels_of(bare) == {third: "A"}
+    ff.pp.add_labels(bare, [viewer.journal, {first: "A"}], annotator=annotator, overwrite=True)
+    assert labels_of(bare) == {first: "A", third: "A"}

@@ -15,8 +15,9 @@ from .._utils.messages import listed, log, named, warn
 from . import audit_design, states, taken_back
 from .label_set import LabelSet, Question
 from .level_columns import store_tree
-from .merging import lend_positions, merge, respell, sign
-from .readings import Readings
+from .merging import lend_positions, merge, removals, respell, sign
+from .readings import ANSWER, Readings
+from .restoring import seen_by_journal
 from .sources import Source, read_source, states_in
 from .type_tree import TypeTree
 
@@ -86,6 +87,7 @@ class Import:
     tree: TypeTree
     entries: pd.DataFrame
     answers: pd.DataFrame
+    overwrite: bool
 
     @classmethod
     def match(
@@ -104,7 +106,7 @@ class Import:
         answers = merge(entries, readings, overwrite)
         names = listed([one.name for one in sources])
         placeholders.check_commonest(answers.drop_duplicates("row")["label"], table.n_obs, names)
-        return cls(known, sources, tree, entries, answers)
+        return cls(known, sources, tree, entries, answers, overwrite)
 
     def store(self) -> None:
         """Set the answers, and what came with them."""
@@ -118,6 +120,12 @@ class Import:
         readings.store(answers)
         if "earlier" in entries:  # a journal's labels that are no more
             taken_back.note(table, entries[entries["journal"] & entries["earlier"].astype(bool)])
+            if self.overwrite and len(gone := removals(entries, answers)):
+                readings = Readings(known := LabelSet(table, question))
+                gone = gone.loc[seen_by_journal(readings, gone) & pd.notna(readings.held(gone)), ANSWER]
+                if len(gone):
+                    readings.store(gone.astype({"settles": bool}))
+                    log.info("Removed %s labels that were taken back in the viewer.", f"{len(gone):,}")
         entries = entries.sort_values("excluded_at", kind="stable") if "excluded_at" in entries else entries
         audit_design.restore(known, entries, [sample for one in self.sources for sample in one.audit_record])
         for rows, signed_off in (sample for one in self.sources for sample in one.signed_off):

@@ -124,8 +124,7 @@ def merge(entries: pd.DataFrame, readings: Readings, overwrite: bool) -> pd.Data
         rows = entries["row"].to_numpy()
         plain = ~entries["journal"] & readings.read_by_others(None, rows)
         entries = entries.assign(settles=entries["settles"] | plain)
-    who = entries["annotator"].fillna(keys.UNNAMED).map(annotator_key)
-    entries = entries.assign(who=who, voice=who.mask(entries["settles"].astype(bool), ""))
+    entries = _with_voices(entries)
     # Copies of a journal go their own ways. Its clock says which word is the last, whatever the order of the files.
     timed = (entries["journal"] & (~unsigned | entries["settles"])).to_numpy(bool)
     latest = entries[timed].sort_values(["time", "who", "label"])
@@ -163,6 +162,20 @@ def merge(entries: pd.DataFrame, readings: Readings, overwrite: bool) -> pd.Data
         )
     # A label that only repeats the settled one decides nothing.
     return entries[~(entries["settles"] & entries["annotator"].isna() & (before == entries["label"].to_numpy(object)))]
+
+
+def removals(entries: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
+    """The labels that a journal took back, unless another journal or a later source is among the merged `answers`."""
+    gone = entries[entries["journal"] & entries["label"].isna() & entries["earlier"].astype(bool)]
+    later = answers[entries.loc[answers.index, "journal"] | (answers.index > gone.index.min())]
+    own, others = (pd.MultiIndex.from_frame(_with_voices(part)[["row", "voice"]]) for part in (gone, later))
+    return gone[~own.isin(others) & ~own.duplicated()].assign(label=None)
+
+
+def _with_voices(entries: pd.DataFrame) -> pd.DataFrame:
+    """Each reader has a voice on a cell, and all who decide have one together."""
+    who = entries["annotator"].fillna(keys.UNNAMED).map(annotator_key)
+    return entries.assign(who=who, voice=who.mask(entries["settles"].astype(bool), ""))
 
 
 def _report_missing(missing: pd.DataFrame, name: str, cells: CellMatcher, ignore: bool) -> None:

@@ -35,15 +35,17 @@ def declare_from(journal: Journal, table: AnnData, state: str) -> None:
         states.declare(table, marker, held[marker])
 
 
+def seen_by_journal(readings: Readings, cells: pd.DataFrame) -> np.ndarray:
+    """Where a journal's `cells` know of the table's answer. Any other was made elsewhere, and perhaps later."""
+    cases = zip(readings.held(cells), cells["label"], cells["earlier"], strict=True)
+    return np.array([held is None or held == label or held in earlier for held, label, earlier in cases], bool)
+
+
 def restore_labels(readings: Readings, journal: Journal, cells: pd.DataFrame, colors: dict[str, str]) -> list[str]:
     """Bring the table's labels up to date with the journal's `cells`. Returns what the person should be told."""
     notices = []
     here = cells[(cells["row"] >= 0) & cells["earlier"].astype(bool)].sort_values("time", kind="stable")
-    now = readings.held(here)
-    # A label that the journal never saw was made elsewhere, and perhaps later.
-    known = np.array(
-        [a == b or a in old or a is None for a, b, old in zip(now, here["label"], here["earlier"], strict=True)], bool
-    )
+    known = seen_by_journal(readings, here)
     if known.any():
         readings.store(here.loc[known, ANSWER], colors)
     if not known.all():
