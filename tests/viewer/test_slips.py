@@ -180,10 +180,10 @@ def test_long_names_differ_on_screen_and_cells_without_positions_have_no_shares(
     suggestion(page)
     expect(page.locator(".ff-suggestion b")).to_have_text(re.compile("^…(exhausted|activated)$"))
     fits = "names => names.map((name) => name.scrollWidth <= name.clientWidth)"
-    assert page.locator(".ff-choose .ff-name").evaluate_all(fits) == [True] * 3
+    assert page.locator(".ff-choose .ff-name").evaluate_all(fits) == [True] * 4
     page.keyboard.press("[")
     expect(page.locator(".ff-overview")).to_contain_text("no positions")
-    assert page.locator(".ff-choose .ff-tally").all_inner_texts() == ["10", "10", "0"]
+    assert page.locator(".ff-choose .ff-tally").all_inner_texts() == ["10", "10", "0", "0"]
 
 
 def double_click(page, between):

@@ -87,7 +87,7 @@ def test_one_tabs_colour_leaves_the_others_limits_and_the_options_are_remembered
     one.wait_for_timeout(400)
     saved(one)
     two.get_by_label("Colour of DAPI").fill("#123456")
-    two.get_by_label("Add each cell's key marker").uncheck()
+    two.get_by_label("Suggest before I answer").check()
     two.wait_for_timeout(400)
     saved(two)
 
@@ -95,4 +95,4 @@ def test_one_tabs_colour_leaves_the_others_limits_and_the_options_are_remembered
     page.locator(".ff-label .ff-chip", has_text="DAPI").click()
     expect(page.get_by_label("White value of DAPI")).to_have_value("4000")
     expect(page.get_by_label("Colour of DAPI")).to_have_value("#123456")
-    expect(page.get_by_label("Add each cell's key marker")).not_to_be_checked()
+    expect(page.get_by_label("Suggest before I answer")).to_be_checked()
