@@ -3,6 +3,8 @@
 const LAYERS = [["both", "Types over markers"], ["types", "Types only"], ["markers", "Markers only"]];
 const [NO_TYPE_COLOR, EXCLUDED_COLOR] = ["#667180", "#4a3434"];
 
+const MOST_PAINTED = 500_000; // pixels; while zooming in, the window is still the large one from before
+
 class Overview {
   only = null;
   excluding = null;
@@ -136,7 +138,7 @@ class Overview {
   painted(window, points) {
     const opacity = this.layers.value === "types" ? 255 : 30;
     // Finer than a coarse image, or the rims would cover the cells.
-    const fine = clamp(Math.floor((this.scene.scale * window.step) / 2), 1, 6);
+    const fine = Math.max(1, Math.floor(Math.min((this.scene.scale * window.step) / 2, Math.sqrt(MOST_PAINTED / window.rows.length))));
     const key = [window, points, opacity, this.only, this.layers.value, fine];
     if (this.overlay?.key.every((part, i) => part === key[i])) return this.overlay.canvas;
     const colors = new Map();
