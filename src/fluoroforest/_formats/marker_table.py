@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from .._utils.messages import listed, named, warn
+from .._utils.names import marker_key, spelling_key
 
 type MarkerTable = pd.DataFrame | Mapping[Any, Any] | str | os.PathLike[str]
 
@@ -24,6 +25,10 @@ _MARKER_HEADERS = ("markers", "marker", "rules", "definition", "signature")
 
 # CELESTA numbers the types, where scimap has a column that names each one's parent, or "all".
 _LINEAGE = re.compile(r"\d+_(?P<parent>\d+)_(?P<own>\d+)")
+# Signs as they come from a paper or a word processor.
+_PLAIN_SIGNS = str.maketrans("⁺＋⁻－‐‑‒–—−", "++--------")
+# A sign before its marker, or a "not", "or" or "perhaps". Names are matched without punctuation, so it would be lost.
+_UNCLEAR = re.compile(r"(?:^|[,;])\W*[+-]\s*\w|\s[+-]\w|[!~¬|?]")
 _BLANKS = ("", "na", "n/a", "nan", "none", "null", "-")
 _WORDS = {
     **dict.fromkeys("pos allpos positive + ++ +++ high hi true yes x".split(), HAS),
@@ -104,10 +109,10 @@ class _Spelling:
         self.panel = list(panel)
         self._loose: dict[str, list[str]] = {}
         for name in dict.fromkeys(panel):
-            self._loose.setdefault(_loosely(name), []).append(name)
+            self._loose.setdefault(marker_key(name), []).append(name)
 
     def find(self, name: object) -> str | None:
-        matches = self._loose.get(_loosely(name), [])
+        matches = self._loose.get(marker_key(name), [])
         return str(name) if name in matches else matches[0] if len(matches) == 1 else None
 
     def count(self, names: Iterable[object]) -> int:
@@ -115,7 +120,7 @@ class _Spelling:
 
 
 def _astir_part(source: Mapping[Any, Any], *names: str) -> Mapping[Any, Any] | None:
-    return next((part for key, part in source.items() if _loosely(key) in names and isinstance(part, Mapping)), None)
+    return next((part for key, part in source.items() if marker_key(key) in names and isinstance(part, Mapping)), None)
 
 
 def _from_mapping(source: Mapping[Any, Any], spelling: _Spelling, above: tuple[str, ...] = ()) -> Iterator[Definition]:
@@ -125,14 +130,14 @@ def _from_mapping(source: Mapping[Any, Any], spelling: _Spelling, above: tuple[s
         name, subtypes, values = _as_text(key), {}, {}
         rules: dict[str, str] = {}
         for word, value in entry.items() if isinstance(entry, Mapping) else [("markers", entry)]:
-            if isinstance(value, Mapping) and _loosely(word) not in _MARKER_HEADERS:
+            if isinstance(value, Mapping) and marker_key(word) not in _MARKER_HEADERS:
                 subtypes[word] = value
-            elif _loosely(word) in _MARKER_HEADERS:
+            elif marker_key(word) in _MARKER_HEADERS:
                 is_grid = isinstance(value, Mapping)
                 rules |= (
                     next(_from_mapping({name: value}, spelling)).rules if is_grid else _signed(value, spelling, name)
                 )
-            elif rule := _WORDS.get(_loosely(word)):
+            elif rule := _WORDS.get(marker_key(word)):
                 rules |= dict.fromkeys(_signed(value, spelling, name), rule)
             elif spelling.find(word) or (_is_rule(_as_text(value)) and _as_text(value)):
                 values[_as_text(word)] = _as_text(value)
@@ -168,25 +173,41 @@ def _hierarchy(entry: Any, parent: str | None) -> Iterator[Definition]:
 
 
 def _signed(entry: Any, spelling: _Spelling, name: str) -> dict[str, str]:
-    """The rules in ``["CD3", "CD4-"]`` or ``"CD3+ CD4-"``."""
-    if isinstance(entry, str):
-        entry = [entry] if entry in spelling.panel else re.split(r"[,;]|(?<=\+)|(?<=[-−–])\s", entry)
-    entry = [] if entry is None else entry
+    """The rules in ``["CD3", "CD4-"]`` or ``"CD3+ CD4-"``. ``CD4+/-`` is no rule."""
+    entry = [] if entry is None else [entry] if isinstance(entry, str) else entry
     if not isinstance(entry, Collection) or not all(isinstance(item, str) for item in entry):
         raise ValueError(f"The markers of {name!r} must be a list of names, such as ['CD3', 'CD4-'].")
     rules = {}
-    texts = filter(_loosely, (text.lstrip("/").strip() for text in entry))
-    for item in (part for text in texts for part in _run_together(text, spelling) or [text]):
-        marker = item if item in spelling.panel else item.rstrip("+-−– ")
-        rules[marker] = LACKS if marker != item and not item.endswith("+") else HAS
+    for item in (item for text in entry for item in _items(text, spelling, name)):
+        if item in spelling.panel:
+            rules[item] = HAS
+        elif item[:-1] in spelling.panel and item[-1] in "+-":  # the name itself may end in a sign, as Na+ does
+            rules[item[:-1]] = HAS if item[-1] == "+" else LACKS
+        elif (parts := re.fullmatch(r"\W*(.*\w\)?)(\W*)", item, re.DOTALL)) and "±" not in parts[2]:
+            rules[parts[1]] = LACKS if "-" in parts[2] else HAS
     return rules
+
+
+def _items(text: str, spelling: _Spelling, name: str) -> list[str]:
+    """Each marker in a text, with its sign."""
+    if text in spelling.panel or (text.endswith(("+", "-")) and text[:-1] in spelling.panel):
+        return [text]
+    plain = re.sub(r"\+ ?/? ?-(?!\w)|- ?/ ?\+", "±", text.translate(_PLAIN_SIGNS))
+    plain = re.sub(r"\s*\(([-+±])\)", r"\1 ", plain)
+    if marker_key(plain) and _UNCLEAR.search(plain):
+        raise ValueError(
+            f"The markers of {name!r} are not clear: {text!r}. Put a sign after each, as in CD3+ CD4-. "
+            "Leave out those that may be either."
+        )
+    pieces = (piece.strip("/ ") for piece in re.split(r"[,;]|(?<=[+±])|(?<=-)\s", plain) if marker_key(piece))
+    return [item for piece in pieces for item in _run_together(piece, spelling) or [piece]]
 
 
 def _run_together(text: str, spelling: _Spelling) -> list[str]:
     """The panel's markers that make up ``"CD4-CD8-"``, ``"CD4-/CD8-"`` or ``"CD3 CD4"``; none unless all are found."""
     parts = []
     while not spelling.find(text):
-        ends = [gap.end() for gap in re.finditer(r"[-−–/\s]+", text) if spelling.find(text[: gap.end()])]
+        ends = [gap.end() for gap in re.finditer(r"[-/\s]+", text) if spelling.find(text[: gap.end()])]
         if not ends:
             return []
         parts.append(text[: ends[-1]].rstrip("/ "))
@@ -201,8 +222,9 @@ def _from_frame(frame: pd.DataFrame, spelling: _Spelling) -> Iterator[Definition
     rows = [row for row in rows if any(row)]
     if len(header) < 2 or not rows:
         raise ValueError("The marker table needs a row per type: its name, then a column per marker.")
-    if any(_loosely(name) in _PARENT_HEADERS for name in header) and not spelling.count(header):
-        yield from _from_parents(header, rows, spelling)
+    is_headed = _column(header, _TYPE_HEADERS) is not None and bool(_marker_columns(header))
+    if (is_headed or _column(header, _PARENT_HEADERS) is not None) and not spelling.count(header):
+        yield from _from_lists(header, rows, spelling)
         return
     if len(header) == 2 and not spelling.count(header) and not spelling.count(row[0] for row in rows):
         lists: dict[str, dict[str, str]] = {}
@@ -220,22 +242,56 @@ def _from_frame(frame: pd.DataFrame, spelling: _Spelling) -> Iterator[Definition
     yield from _from_grid(header, rows, spelling)
 
 
-def _from_parents(header: list[str], rows: list[list[str]], spelling: _Spelling) -> Iterator[Definition]:
-    """A row per type, with its name, its parent and perhaps its markers. Other columns are notes."""
-    parent, markers = _column(header, _PARENT_HEADERS), _column(header, _MARKER_HEADERS)
-    others = [i for i in range(len(header)) if i not in (parent, markers)]
+def _from_lists(header: list[str], rows: list[list[str]], spelling: _Spelling) -> Iterator[Definition]:
+    """A row per type, with its name and perhaps its parent and lists of its markers. Other columns are notes."""
+    parent, markers = _column(header, _PARENT_HEADERS), _marker_columns(header)
+    others = [i for i in range(len(header)) if i != parent and i not in markers]
     if not others:
         raise ValueError("The marker table has no column of type names. Call it 'type'.")
     name = others[0] if (headed := _column(header, _TYPE_HEADERS)) is None else headed
-    if markers is None:
-        markers = next((i for i in others if i != name and any(row[i].endswith("+") for row in rows)), None)
-    for row in rows:
-        rules = {} if markers is None or _word(row[markers]) in _BLANKS else _signed(row[markers], spelling, row[name])
-        yield Definition(row[name], rules, None if parent is None else _parent(row[parent]))
+    notes = {i: [row[i] for row in rows] for i in others if i != name}
+    if not markers:
+        unheaded = (i for i, texts in notes.items() if spelling.count(texts) or any(t.endswith("+") for t in texts))
+        markers = dict.fromkeys(islice(unheaded, 1))
+    signs = [header[i] for i, texts in notes.items() if any(texts) and all(map(_is_rule, texts))]
+    if signs and markers and len({row[name] for row in rows}) < len(rows):  # a row per marker, with its sign apart
+        raise ValueError(f"The marker table has signs in {listed(signs)}. Put each after its marker, as in CD4-.")
+    found: dict[tuple[str, int], Definition] = {}
+    for number, row in enumerate(rows):
+        # In a tree, each row of a type is another way to be it. In a plain list, its rows add up.
+        new = Definition(row[name], {}, None if parent is None else _parent(row[parent]))
+        rules = found.setdefault((row[name], 0 if parent is None else number), new).rules
+        for i, rule in markers.items():
+            own = {} if _word(row[i]) in _BLANKS else _signed(row[i], spelling, row[name])
+            rules |= dict.fromkeys(own, rule) if rule else own
+    _check_parents(found.values())
+    yield from found.values()
+
+
+def _marker_columns(header: list[str]) -> dict[int, str | None]:
+    """The columns that list markers, each with the rule that a header such as "negative markers" gives them."""
+    signs = {"pos": HAS, "positive": HAS, "neg": LACKS, "negative": LACKS}
+    rules = {i: signs.get(re.sub("markers?", "", marker_key(name))) for i, name in enumerate(header)}
+    return {i: rule for i, rule in rules.items() if rule or i == _column(header, _MARKER_HEADERS)}
+
+
+def _check_parents(definitions: Collection[Definition]) -> None:
+    """A parent needs no row of its own, so a slip in its name would start a second lineage."""
+
+    def roughly(name: str) -> str:
+        return re.sub(r"\b-\b|s$", "", spelling_key(name))
+
+    known, alike = {spelling_key(d.name) for d in definitions}, {roughly(d.name): d for d in definitions}
+    for parent in dict.fromkeys(d.parent for d in definitions if d.parent and spelling_key(d.parent) not in known):
+        if (twin := alike.get(roughly(parent))) and twin.parent != parent:
+            warn(
+                f"The marker table has the type {twin.name!r} and the parent {parent!r}. "
+                "If they are one type, spell them alike."
+            )
 
 
 def _column(header: list[str], names: Collection[str]) -> int | None:
-    return next((i for i, name in enumerate(header) if _loosely(name) in names), None)
+    return next((i for i, name in enumerate(header) if marker_key(name) in names), None)
 
 
 def _parent(text: str) -> str | None:
@@ -250,7 +306,7 @@ def _from_grid(header: list[str], rows: list[list[str]], spelling: _Spelling) ->
     names, parents = _names_and_parents([columns[i] for i in notes if i != headed])
     parents = parents if headed is None else columns[headed]
     markers = [i for i in columns if i not in (*notes, headed) and header[i]]
-    if len({_loosely(header[i]) for i in markers}) < len(markers):
+    if len({marker_key(header[i]) for i in markers}) < len(markers):
         raise ValueError("The marker table has two columns for one marker. Keep one of each.")
     signed = any((_number(row[i]) or 0) < 0 for row in rows for i in markers)
     for name, parent, row in zip(names, parents, rows, strict=True):
@@ -260,7 +316,7 @@ def _from_grid(header: list[str], rows: list[list[str]], spelling: _Spelling) ->
 def _names_and_parents(texts: list[Sequence[str]]) -> tuple[Sequence[str], Sequence[str]]:
     """Each row's type and the type that it refines, from the columns that are not markers."""
     lineage = next((values for values in texts if any(map(_LINEAGE.fullmatch, values))), None)
-    gated_from = next((values for values in texts if "all" in map(_loosely, values)), None)
+    gated_from = next((values for values in texts if "all" in map(marker_key, values)), None)
     names = next((values for values in texts if values is not lineage and values is not gated_from), None)
     if names is None:
         raise ValueError("The marker table has no column of type names. Put them first, or in the frame's index.")
@@ -295,7 +351,7 @@ def _rules(name: str, values: dict[str, str], signed: bool = False) -> dict[str,
 def _in_panel(definitions: list[Definition], spelling: _Spelling, strict: bool) -> list[Definition]:
     """Leave out the markers that were not measured, unless a type depends on them or all are needed."""
     absent = dict.fromkeys(m for d in definitions for m in d.rules if not spelling.find(m))
-    kept = []
+    kept, undefined = [], []
     for definition in definitions:
         if not definition.name:
             raise ValueError("A row of the marker table has no type name. Name it, or remove it.")
@@ -303,11 +359,15 @@ def _in_panel(definitions: list[Definition], spelling: _Spelling, strict: bool) 
         lost = [marker for marker in definition.rules if marker in absent]
         lost_kinds = {definition.rules[marker] for marker in lost}
         if HAS in lost_kinds or (HAS_ANY in lost_kinds - set(rules.values())) or (lost and (strict or not rules)):
-            raise ValueError(
-                f"The marker table defines {definition.name!r} by markers that the cells lack: {listed(lost)}. "
-                f"They have {listed(spelling.panel, 60)}. Rename these in the marker table, or remove them."
-            )
+            undefined.append(definition)
         kept.append(replace(definition, rules=rules))
+    if undefined:
+        types = dict.fromkeys(repr(definition.name) for definition in undefined)
+        lacking = dict.fromkeys(marker for definition in undefined for marker in definition.rules if marker in absent)
+        raise ValueError(
+            f"The marker table defines {listed(types)} by markers that the cells lack: {listed(lacking, 30)}. "
+            f"They have {listed(spelling.panel, 60)}. Rename these in the marker table, or remove them."
+        )
     if absent:
         warn(f"The marker table names markers that the cells lack, which are ignored: {listed(absent)}.")
     return kept
@@ -324,10 +384,6 @@ def _number(value: str) -> float | None:
 
 def _word(value: str) -> str:
     return re.sub(r"[\s_']", "", value.casefold())
-
-
-def _loosely(name: object) -> str:
-    return re.sub(r"[\W_]", "", str(name).casefold())
 
 
 def _as_text(value: object) -> str:

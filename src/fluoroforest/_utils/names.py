@@ -24,7 +24,7 @@ def without_dye(name: str) -> str:
     return match[1] if (match := _WITH_DYE.fullmatch(name)) else name
 
 
-def marker_key(name: str) -> str:
+def marker_key(name: object) -> str:
     """What two spellings of one marker share, such as ``FoxP3`` and ``FOXP3 (Opal 570)``, or ``PD-1`` and ``PD1``."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", without_dye(str(name))).casefold())
 
