@@ -31,7 +31,7 @@ def read(tmp_path, rng):
 
 
 @pytest.mark.parametrize("form", ["{}", "{} Intensity", "{}_mean"])
-@pytest.mark.parametrize("name", ["COL1", "SOM", "PC2", "Tumor", "Membrane", "Stroma", "647"])
+@pytest.mark.parametrize("name", ["COL1", "SOM", "PC2", "Tumor", "Membrane", "Stroma", "647", "MAX"])
 def test_a_stain_named_like_metadata_is_a_marker_among_or_beside_the_markers(read, form, name):
     for names in (["CD3", name, "SMA"], ["CD3", "SMA", name]):
         assert list(read(",".join(["cell_id", *map(form.format, names), "x", "y"])).var_names) == names

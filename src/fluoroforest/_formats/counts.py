@@ -24,7 +24,7 @@ def read_counts(source: Counts) -> pd.DataFrame:
         frame, where = source.reset_index(drop=not any(source.index.names)), "The table of counts"
     else:
         frame, where = read_frame(source, text=[SAMPLE, TYPE, REASON, LINEAGE]), str(source)
-    ours = {name.replace("_", ""): name for name in COLUMNS}
+    ours = {name.replace("_", ""): name for name in (*COLUMNS, LINEAGE)}
     frame = frame.rename(columns=lambda name: ours.get(spelling_key(str(name)).replace("_", ""), name))
     if any(list(frame.columns).count(name) != 1 for name in COLUMNS[:3]) or frame.empty:
         raise ValueError(

@@ -135,7 +135,7 @@ def standing(name: str) -> Standing:
     spelled = words(name)
     if _SURELY_MARKER.fullmatch(spelled) and not name.endswith(("+", "-")):
         return Standing.MARKER
-    if _EITHER.fullmatch(spelled):
+    if _EITHER.fullmatch(spelled) or name == "MAX":  # a protein, where programs write their statistic as Max
         return Standing.EITHER
     humps = words(re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Za-z]{3})(?=\d)", " ", name))
     if _NEVER_MARKER.search(spelled) or _NEVER_MARKER.search(humps):
