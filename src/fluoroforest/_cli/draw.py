@@ -22,7 +22,6 @@ from .messages import say
 from .paths import input_kind
 
 _NEIGHBOURS = 3
-_ANSWERS = r"^ff_(reading_.+|state_.+_(label|audit|reading_.+))$"
 _PLACES = (keys.IMAGE, keys.SAMPLE)
 
 
@@ -138,7 +137,7 @@ def _cut(
 
 def _decided(table: AnnData, name: str, args: Namespace, add_labels: Callable[[AnnData], None] | None) -> np.ndarray:
     """Which cells are labelled, audited or excluded by hand, under their own names or those that joining may give."""
-    columns = [keys.LABEL, keys.AUDIT, getattr(args, "label_key", keys.LABEL), *table.obs.filter(regex=_ANSWERS)]
+    columns = [keys.AUDIT, getattr(args, "label_key", keys.LABEL), *_answer_columns(table)]
     found = _any_of(table.obs, columns)
     if found.sum() > max(table.n_obs / 2, 1000):  # another tool's calls for every cell, which a random share stands for
         found = _any_of(table.obs, [keys.AUDIT])
@@ -153,8 +152,15 @@ def _decided(table: AnnData, name: str, args: Namespace, add_labels: Callable[[A
         trial.uns, trial.layers = dict(table.uns), {k: layer for k, layer in table.layers.items() if k == keys.RAW}
         with suppress(ValueError), silenced():  # what is amiss is said of the joined table
             add_labels(trial)
-            found |= _any_of(trial.obs, [*columns, keys.QC, *trial.obs.filter(regex=_ANSWERS)])
+            found |= _any_of(trial.obs, [*columns, keys.QC, *_answer_columns(trial)])
     return found
+
+
+def _answer_columns(table: AnnData) -> list[str]:
+    """The columns of labels, and the audit flags of states."""
+    names = list(map(str, table.obs))
+    audits = (name for name in names if name.startswith(keys.state("")) and name.endswith("_audit"))
+    return [*filter(keys.answer_columns().fullmatch, names), *audits]
 
 
 def _any_of(cells: pd.DataFrame, columns: list[str]) -> np.ndarray:

@@ -35,7 +35,7 @@ GEOJSON_START = '{"type": "FeatureCollection", '
 WRITTEN_BY = "written-by"
 
 _CELLS_TO_COMPARE = 100
-_ANSWERS = re.compile(rf"{keys.LABEL}|ff_reading_.+|ff_state_.+_label")
+_ANSWERS = keys.answer_columns()
 _GIVEN_CLASS = re.compile(rb'"id":"([^"]+)".*"classification":')
 
 

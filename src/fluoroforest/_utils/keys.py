@@ -205,3 +205,8 @@ def colors(column: str) -> str:
 def escape(name: str) -> str:
     """Spell a name with the characters that h5ad, zarr and SpatialData all accept in a key."""
     return re.sub(r"[^\w.-]", lambda match: f".{ord(match[0]):02x}", name.replace(" ", "_"))
+
+
+def answer_columns() -> re.Pattern[str]:
+    """Fits the whole name of each ``obs`` column of labels: the settled ones or one reader's, of types or a state."""
+    return re.compile(rf"{DEFAULT}(_state_.+)?_(label|reading_.+)")
