@@ -108,6 +108,8 @@ def draw(args: Namespace, add_labels: Callable[[AnnData], None] | None, segment:
         except (ValueError, OSError) as error:
             warn(f"{name} is left out. {explained(error)}")
             continue
+        if not parts:
+            reading.check_types(args, table.var_names)
         for text in said:
             warn(f"{name}: {text}")
         args.segment, n_cells = args.segment or member.segment, n_cells + table.n_obs

@@ -7,14 +7,18 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+from anndata import AnnData
+
 import fluoroforest as ff
 
 from .._cells.table import Data, get_table
 from .._utils import keys
 from .._utils.files import by_name, is_zarr
+from .._utils.messages import silenced
 from . import arguments
 from .messages import say
-from .paths import input_kind
+from .paths import input_kind, is_cohort
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -65,6 +69,13 @@ def repeatable(measurement: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in measurement.items() if name in ("extras", "band_width", "normalize_image")}
 
 
+def check_types(args: Namespace, markers: Iterable[str]) -> None:
+    """Refuse a file of --cell-types that does not fit these markers, before the slow work on the cells."""
+    if isinstance(types := getattr(args, "cell_types", None), Path):
+        with silenced():  # it is read again for the real cells
+            ff.pp.add_types(AnnData(var=pd.DataFrame(index=list(dict.fromkeys(map(str, markers))))), types)
+
+
 def flag_cells(data: Data, args: Namespace) -> None:
     """Check the cells' quality, unless that has been done."""
     if keys.QC not in get_table(data, args.table_key).obs:
@@ -82,6 +93,8 @@ def normalize(data: Data, args: Namespace, again: bool = False) -> None:
 
 
 def _measured(args: Namespace, images: Any, measurement: Mapping[str, Any], segment_unasked: bool) -> SpatialData:
+    from spatialdata.models import get_channel_names
+
     options = given(args, arguments.IMAGE_OPTIONS)
     if args.masks == []:
         raise ValueError("No mask is named like this image.")
@@ -100,6 +113,13 @@ def _measured(args: Namespace, images: Any, measurement: Mapping[str, Any], segm
             raise ValueError("These images have no masks. Give --masks, or find the cells with --segment watershed.")
         args.segment = "watershed"
     settings = given(args, arguments.SEGMENT_OPTIONS)
+    # Extras add markers, and one input of a cohort may lack some.
+    if (
+        (args.segment or not has_cells)
+        and input_kind(args) == "images"
+        and not (measurement.get("extras") or is_cohort(args))
+    ):
+        check_types(args, (name for image in sdata.images.values() for name in get_channel_names(image)))
     if method := settings.pop("segment", None):
         say(f"Finding cells ({method})")
         ff.pp.segment(sdata, method, n_jobs=args.n_jobs, **settings)
