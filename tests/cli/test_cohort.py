@@ -72,6 +72,25 @@ def test_a_bad_input_costs_no_other_and_a_second_run_does_only_what_changed(run,
     assert "earlier run" not in run(f"{PREDICT} --min-confidence 0.9").err
 
 
+def test_no_earlier_result_passes_for_a_new_one(run, cohort):
+    run(PREDICT)
+    Path("cohort/b.h5ad").write_text("damaged")
+    Path("cohort/c.h5ad").unlink()
+    assert "from an earlier run, and are not in counts.csv: b.h5ad, c.h5ad." in run(PREDICT, code=1).err
+    Path("cohort/a.h5ad").write_text("damaged")
+    run(PREDICT, code=1)
+    assert not Path("out/counts.csv").exists()
+
+
+@pytest.mark.slow
+def test_compare_takes_the_cohorts_folder_and_never_writes_over_its_counts(run, cohort):
+    run(PREDICT)
+    Path("groups.csv").write_text("sample,arm\n" + "".join(f"{n}_core{i},arm{i}\n" for n in "abc" for i in (1, 2)))
+    options = "--clinical groups.csv --groupby arm --patient-key sample"
+    assert run(f"compare out {options}").out == run(f"compare out/counts.csv {options}").out
+    assert "would write over an input" in run(f"compare out {options} -o out/counts.csv", code=1).err
+
+
 @pytest.mark.parametrize("kind", ["images", "tables"])
 def test_a_damaged_slide_or_export_hides_no_other(run, kind):
     adata = anndata.read_h5ad("cells.h5ad")

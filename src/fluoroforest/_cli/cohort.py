@@ -3,7 +3,7 @@
 import json
 import zipfile
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ import fluoroforest as ff
 
 from .._cells.table import get_table
 from .._utils import cache, keys
-from .._utils.files import identity, replacing
+from .._utils.files import OUTPUTS, identity, replacing
 from .._utils.messages import listed, silenced, typed_as, warn
 from .._utils.parallel import active_client, thread_count
 from . import outputs, reading, stains, states
@@ -29,6 +29,7 @@ from .paths import COUNTS, input_kind
 Record = dict[str, Any]
 """What came of one input: its ``error``, or else its ``counts`` and its ``warnings``."""
 
+_RECORDS = ".finished"
 _CHANGE_NO_RESULT = {"n_jobs", "traceback", "no_cache", "overwrite", "report", "output", "format", "model"}
 
 
@@ -91,7 +92,7 @@ class _Job:
 
     @property
     def _record_path(self) -> Path:
-        return self.folder / ".finished" / f"{self.name}.json"
+        return self.folder / _RECORDS / f"{self.name}.json"
 
     def _written(self) -> list[object]:
         def parts(path: Path) -> list[Path]:  # a GeoJSON of several images is several files
@@ -126,6 +127,8 @@ def type_each(
         say(f"{len(records):,} of {len(jobs):,} inputs were typed by an earlier run")
     for name, record in records.items():
         _report_warnings(name, record)
+    if len(records) < len(jobs):  # or a run that is killed, or types nothing, would leave counts of other results
+        (folder / COUNTS).unlink(missing_ok=True)
     for job, record in _run([job for job in jobs if job.name not in records], args):
         records[job.name] = record
         outcome = f"failed: {record['error']}" if "error" in record else "typed"
@@ -137,6 +140,7 @@ def type_each(
         _print_totals(counts, len(typed), folder)
         if len(typed) == len(members) and args.command == "predict":
             stains.check_samples(args, list(dict.fromkeys([*counts["sample"], *members])))
+    _report_leftovers(folder, typed)
     return [name for name in members if name not in typed]
 
 
@@ -179,6 +183,14 @@ def _run(jobs: list[_Job], args: Namespace) -> Iterator[tuple[_Job, Record]]:
 def _report_warnings(name: str, record: Record) -> None:
     for text in record.get("warnings", ()):
         warn(f"{name}: {text}")
+
+
+def _report_leftovers(folder: Path, typed: Collection[str]) -> None:
+    """The result of an input that now fails, or is gone, may hold labels. So it stays, but must not pass for new."""
+    earlier = sorted({record.stem for record in (folder / _RECORDS).glob("*.json")} - set(typed))
+    paths = (folder / f"{name}{suffix}" for name in earlier for suffix in OUTPUTS)
+    if left := [path.name for path in paths if path.exists()]:
+        warn(f"These results in {folder} are left from an earlier run, and are not in {COUNTS}: {listed(left)}.")
 
 
 def _joined_counts(by_input: Mapping[str, str]) -> pd.DataFrame:

@@ -20,6 +20,7 @@ _OPTIONS = "groupby groups patient_key of state level clinical library_key batch
 
 def check(args: Namespace) -> None:
     """Refuse what can be refused before any work."""
+    args.inputs = [path / paths.COUNTS if (path / paths.COUNTS).is_file() else path for path in args.inputs]  # cohorts
     read = [existing(path, folder_too=True) for path in (*args.inputs, args.clinical) if path is not None]
     for name, suffixes in _SUFFIXES.items():
         if (path := getattr(args, name)) is None:
