@@ -24,7 +24,10 @@ exclude_patterns = ["_build", "_templates", "**/.ipynb_checkpoints"]
 default_role = "literal"
 nitpicky = True
 # Other libraries' names, and private types.
-nitpick_ignore_regex = [("py:class", r"(?!fluoroforest\.[A-Za-z]).*"), ("py:(func|meth)", r"(?!fluoroforest)\w+\..*")]
+nitpick_ignore_regex = [
+    ("py:class", r"(?!fluoroforest(\.[A-Za-z]\w*)+$).*"),
+    ("py:(func|meth)", r"(?!fluoroforest)\w+\..*"),
+]
 autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented_params"
 autodoc_member_order = "bysource"
