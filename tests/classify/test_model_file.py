@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -53,3 +54,17 @@ def test_a_newer_format_is_refused(path, typed):
     typed.uns["ff"]["version"] = 99
     with pytest.raises(ValueError, match=r"version 99.*upgrade"):
         ff.get.probabilities(typed)
+
+
+def test_a_model_replaces_only_a_model_even_a_truncated_one(model, tmp_path):
+    np.savez(tmp_path / "core.npz", X=np.zeros(3))
+    (tmp_path / "labels.csv").write_text("id,label\n1,B\n")
+    for other in tmp_path.iterdir():
+        before = other.read_bytes()
+        with pytest.raises(FileExistsError, match="not a model"):
+            model.save(other)
+        assert other.read_bytes() == before
+    for old in Path(__file__).parents[1].glob("package/stored/*/model.npz"):
+        (tmp_path / "model.npz").write_bytes(old.read_bytes()[:500])
+        model.save(tmp_path / "model.npz")
+    assert ff.Model.load(tmp_path / "model.npz").cell_types == model.cell_types

@@ -130,7 +130,16 @@ class Model:
         return result
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one ``.npz`` file of arrays and JSON. A failed write leaves an older file whole."""
+        """Write the model to one ``.npz`` file of arrays and JSON.
+
+        It replaces only another model, which a failed write leaves whole.
+        """
+        if (old := Path(path).expanduser()).is_file():
+            with old.open("rb") as file:
+                # The first member's name is near the start, so a truncated model is still known.
+                start = file.read(64)
+            if start and not (start.startswith(b"PK") and start[30:].startswith(f"{serialize.HEADER}.npy".encode())):
+                raise FileExistsError(f"{path} is not a model, and would be lost. Choose another name.")
         with replacing(path) as staged, staged.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **to_stored(self))
 
