@@ -37,7 +37,12 @@ STOPWATCH = """() => {
   window.latencies = [];
   window.taken = 0;
   // A key does nothing while the cell is drawn again, as when a suggestion arrives.
-  addEventListener("keydown", (event) => root.dataset.cell && (taken++, (pressed = event.timeStamp)), true);
+  // Nor while Python is slow to answer, but that wait is on the clock.
+  addEventListener("keydown", (event) => {
+    if (!root.dataset.cell) return;
+    pressed ??= event.timeStamp;
+    taken += root.dataset.link !== "silent";
+  }, true);
   new MutationObserver(() => {
     if (pressed === null || !root.dataset.cell) return;
     const [start, channel] = [pressed, new MessageChannel()];
@@ -86,7 +91,7 @@ def press_keys(url, keys, n_labels, together):
             models.add(model)
             page.keyboard.press(keys[name])
             time.sleep(max(0, due - time.perf_counter()))
-        page.wait_for_function(f"() => latencies.length === {n_labels}")
+        page.wait_for_function(f"() => latencies.length >= {n_labels}")
         page.wait_for_selector("[data-saved=saved]")
         return page.evaluate("latencies"), len(models) - 1
 
