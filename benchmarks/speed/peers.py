@@ -103,7 +103,7 @@ def rounds(inputs, results):
 
 
 def workflow(inputs, results):
-    from clustering import compile_scanpy, scanpy_leiden
+    from clustering import scanpy_leiden
     from imblearn.ensemble import BalancedRandomForestClassifier
     from labelling import label, label_up_to
     from sklearn.preprocessing import scale
@@ -123,7 +123,7 @@ def workflow(inputs, results):
     path = inputs.keren or inputs.table(inputs.cells // 5)
     raw = ad.read_h5ad(path)
     ours(raw[:: raw.n_obs // 3_000 + 1].copy(), label_up_to)
-    compile_scanpy()
+    paper(raw.copy())  # compiles, and what it compiles depends on the size
     peer, _ = timed(paper, raw.copy())
     for how, labelling in {"at once": label, "in rounds": label_up_to}.items():
         (usage,) = medians(lambda labelling=labelling: timed(ours, raw.copy(), labelling)[0])
@@ -209,9 +209,17 @@ def labels(inputs, results):
     results.add("Limits", f"`tl.train` on {cells.n_obs:,} labels", {"Usage": usage, "Note": note})
 
 
+def curve(inputs, results):
+    for n_labels in (100, inputs.cells * 3 // 100):  # the first only compiles
+        cells = normalised(inputs.table(inputs.cells // 10))
+        label_at_random(cells, n_labels)
+        peer, ours = (timed(step, cells)[0] for step in (ff.tl.classify, ff.tl.learning_curve))
+    compare(results, f"`tl.learning_curve`, {n_labels:,} labels", "`tl.classify`", ours, peer)
+
+
 def size_of(cells):
     arrays = {id(array): array for array in (cells.X, *cells.layers.values(), *cells.obsm.values())}
     return sum(array.nbytes for array in arrays.values()) + cells.obs.memory_usage(deep=True).sum()
 
 
-PARTS = (startup, forest, rounds, workflow, regionprops, tiff, qupath, labels, leiden)
+PARTS = (startup, forest, rounds, workflow, regionprops, tiff, qupath, labels, curve, leiden)

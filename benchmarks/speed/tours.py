@@ -17,6 +17,12 @@ from .timing import timed, timed_python
 
 EVERY = "Every function and command"
 NAMESPACES = ("io", "pp", "tl", "get", "pl", "datasets")
+TYPES = {
+    "Tumour": "PanCK+",
+    "Immune": {"markers": "CD45+", "CD4 T": "CD3+; CD4+", "CD8 T": "CD3+; CD8+", "B": "CD20+"},
+}
+# These need more than typed cells.
+OF_A_STUDY = ("agreement", "changes", "columns", "comparison", "disagreements", "state", "states")
 
 
 class Tour:
@@ -81,10 +87,10 @@ def learn(run, data, cells):
 
 def look(run, data):
     for name in ff.get.__all__:
-        if name != "crops":
+        if name not in ("crops", *OF_A_STUDY):
             run(f"get.{name}", data)
     for name in ff.pl.__all__:
-        if name not in ("channels", "gallery", "report"):
+        if name not in ("channels", "gallery", "report", *OF_A_STUDY):
             run(f"pl.{name}", data)
     run("pl.report", data, "report.html")
     run("io.write", data, "typed.h5ad", detail="`.h5ad`")
@@ -106,7 +112,7 @@ def from_pixels(run, folder):
     for suffix in (".zarr", ".csv", ".geojson"):
         options = {"images": False} if suffix == ".zarr" else {}
         run("io.write", data, f"typed{suffix}", **options, detail=f"`{suffix}`")
-    run("io.read_table", "typed.csv")
+    run("get.columns", run("io.read_table", "typed.csv"))
     cells.obs.loc[cells.obs["ff_round"] == 1, ["cell_id", "ff_label"]].to_csv("labels.csv", index=False)
     run("pp.segment", ff.io.read_images(folder / "slide.ome.tif"))
     return model
@@ -117,6 +123,45 @@ def commands(run, folder):
     run.command("annotate", *images, "--cell-types=A,B", "--journal=new.jsonl", "--no-browser", until="http://")
     run.command("classify", *images, "--labels=labels.csv", "-o", "classified.h5ad")
     run.command("predict", *images, "--model=model.npz", "-o", "predicted.h5ad")
+
+
+def whole_study(run, n_cells, seed):
+    """From a table of markers to a comparison of patients."""
+    cells = ff.datasets.cells(n_cells, n_samples=10, n_markers=30, rng=seed)
+    truth, samples = cells.obs["cell_type"], cells.obs["sample"].cat.categories
+    cells.obs["arm"] = cells.obs["sample"].isin(samples[::2])
+    ff.pp.normalize(cells)
+    run("pp.add_types", cells, TYPES)
+    run("tl.classify", cells, detail="a first map")
+    run("get.disagreements", cells)
+    run("tl.sample", cells, 300, detail="from a first map")
+    answers = truth[cells.obs["ff_sampled"]]
+    run("pp.add_labels", cells, [answers, answers[:100]], annotator=["A", "B"], detail="two readers")
+    run("tl.classify", cells, detail="with a tree")
+    run("pp.set_stain", cells, samples[0], "CD20", "failed")
+    run("tl.classify", cells, detail="with a failed stain")
+    run("pp.add_state", cells, "Ki67")
+    run("tl.sample", cells, 40, state="Ki67", detail="a state")
+    run("tl.classify", cells, state="Ki67", detail="a state")
+    run("tl.compare", cells, groupby="arm")
+    for name in ("agreement", "changes", "comparison", "counts", "stains", "states"):
+        run(f"get.{name}", cells)
+    for name in ("agreement", "comparison", "stains"):
+        run(f"pl.{name}", cells)
+    run("pl.state", cells, state="Ki67")
+    run("pl.report", cells, "study.html", detail="of a study")
+    for detail, options in {"a tree": {}, "a state": {"state": "Ki67"}}.items():
+        run(
+            "tl.annotate", cells, journal="study.jsonl", open_browser=False, block=False, detail=detail, **options
+        ).close()
+    run("pp.add_samples", cells, more := ff.datasets.cells(n_cells // 10, n_samples=1, n_markers=30, rng=seed + 1))
+    ff.io.write(cells, "study.h5ad")
+    ff.io.write(more, "more/slide.h5ad")
+    ff.get.counts(cells).to_csv("counts.csv", index=False)
+    run("io.read_counts", "counts.csv")
+    run("io.list_inputs", "more")
+    run.command("compare", "study.h5ad", "--groupby=arm")
+    run.command("add", "more/slide.h5ad", "--to=study.h5ad", "-o", "both.h5ad")
 
 
 def _warm_up(inputs):
@@ -140,6 +185,7 @@ def core(inputs, results):
         run("datasets.tissue", CORE_CELLS)
         commands(run, folder)
         run.command("demo")
+        whole_study(run, CORE_CELLS, inputs.seed)
     if missed := {f"{space}.{name}" for space in NAMESPACES for name in getattr(ff, space).__all__} - run.called:
         raise RuntimeError(f"These functions are not timed: {sorted(missed)}")
 
@@ -178,4 +224,14 @@ def growth(inputs, results):
     tour(10 * inputs.cells, add)
 
 
-PARTS = (core, slide, segment, growth)
+def study(inputs, results):
+    def add(row, usage):
+        if n_cells > CORE_CELLS:  # the first run only compiles
+            results.add("A study", row, {f"{n_cells:,} cells": usage})
+
+    for n_cells in (CORE_CELLS, inputs.cells // 10, inputs.cells):
+        with _scratch(inputs):
+            whole_study(Tour(add), n_cells, inputs.seed)
+
+
+PARTS = (core, slide, segment, study, growth)
