@@ -155,10 +155,11 @@ def test_the_demo_opens_the_viewer(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_scheduler_does_the_work_and_gives_the_same_result(here, run):
+def test_a_scheduler_does_the_work_and_gives_the_same_result(here, run, monkeypatch):
     distributed = pytest.importorskip("distributed")
     command = "predict images --masks masks --channels panel.csv --model model.npz -o"
     run(f"{command} alone.h5ad")
+    monkeypatch.setenv("FLUOROFOREST_CACHE", str(here / "empty cache"))  # or nothing would be left to measure
     with distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"
     ) as cluster:

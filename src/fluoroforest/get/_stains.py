@@ -28,7 +28,7 @@ def stains(data: Data, *, key: str = keys.DEFAULT, table_key: str | None = None)
     --------
     >>> import fluoroforest as ff
     >>> adata = ff.datasets.cells()
-    >>> adata[adata.obs["sample"] == "core2", "CD8"] = 0
+    >>> adata.X[adata.obs["sample"] == "core2", adata.var_names.get_loc("CD8")] = 0
     >>> ff.tl.classify(adata, label_key="cell_type")
     >>> ff.get.stains(adata).loc["core2", "CD8"]
     'failed'

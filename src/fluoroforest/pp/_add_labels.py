@@ -71,7 +71,7 @@ def add_labels(
         How far a point outside any mask may be from its cell's centre, in the table's unit.
         By default 0.6 of the usual distance between neighbours.
     overwrite
-        Allow existing labels to change, and let the last source win where sources conflict.
+        Allow existing labels to change, or to go if a journal took them back, and let the last source win a conflict.
     ignore_missing
         Whether to skip labels whose cell the table lacks. By default only a journal's are skipped, and only if the
         table is plainly a subset of its cells.
