@@ -30,6 +30,7 @@ class CellTable:
     layer: str | None = None
     library_key: str | None = None
     batch_key: str | None = None
+    n_jobs: int | None = None
 
     @cached_property
     def markers(self) -> list[str]:

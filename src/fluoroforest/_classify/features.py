@@ -18,6 +18,9 @@ from .missing_markers import reference_of
 from .normalization import by_name, is_logged, plain_recipe, staining_in, stored_normalization
 from .stains import Stains
 
+# So many cells stay in the processor's cache through all the steps of scaling.
+_BLOCK = 2_048
+
 
 @dataclass(frozen=True)
 class Features:
@@ -87,7 +90,11 @@ class Features:
     def scaled(self, rows: np.ndarray) -> np.ndarray:
         """The features of some cells, NaN where they are missing."""
         values = _values(self.table, self.recipe.markers, self.layer, rows)
-        return self.recipe.apply(values, self.staining, self.batches.codes[rows])
+        batches = self.batches.codes[rows]
+        for start in range(0, len(rows), _BLOCK):
+            part = slice(start, start + _BLOCK)
+            values[part] = self.recipe.apply(values[part], self.staining, batches[part])
+        return values
 
     def usable(self, rows: np.ndarray) -> np.ndarray:
         """The same, with what the other markers lead one to expect in place of a failed stain."""

@@ -128,7 +128,6 @@ class Fit:
     training: TrainingSet
     spec: ClassifierSpec
     rng: np.random.Generator
-    n_jobs: int | None = None
     seed: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -235,15 +234,13 @@ class Fit:
                 hints = hints.of_cells(~np.isin(of_cell[training.coarse_rows], of_cell[training.rows[~kept]]))
             return self.spec.fit(features[kept], codes[kept], n_types, rng, hints)
 
-        votes = out_of_fold(fit_without, features, folds, n_types, rng, self.n_jobs)
+        votes = out_of_fold(fit_without, features, folds, n_types, rng, training.space.cells.n_jobs)
         for held in (folds == fold for fold in np.unique(folds)):
             votes[held] = training.space.with_debris(training.debris(~held), training.rows[held], votes[held])
         return folds, votes
 
 
-def fit(
-    cells: CellTable, labels: LabelSet, spec: ClassifierSpec, rng: int | np.random.Generator | None, n_jobs: int | None
-) -> Fit:
+def fit(cells: CellTable, labels: LabelSet, spec: ClassifierSpec, rng: int | np.random.Generator | None) -> Fit:
     """The fit to a table's labels, if it has enough of them."""
     obs.check_unique_cells(cells.table)
     check_learnable(labels)
@@ -265,7 +262,7 @@ def fit(
             "Label some cells of another type, if only as 'Other'."
         )
     check_distinct(training.cell_types, label_key)
-    return Fit(training, spec, np.random.default_rng(rng), n_jobs)
+    return Fit(training, spec, np.random.default_rng(rng))
 
 
 def _why_no_estimate(calibration: Calibration, n_labels: int) -> str:

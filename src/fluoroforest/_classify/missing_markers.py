@@ -9,6 +9,7 @@ from .._learning.model import Model
 from .._learning.stain_check import StainReference
 from .._learning.validation import confusion_matrix
 from .._utils import keys
+from .._utils.parallel import thread_map
 
 # All are F1 scores of the calls without the markers against those with them. Above the first, a type is untouched.
 _UNTOUCHED, _TOLD = 0.9, 0.8
@@ -41,7 +42,7 @@ class Substitute:
         )
 
 
-def substitutes(model: Model, patterns: np.ndarray, tree: TypeTree) -> list[Substitute]:
+def substitutes(model: Model, patterns: np.ndarray, tree: TypeTree, n_jobs: int | None) -> list[Substitute]:
     """One for each row of `patterns`, which says which markers are missing."""
     if not patterns.any():
         return [Substitute(model, pattern) for pattern in patterns]
@@ -49,10 +50,13 @@ def substitutes(model: Model, patterns: np.ndarray, tree: TypeTree) -> list[Subs
     cells = np.vstack([reference.tissue, model.examples], dtype=np.float32)
     cells = _crossed(cells, model.predict_proba(cells.copy()).argmax(axis=1))
     calls = model.predict_proba(cells.copy()).argmax(axis=1)
-    return [
-        _substitute(model, missing, tree, reference, cells, calls) if missing.any() else Substitute(model, missing)
-        for missing in patterns
-    ]
+
+    def without(missing: np.ndarray) -> Substitute:
+        return (
+            _substitute(model, missing, tree, reference, cells, calls) if missing.any() else Substitute(model, missing)
+        )
+
+    return list(thread_map(without, patterns, n_jobs))
 
 
 def defining_markers(model: Model) -> dict[str, str]:

@@ -189,4 +189,5 @@ def _levels(recipe: Scaler) -> list[bytes]:
 def by_name(values: np.ndarray, names: list[str], wanted: list[str], missing: float) -> np.ndarray:
     """The `wanted` columns of values whose last axis is `names`, with `missing` for those that it lacks."""
     padded = np.concatenate([values, np.full((*values.shape[:-1], 1), missing, dtype=np.float32)], axis=-1)
-    return padded[..., pd.Index(names).get_indexer(pd.Index(wanted))]
+    columns = {name: i for i, name in enumerate(names)}
+    return padded[..., [columns.get(name, -1) for name in wanted]]

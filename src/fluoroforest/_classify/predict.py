@@ -48,9 +48,7 @@ def model_digest(model: Model) -> str:
     return hashlib.sha256(b"".join(part.tobytes() for part in parts) + str(model.cell_types).encode()).hexdigest()[:16]
 
 
-def call_cells(
-    space: Features, known: LabelSet, model: Model, min_confidence: float, key: str, n_jobs: int | None
-) -> None:
+def call_cells(space: Features, known: LabelSet, model: Model, min_confidence: float, key: str) -> None:
     """Predict every cell, and replace all of a model's outputs."""
     table, label_key = space.table, known.question.label
     if label_key in (keys.cell_type(key), keys.predicted(key)):
@@ -64,7 +62,7 @@ def call_cells(
     labels, excluded = known.labels, known.excluded
     outdated = _scores_of_other_models(table, model, key)
     routes = Routes.plan(space, model, known.tree)
-    called, confidence, columns = routes.predict(n_jobs)
+    called, confidence, columns = routes.predict()
 
     names = [*sorted({*model.cell_types, *labels.categories, *known.tree.inner} - {keys.UNKNOWN}), keys.UNKNOWN]
     unknown = len(names) - 1

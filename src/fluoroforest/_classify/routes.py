@@ -38,7 +38,8 @@ class Routes:
     def plan(cls, space: Features, model: Model, tree: TypeTree) -> Self:
         """By the stain check of the table."""
         patterns, of_samples = np.unique(space.stains.missing, axis=0, return_inverse=True)
-        return cls(space, model, tree, substitutes(model, patterns, tree), of_samples.ravel().astype(np.int32))
+        found = substitutes(model, patterns, tree, space.cells.n_jobs)
+        return cls(space, model, tree, found, of_samples.ravel().astype(np.int32))
 
     @cached_property
     def of_cells(self) -> np.ndarray:
@@ -52,7 +53,7 @@ class Routes:
         names = pd.Categorical([missing_name(list(markers[used.missing])) or None for used in self.substitutes])
         return names.take(self.of_cells)
 
-    def predict(self, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    def predict(self) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """Each cell's type code (-1 without measurements), its probability, and an array of probabilities per type."""
         space, table = self.space, self.space.table
         called, confidence = np.empty(table.n_obs, dtype=np.int16), np.empty(table.n_obs, dtype=np.float32)
@@ -63,7 +64,7 @@ class Routes:
         )
         paths = space.batches.codes.astype(np.int32) * len(self.substitutes) + self.of_cells
         for rows, (codes, top, by_type) in map_blocks(
-            work, stored_matrix(table, space.layer), paths, "Typing cells", n_jobs
+            work, stored_matrix(table, space.layer), paths, "Typing cells", space.cells.n_jobs
         ):
             if self.model.debris is not None:
                 revised = space.with_debris(self.model.debris, np.arange(rows.start, rows.stop), by_type.T)

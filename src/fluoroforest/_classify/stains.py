@@ -54,7 +54,7 @@ class Stains:
         if len(rows):
             seen, first = np.unique(codes, return_index=True)
             by_sample = [part for part in split_batches(features, codes, n_samples) if len(part)]
-            found[seen], evidence, reference = check_stains(by_sample, gains(rows[first]), trained_in)
+            found[seen], evidence, reference = check_stains(by_sample, gains(rows[first]), trained_in, cells.n_jobs)
             contrast[seen] = evidence.contrast
         contrast[:, ~np.isin(markers, table.var_names)] = np.nan
         found[:, ~np.isin(markers, stained(table, markers))] = keys.OK

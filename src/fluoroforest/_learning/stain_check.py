@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.keys import FAILED, OK, UNCLEAR, WEAK
+from .._utils.parallel import thread_map
 
 _TISSUE_CELLS = 3_000
 # A table with this many more samples than a model has seen is the better reference.
@@ -98,10 +99,11 @@ class StainReference:
         others = np.where(missing, np.float32(np.nan), features)
         return np.where(missing & ~np.isnan(others).all(axis=1, keepdims=True), self.expected(others), others)
 
-    def examine(self, samples: Sequence[np.ndarray]) -> Evidence:
+    def examine(self, samples: Sequence[np.ndarray], n_jobs: int | None) -> Evidence:
         """The evidence in the features of some cells of each sample."""
         usual = _upper_spread(self._scores(self.tissue)) + 1e-6
-        return Evidence(*map(np.array, zip(*(self._examine(cells, usual) for cells in samples), strict=True)))
+        found = thread_map(lambda cells: self._examine(cells, usual), samples, n_jobs)
+        return Evidence(*map(np.array, zip(*found, strict=True)))
 
     def judge(self, evidence: Evidence, gains: np.ndarray) -> np.ndarray:
         """Samples × markers of verdicts. `gains` are those that alignment has divided out."""
@@ -162,18 +164,20 @@ class Judgement(NamedTuple):
     reference: StainReference
 
 
-def check_stains(samples: Sequence[np.ndarray], gains: np.ndarray, trained_in: StainReference | None) -> Judgement:
+def check_stains(
+    samples: Sequence[np.ndarray], gains: np.ndarray, trained_in: StainReference | None, n_jobs: int | None = None
+) -> Judgement:
     """Judge the features of some cells of each sample, against each other or the tissue that a model was trained in."""
     if trained_in is not None and trained_in.n_samples + _MORE_SAMPLES > len(samples):
-        evidence = trained_in.examine(samples)
+        evidence = trained_in.examine(samples, n_jobs)
         return Judgement(trained_in.judge(evidence, gains), evidence, trained_in)
     own = StainReference.draft(samples)
-    evidence = own.examine(samples)
+    evidence = own.examine(samples, n_jobs)
     own = replace(own, silent=evidence.is_silent.sum(axis=0))
     verdicts = own.judge(evidence, gains)
     # Many samples judge each other better than a few others can, but miss a stain that failed in all of them.
     if trained_in is not None and (is_doubted := np.mean(verdicts == OK, axis=0) < 0.5).any():
-        outside = trained_in.examine(samples)
+        outside = trained_in.examine(samples, n_jobs)
         from_outside = trained_in.judge(outside, gains)
         never_works = np.mean(np.isin(from_outside, [OK, WEAK]), axis=0) < 0.1
         failed = is_doubted & never_works & (from_outside == FAILED)

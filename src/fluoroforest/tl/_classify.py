@@ -84,7 +84,8 @@ def classify(
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     results.record(table, states.results_key(table, key_added, state))
-    cells, labels = CellTable(table, markers, layer, library_key), LabelSet.of(table, label_key, state=state)
+    cells = CellTable(table, markers, layer, library_key, n_jobs=n_jobs)
+    labels = LabelSet.of(table, label_key, state=state)
     if state is not None:
         if (classifier, balance, min_confidence, n_folds, groupby, markers) != (
             "guided_forest",
@@ -98,13 +99,13 @@ def classify(
         call_state(StateFit.of(cells, labels))
         return data if copy else None
     point_to_journal(labels)
-    fitted = fit(cells, labels, spec, rng, n_jobs)
+    fitted = fit(cells, labels, spec, rng)
 
     # The default folds calibrate the model, so other folds change the scores and never the calls.
     by_default = n_folds is None and groupby is None
     scored = fitted.out_of_fold if by_default else fitted.cross_validated(n_folds, groupby, deepcopy(fitted.rng))
 
-    call_cells(fitted.training.space, labels, fitted.model, min_confidence, key_added, n_jobs)
+    call_cells(fitted.training.space, labels, fitted.model, min_confidence, key_added)
     if len(scored[0]):
         store_cv(fitted, *scored, groupby, key_added)
     store_disagreements(fitted, key_added)

@@ -68,6 +68,6 @@ def cross_validate(
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     results.record(table, key_added)
-    fitted = fit(CellTable(table, markers, layer), LabelSet.of(table, label_key), spec, rng, n_jobs)
+    fitted = fit(CellTable(table, markers, layer, n_jobs=n_jobs), LabelSet.of(table, label_key), spec, rng)
     store_cv(fitted, *fitted.cross_validated(n_folds, groupby, fitted.rng), groupby, key_added)
     return data if copy else None

@@ -66,7 +66,7 @@ def learning_curve(
     data = copy_if(copy, data)
     table = get_table(data, table_key)
     results.record(table, key_added)
-    fitted = fit(CellTable(table, markers, layer), LabelSet.of(table, label_key), spec, rng, n_jobs)
+    fitted = fit(CellTable(table, markers, layer, n_jobs=n_jobs), LabelSet.of(table, label_key), spec, rng)
     training = fitted.training
     if len(training.rows) < curve.FEWEST_LABELS:
         raise ValueError(

@@ -75,9 +75,9 @@ def predict(
     table = get_table(data, table_key)
     obs.check_unique_cells(table)
     model = adapted(model, table, rename)
-    cells = CellTable(table, None, layer, library_key, batch_key)
+    cells = CellTable(table, None, layer, library_key, batch_key, n_jobs)
     space = Features.of_model(cells, model)
-    call_cells(space, LabelSet.of(table, label_key), model, min_confidence, key_added, n_jobs)
+    call_cells(space, LabelSet.of(table, label_key), model, min_confidence, key_added)
     if key_added == keys.DEFAULT:
         call_states(cells, model.states)
     return data if copy else None

@@ -56,5 +56,5 @@ def train(
     500
     """
     spec, table = ClassifierSpec(classifier, balance), get_table(data, table_key)
-    model = fit(CellTable(table, markers, layer), LabelSet.of(table, label_key), spec, rng, n_jobs).model
+    model = fit(CellTable(table, markers, layer, n_jobs=n_jobs), LabelSet.of(table, label_key), spec, rng).model
     return replace(model, states=stored_rules(table))
