@@ -95,9 +95,13 @@ def names_of(values: pd.Categorical) -> list[str | None]:
 
 def as_names(values: pd.Series) -> pd.Categorical:
     """Any column as trimmed text with no unused category. Blanks are missing, and ``1.0`` is ``"1"``."""
-    given = pd.Categorical(values)
-    used = _used(given)
-    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in given.categories]
+    is_categorical = isinstance(values, pd.Series) and isinstance(values.dtype, pd.CategoricalDtype)
+    given = values.array if is_categorical else pd.Categorical(values)
+    used, categories = _used(given), given.categories.tolist()
+    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in categories]
+    # The viewer reads its own tidy columns dozens of times for each answer.
+    if texts == categories and all(texts) and used.all() and given.categories.dtype == object and not given.ordered:
+        return given.copy()
     names = pd.Index(dict.fromkeys(t for t, is_used in zip(texts, used, strict=True) if t and is_used), dtype=object)
     recode = np.append(names.get_indexer(pd.Index(texts, dtype=object)), -1).astype(given.codes.dtype)
     codes = given.codes.copy() if len(names) == len(texts) else recode[given.codes]

@@ -239,8 +239,8 @@ def _own_opinion(this: Round, training: TrainingSet) -> _Opinion | None:
         lambda: this.fit.classifier,
         lambda: _candidates_beside(this, training.space, training.hints.familiar(training.features)),
     ]
-    classifier, (rows, features, strange) = thread_map(call, steps)
-    votes = np.vstack(list(thread_map(classifier.predict_proba, np.array_split(features, 2))))
+    classifier, (rows, features, strange) = thread_map(call, steps, this.cells.n_jobs)
+    votes = np.vstack(list(thread_map(classifier.predict_proba, np.array_split(features, 2), this.cells.n_jobs)))
     if len(asked) < len(names):
         votes = votes[:, asked] / (votes[:, asked].sum(axis=1, keepdims=True) + 1e-30)
     return _Opinion(rows, features, strange, votes, n_labels[asked], gated)

@@ -112,12 +112,14 @@ def restore(labels: LabelSet, cells: pd.DataFrame, record: Iterable[Mapping[str,
     labels.restore_flags(cells)
     if labels.question.state is not None and labels.question.within:
         return  # its cells change with every typing, and may not be known yet, so `read` works the chances out
+    if not labels.audit.any():
+        return
     samples, brought = obs.samples(labels.table), labels.audit & ~before
     known = (
         pd.DataFrame(list(record), columns=["sample", "cells", *Design._fields]).groupby("sample").last(skipna=False)
     )
     known = known.reindex(samples.categories).astype(float)
-    if known["cells"].isna().all() or not labels.audit.any():
+    if known["cells"].isna().all():
         return  # there is no record, or the samples have other names here
     (chance, size), counted = _stored(labels), _asked(labels)
     counted[cells.loc[cells["spoiled"].isin([True]), "row"] if "spoiled" in cells else []] = False

@@ -1,5 +1,6 @@
 """Each person's own labels, and the settled label that follows from them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -16,6 +17,7 @@ ANSWER = ["row", "annotator", "settles", "label", "accepted"]
 """The columns of a frame of answers. ``annotator`` is None for labels that nobody signed."""
 
 _LONGEST_NAME = 60
+_NO_NAMES = pd.CategoricalDtype(pd.Index([], dtype=object))
 
 
 class Readings:
@@ -46,7 +48,7 @@ class Readings:
         rows = np.flatnonzero(self.labels.answered & self.labels.read & (stored.codes < 0))
         edited = rows[np.array(self.labels.names(rows), object) != np.array(self._consensus(rows), object)]
         stored[~self.labels.answered] = np.nan
-        return with_names(stored, edited, keys.UNNAMED)
+        return with_names(stored, edited, keys.UNNAMED) if len(edited) or len(stored.categories) else stored
 
     @property
     def are_named(self) -> bool:
@@ -60,7 +62,7 @@ class Readings:
 
     def of(self, annotator: str | None) -> pd.Categorical:
         """One reader's labels."""
-        return self.by_annotator.get(self.spelt(annotator), self._blank())
+        return self.by_annotator[name] if (name := self.spelt(annotator)) in self.by_annotator else self._blank()
 
     def read_by_others(self, annotator: str | None, rows: np.ndarray) -> np.ndarray:
         """Which of some cells have a label that is not this reader's alone."""
@@ -182,15 +184,17 @@ class Readings:
 
     def _grouped(self, answers: pd.DataFrame) -> dict[str, np.ndarray]:
         """The positions of each reader's answers."""
-        names = answers["annotator"].astype(object).where(answers["annotator"].notna(), keys.UNNAMED)
-        groups = names.groupby(names.map({name: annotator_key(name) for name in names.unique()}).to_numpy()).indices
-        return {self.spelt(min(names.iloc[at].unique())): at for at in groups.values()}
+        codes, names = pd.factorize(answers["annotator"].to_numpy(object, na_value=keys.UNNAMED))
+        spellings = defaultdict(list)
+        for code, name in enumerate(names):
+            spellings[annotator_key(name)].append(code)
+        return {self.spelt(min(names[own])): np.flatnonzero(np.isin(codes, own)) for own in spellings.values()}
 
     def _column(self, name: str) -> pd.Categorical:
         return obs.as_names(self.table.obs[name]) if name in self.table.obs else self._blank()
 
     def _blank(self) -> pd.Categorical:
-        return pd.Categorical.from_codes(np.full(self.table.n_obs, -1, np.int8), pd.Index([], dtype=object))
+        return pd.Categorical.from_codes(np.full(self.table.n_obs, -1, np.int8), dtype=_NO_NAMES, validate=False)
 
     def _forget(self) -> None:
         for name in ("by_annotator", "settled_by"):

@@ -25,7 +25,7 @@ from .suggestions import Advice
 _POOL = 20_000
 _FIRST_ROUND = 50
 _LATER_ROUNDS = 12
-_FEWEST_SPARE = 4
+_FEWEST_SPARE = 8
 _FEWEST_LABELS = 10
 _LABELS_FOR_ACCURACY = 30
 _MOST_SUSPECTS = 30
@@ -51,7 +51,7 @@ class Learner:
 
     shown_ahead = 8
     """How many cells a page is dealt."""
-    running_out = 6
+    running_out = 8
     """A page that has fewer needs more at once."""
 
     def __init__(self, tissue: Tissue, prior: Prior | None, rng: np.random.Generator) -> None:

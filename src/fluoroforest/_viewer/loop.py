@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from .._utils.messages import log
 
-_SHORTEST_REST = 1.0
+_SHORTEST_REST, _LONGEST_REST, _REST_PER_SECOND = 1.0, 5.0, 4
 
 
 class Loop:
@@ -47,7 +47,8 @@ class Loop:
                 log.debug("The viewer could not retrain.", exc_info=True)
                 problem = str(error) or type(error).__name__
             self._report(problem)
-            rested = time.monotonic() + min(5, max(_SHORTEST_REST, time.monotonic() - start))
+            end = time.monotonic()
+            rested = end + min(_LONGEST_REST, max(_SHORTEST_REST, _REST_PER_SECOND * (end - start)))
             while time.monotonic() < rested and not self._stopped.wait(0.05):
                 if self._wanted.is_set() and self._is_urgent():
                     break

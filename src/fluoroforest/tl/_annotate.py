@@ -141,7 +141,7 @@ def annotate(
     generator = np.random.default_rng(rng)
     if annotator is not None:  # so that two people who start at once are not offered the same cells
         generator = np.random.default_rng([generator.integers(1 << 32), *annotator.encode()])
-    cells = CellTable(table, markers, layer, library_key)
+    cells = CellTable(table, markers, layer, library_key, n_jobs=1)  # more threads would slow the page's answers
     tissue = Tissue(cells, slides, locate.locate_cells(data, table_key, slides))
     if state is None:
         learner = Learner(tissue, prior, generator.spawn(1)[0])

@@ -18,6 +18,11 @@ function fill(element, ...children) {
   return element;
 }
 
+// Setting the same text again would have it laid out again.
+function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
 function setCss(element, values) {
   for (const [name, value] of Object.entries(values)) element.style.setProperty(name, value);
 }
@@ -25,7 +30,7 @@ function setCss(element, values) {
 const button = (label, onclick, props = {}) => h("button.button", { type: "button", onclick, ...props }, label);
 const kbd = (key) => h("kbd.key", {}, key);
 const swatch = (color) => h("span.swatch", { css: { background: color } });
-const count = (n) => n.toLocaleString("en");
+const count = new Intl.NumberFormat("en").format;
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (share) => (share > 0.99 ? ">99%" : `${Math.round(100 * share)}%`);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

@@ -100,7 +100,8 @@ class Strip {
       const [on, color] = [colors.has(channel), colors.get(channel)];
       element.classList.toggle("ff-pinned", Boolean(pinned));
       Object.assign(element, { ariaPressed: `${on}`, title: `${name}: click to keep it in the composite, or to let it go` });
-      element.dataset.channel = caption.textContent = name;
+      element.dataset.channel = name;
+      setText(caption, name);
       caption.style.borderColor = on ? color : "transparent";
       level.style.width = `${cell.levels[this.channelOf.indexOf(channel)] ?? 0}%`;
       thumb.show(patch, cell.row, app.images.mix(null, channel));
@@ -173,7 +174,7 @@ class Profile {
     order.slice(0, PROFILED_MARKERS).forEach((marker, row) => {
       this.names[row].classList.toggle("ff-deciding", cell.deciding.includes(marker));
       const [top, height, bins] = [row * rowHeight + 2, rowHeight - 4, this.tissue[marker]];
-      this.names[row].textContent = this.names[row].title = app.info.markers[marker];
+      setText(this.names[row], (this.names[row].title = app.info.markers[marker]));
       context.beginPath();
       for (const [bin, share] of bins.entries()) context.lineTo((width * bin) / (bins.length - 1), top + (height - 1) * (1 - share));
       context.lineTo(width, top + height);

@@ -49,7 +49,7 @@ class Header {
     const failed = failures.length || (unsaved && link.status === "down");
     const [status, text] = failed ? ["failed", "Not saved"] : unsaved ? ["saving", "Saving…"] : link.status === "up" ? ["saved", info.read_only ? "Read-only" : "Saved"] : ["failed", "Offline"];
     this.app.root.dataset.saved = status;
-    this.saved.textContent = text;
+    setText(this.saved, text);
   }
 }
 

@@ -222,7 +222,7 @@ class Scene {
     const perPixel = (microns ?? 1) / this.scale;
     const power = 10 ** Math.floor(Math.log10(100 * perPixel));
     const length = [5, 2, 1].find((n) => n * power <= 100 * perPixel) * power;
-    this.scaleBar.textContent = `${count(length)} ${microns ? "µm" : image ? "px" : ""}`;
+    setText(this.scaleBar, `${count(length)} ${microns ? "µm" : image ? "px" : ""}`);
     this.scaleBar.style.width = `${length / perPixel}px`;
   }
 }

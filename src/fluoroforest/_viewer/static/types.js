@@ -36,14 +36,14 @@ class TypeList {
     if (view && this.tools.firstChild !== view.tools) fill(this.tools, view.tools);
     const { shares = new Map(), marked = null, heading = "labels", asShares = false } = view?.typeMarks() ?? {};
     const shared = sharedLineage(this.app);
-    this.heading.textContent = heading;
+    setText(this.heading, heading);
     for (const type of types) {
       const { element, tally } = this.rows.get(type.name);
       const share = this.app.subtypes(type.name).reduce((sum, name) => sum + (shares.get(name) ?? 0), 0);
       element.style.setProperty("--share", share);
       element.classList.toggle("ff-shared", type.name === shared);
       element.classList.toggle("ff-marked", type.name === marked);
-      tally.textContent = asShares ? (shares.has(type.name) ? `${(100 * share).toFixed(1)}%` : "") : count(type.count);
+      setText(tally, asShares ? (shares.has(type.name) ? `${(100 * share).toFixed(1)}%` : "") : count(type.count));
     }
   }
 
