@@ -16,6 +16,7 @@ def test_classify_keeps_the_labels_of_each_annotator(run):
     assert (found["n"], found["agreement"]) == pytest.approx((30, (first[:30] != "CD8 T").mean()))
 
 
+@pytest.mark.slow
 def test_annotate_offers_another_persons_labels_for_a_second_reading(run, here, monkeypatch):
     states = []
 

@@ -31,6 +31,7 @@ def test_a_second_command_neither_segments_nor_measures_and_gives_the_same(run, 
 
 
 @pytest.mark.parametrize("change", ["image", "mask", "panel", "truncated cache", "damaged cache"])
+@pytest.mark.slow
 def test_no_change_gives_a_stale_result(run, change):
     command = f"{PREDICT} --masks masks -o"
     run(f"{command} first.h5ad")

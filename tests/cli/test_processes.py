@@ -64,6 +64,7 @@ def test_help_imports_nothing_heavy(arguments):
         ("predict absent.h5ad --model absent.npz -o out.h5ad", 1),
     ],
 )
+@pytest.mark.slow
 def test_a_failure_is_one_line_and_an_exit_code(arguments, code):
     done = finished(arguments)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (code, "", 1)

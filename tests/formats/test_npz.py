@@ -112,6 +112,7 @@ def test_compressed_windows_match_numpy_in_any_order(folder, windows):
     npz._inflater.cache_clear()
 
 
+@pytest.mark.slow
 def test_pixels_stay_on_disk(tmp_path, sdata):
     arrays = image(0, side=256)
     arrays["X"] = np.tile(arrays["X"], 10)

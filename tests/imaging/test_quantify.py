@@ -176,6 +176,7 @@ def test_bad_options_are_refused(options, message):
         quantified(*squares(), **options)
 
 
+@pytest.mark.slow
 def test_memory_follows_the_tile_and_not_the_file(tmp_path):
     image, mask = squares(40, 80, 100)
     mask[mask > 0] += 4_000_000_000

@@ -59,6 +59,7 @@ def tunnel():
 
 
 @pytest.mark.parametrize("lost", ["requests", "replies"])
+@pytest.mark.slow
 def test_a_correction_and_a_label_are_each_saved_once_when_the_link_is_back(annotate, visit, tunnel, lost):
     table = ff.datasets.cells(100)
     viewer = annotate(table, ["A", "B"])

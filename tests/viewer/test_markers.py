@@ -49,6 +49,7 @@ def test_the_composites_colours_stay_apart(vision):
     assert least_difference([*VIEWER_COLORS[:4], COUNTERSTAIN_COLOR], vision) > 20
 
 
+@pytest.mark.slow
 def test_markers_keep_their_places_and_those_of_the_likely_types_are_in_view(tissue, annotate, visit, tmp_path):
     rows = [f"{name},{PARENTS.get(name, '')},{rule}" for name, rule in TYPES.items()]
     (tmp_path / "types.csv").write_text("\n".join(["type,parent,markers", *rows]))
@@ -73,6 +74,7 @@ def test_markers_keep_their_places_and_those_of_the_likely_types_are_in_view(tis
     assert in_view(again)[8] == "SMA"
 
 
+@pytest.mark.slow
 def test_a_small_window_shows_what_defines_the_suggestion_and_gallery_tiles_compare(annotate, visit):
     table = ff.datasets.cells(400)
     teach(table)
@@ -119,6 +121,7 @@ def test_one_key_says_not_a_cell_and_the_model_suggests_it(annotate, visit):
     assert [table.obs["cell_type"][card["name"]] for card in shown] == ["Not a cell"] * 10
 
 
+@pytest.mark.slow
 def test_the_suggestion_follows_the_answer_unless_the_journal_says_otherwise(tissue, annotate, visit):
     teach(tissue["table"])
     ff.pp.add_types(tissue, {"Any": {name: {} for name in tissue["table"].obs["ff_label"].dropna()}})

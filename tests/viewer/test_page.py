@@ -100,6 +100,7 @@ def test_a_click_on_a_neighbour_labels_the_cell_under_the_pointer(tissue, annota
     assert labels_of(table) == {own.obs_names[nearest]: "Tumour"}
 
 
+@pytest.mark.slow
 def test_the_model_suggests_and_the_gallery_and_overview_act_on_many_cells(tissue, annotate, visit):
     table = tissue["table"]
     teach(table)

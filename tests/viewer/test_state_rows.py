@@ -56,6 +56,7 @@ def test_four_rows_give_the_share_that_classify_then_stores(typed, annotate):
             client(op, **args)
 
 
+@pytest.mark.slow
 def test_one_journal_brings_back_the_types_and_every_state_with_its_audit(typed, _untyped, annotate):
     ff.pp.add_state(typed, "Ki67")
     for marker in ("PD-1", "Ki67"):

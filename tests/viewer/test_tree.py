@@ -40,6 +40,7 @@ def test_the_viewer_opens_on_a_first_map_and_a_parent_has_a_key(tissue, annotate
     assert labels_of(tissue["table"]) == {first: "T cell", second: "T cell"}
 
 
+@pytest.mark.slow
 def test_a_rearranged_tree_is_saved_undone_and_travels_with_the_journal(tissue, annotate, visit):
     table, fresh = tissue["table"], tissue["table"].copy()
     page = visit((viewer := annotate(tissue, TREE)).url)
@@ -76,6 +77,7 @@ def test_a_merge_leaves_a_tree(old, new, expected):
     assert TypeTree({"I": None, "T": "I", "4": "T", "B": "I"}).renamed(old, new).parents == expected
 
 
+@pytest.mark.slow
 def test_within_offers_only_that_lineage(typed, annotate, visit):
     ff.pp.add_types(typed, {"Macrophage": {"M1": {}, "M2": {}}})
     page = visit(annotate(typed, within="Macrophage").url)
