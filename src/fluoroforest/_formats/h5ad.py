@@ -95,7 +95,8 @@ def _plain(value: Any) -> Any:
 
 def _plain_column(values: pd.Series) -> Any:
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return pd.Categorical.from_codes(values.cat.codes, _plain(values.cat.categories), values.cat.ordered)
+        own = values.array  # given a Series of codes, pandas would hash the name of every cell
+        return pd.Categorical.from_codes(own.codes, _plain(own.categories), own.ordered)
     if values.dtype != object and not isinstance(values.dtype, pd.StringDtype):
         return values.array
     values = values.map(_plain) if _has_enums(values.array) else values

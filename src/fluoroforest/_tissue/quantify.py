@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from anndata import AnnData
 
 from .._imaging.measure import image_normalization
@@ -143,6 +145,12 @@ def _check_is_instance_mask(objects: Measurements, image: str) -> None:
         )
 
 
+def _cell_names(images: list[str], codes: np.ndarray, ids: np.ndarray) -> pd.Index:
+    """``<image>_<id>``, without a Python string for each of millions of cells."""
+    own = pa.array(ids if ids.dtype.kind in "iu" else ids.astype(str)).cast("str")
+    return pd.Index(pc.binary_join_element_wise(pa.array(images, "str").take(codes), own, "_"), dtype=str)
+
+
 def _as_table(slides: list[Slide], cells: list[Measurements], channels: list[str], recipe: MeasureOptions) -> AnnData:
     ids, values, centroids, shape = (
         np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in zip(*(c[:-1] for c in cells), strict=True)
@@ -171,7 +179,7 @@ def _as_table(slides: list[Slide], cells: list[Measurements], channels: list[str
             keys.AREA: shape[:, 0],
             keys.SPATIAL_UNIT: pd.Categorical.from_codes(np.zeros(len(ids), dtype=np.int8), [keys.PIXELS]),
         },
-        index=pd.Index([f"{image}_{i}" for image, own in present.items() for i in own.tolist()], dtype=str),
+        index=_cell_names(list(present), codes, ids),
     )
     # Where every pixel has an id, the ground between the cells is among the objects.
     large = np.concatenate(
