@@ -22,6 +22,7 @@ def table():
     return table
 
 
+@pytest.mark.slow
 def test_a_doubted_label_that_is_kept_is_not_offered_again(table, annotate, visit):
     slip = table.obs_names[table.obs["ff_label"] == "Tumour"][0]
     table.obs.loc[slip, "ff_label"] = "Fibroblast"

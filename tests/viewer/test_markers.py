@@ -107,6 +107,7 @@ def test_the_markers_of_an_audit_cell_do_not_depend_on_the_model(annotate):
     assert shown[0] == shown[1]
 
 
+@pytest.mark.slow
 def test_one_key_says_not_a_cell_and_the_model_suggests_it(annotate, visit):
     table = ff.datasets.cells(400, not_cells=0.2)
     viewer = annotate(table, ["Tumour"])

@@ -28,6 +28,7 @@ def table():
     return ff.datasets.cells(400)
 
 
+@pytest.mark.slow
 def test_a_double_click_labels_one_cell_and_a_merge_moves_no_key(table, annotate, visit):
     page = visit(annotate(table, ["A", "B", "C"]).url)
     first = cell(page)
@@ -244,6 +245,7 @@ def test_a_double_enter_accepts_nothing_for_the_next_cell(table, annotate, visit
     assert [line["cells"][0]["name"] for line in actions(viewer.journal, "label")] == [first]
 
 
+@pytest.mark.slow
 def test_a_key_straight_after_undo_does_not_label_the_cell_that_is_leaving(table, annotate, visit):
     page = visit(annotate(table, ["A", "B"]).url)
     first = press(page, "1")

@@ -98,6 +98,7 @@ def test_a_state_that_only_the_journal_knows_resumes(_untyped, annotate):
         annotate(second, state="PD-1")
 
 
+@pytest.mark.slow
 def test_a_row_is_answered_by_keys_by_a_click_or_all_at_once(tissue, annotate, visit):
     table = tissue["table"]
     ff.pp.add_state(tissue, "CD8")

@@ -28,6 +28,7 @@ def edit(page, name, new=None, parent=None):
     page.locator(".ff-dialog .ff-primary").click()
 
 
+@pytest.mark.slow
 def test_the_viewer_opens_on_a_first_map_and_a_parent_has_a_key(tissue, annotate, visit):
     page = visit(annotate(tissue, TREE).url)
     suggestion(page)

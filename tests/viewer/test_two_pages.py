@@ -13,6 +13,7 @@ def table():
     return ff.datasets.cells(400)
 
 
+@pytest.mark.slow
 def test_each_tab_has_its_own_cells_and_undoes_its_own_labels(table, annotate, visit):
     viewer = annotate(table, ["A", "B"])
     one, two = visit(viewer.url), visit(viewer.url)
