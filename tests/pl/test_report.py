@@ -161,6 +161,15 @@ def test_the_samples_table_has_every_count_and_share(page, typed):
     assert len(page.select(".maps img")) == len(counts)
 
 
+@pytest.mark.parametrize("of_counts", [False, True])
+def test_a_report_counts_at_a_level_of_the_tree(typed, tmp_path, undrawn, of_counts):
+    ff.pp.add_types(typed, {"T cell": {"CD4 T": {}, "CD8 T": {}, "Treg": {}}})
+    page = written(ff.get.counts(typed) if of_counts else typed, tmp_path, level=1)
+    t_cells = typed.obs["ff_cell_type"].isin(["CD4 T", "CD8 T", "Treg"]).groupby(typed.obs["sample"]).sum()
+    assert list(saved(page, "samples")["T cell count"]) == list(t_cells)
+    assert saved(page, "types").loc["T cell", "cells"] == t_cells.sum() and "Treg" not in saved(page, "types").index
+
+
 def test_the_methods_say_what_was_done(typed, tmp_path, undrawn):
     labels = typed.obs["ff_label"].astype(object)
     labels[typed.obs_names[typed.obs["ff_audit"]][:30]] = "Unknown"

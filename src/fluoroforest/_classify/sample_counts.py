@@ -15,7 +15,7 @@ from .._formats import counts as counts_file
 from .._labels.type_tree import TypeTree
 from .._utils import keys
 from .._utils.messages import listed, named
-from .counts import answers_within, count_answers, why_uncounted
+from .counts import Naming, answers_within, count_answers, why_uncounted
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,10 @@ class SampleCounts:
             own = reasons.reindex(columns=counts.columns.union(of), fill_value="")
             reasons = own.mask(own == "", reasons[lost], axis=0)
         return replace(self, counts=counts, totals=inside.sum(axis=1).to_numpy(), reasons=reasons)
+
+    def renamed(self, naming: Naming) -> Self:
+        """With the answers that get one name as one."""
+        return replace(self, counts=self.counts.T.groupby(list(map(naming, self.counts)), sort=False).sum().T)
 
     def only(self, answer: str) -> Self:
         """One answer, as a share of all. A state's negatives would only repeat the test of its positives."""

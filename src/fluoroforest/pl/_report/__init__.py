@@ -3,6 +3,7 @@ import hashlib
 import os
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ from ... import get
 from ..._cells import obs
 from ..._cells.table import Data, get_table
 from ..._classify import comparison
+from ..._classify.counts import naming_at
 from ..._classify.sample_counts import SampleCounts
 from ..._classify.state_counts import counted_states
-from ..._formats.counts import Counts, read_counts
+from ..._formats.counts import Counts, parents, read_counts
 from ..._labels.states import called
+from ..._labels.type_tree import TypeTree
 from ..._utils import keys
 from ..._utils.docs import shared_arguments
 from ..._utils.files import replacing
@@ -37,6 +40,7 @@ def report(
     *,
     title: str = "Cell types",
     comparisons: Sequence[pd.DataFrame] | None = None,
+    level: int | None = None,
     library_key: str | None = None,
     key: str = keys.DEFAULT,
     table_key: str | None = None,
@@ -57,6 +61,7 @@ def report(
         The heading of the page.
     comparisons
         The frames of the comparisons to show; by default all that the table holds.
+    level
     library_key
     key
     table_key
@@ -73,9 +78,9 @@ def report(
     if isinstance(comparisons, pd.DataFrame) or any("patients" not in frame.attrs for frame in comparisons or ()):
         raise ValueError(f"{named('comparisons')} takes a list of the frames that comparisons gave.")
     if isinstance(data, str | os.PathLike | pd.DataFrame):
-        contents = _of_counts(read_counts(data), comparisons or ())
+        contents = _of_counts(read_counts(data), comparisons or (), level)
     else:
-        contents = _of_cells(data, comparisons, library_key, key, table_key)
+        contents = _of_cells(data, comparisons, level, library_key, key, table_key)
     if (old := Path(path).expanduser()).is_file() and old.stat().st_size and _SIGNATURE not in old.read_bytes():
         raise FileExistsError(f"{path} is not one of these reports, so it was left alone. Choose another path.")
 
@@ -85,6 +90,7 @@ def report(
     page = templates.from_string(template).render(
         **contents | {"sections": list(filter(None, contents["sections"]))},
         title=title,
+        level=level,
         today=date.today().isoformat(),
         versions=methods_text.versions(),
         style=style,
@@ -95,8 +101,8 @@ def report(
         staged.write_text(page, encoding="utf-8")
 
 
-def _of_counts(frame: pd.DataFrame, comparisons: Sequence[pd.DataFrame]) -> dict[str, Any]:
-    counts = SampleCounts.of_frame(frame)
+def _of_counts(frame: pd.DataFrame, comparisons: Sequence[pd.DataFrame], level: int | None) -> dict[str, Any]:
+    counts = SampleCounts.of_frame(frame).renamed(partial(TypeTree(parents(frame)).at_level, level=level))
     return {
         "n_cells": counts.totals.sum(),
         "n_samples": (counts.totals > 0).sum(),
@@ -113,7 +119,12 @@ def _of_counts(frame: pd.DataFrame, comparisons: Sequence[pd.DataFrame]) -> dict
 
 
 def _of_cells(
-    data: Data, comparisons: Sequence[pd.DataFrame] | None, library_key: str | None, key: str, table_key: str | None
+    data: Data,
+    comparisons: Sequence[pd.DataFrame] | None,
+    level: int | None,
+    library_key: str | None,
+    key: str,
+    table_key: str | None,
 ) -> dict[str, Any]:
     table = get_table(data, table_key)
     library_key, markers = columns.sample_column(table, library_key), called(table)
@@ -136,10 +147,11 @@ def _of_cells(
         }
         return about | {"methods": " ".join(said), "sections": of_states}
     model, counts = get.model(table, key=key), SampleCounts.of_table(table, key, library_key)
-    found = findings.gather(table, model, key, library_key)
-    figures = [*plates.model_plates(table, key, library_key)]
+    counts = counts if level is None else counts.renamed(naming_at(table, level))
+    found = findings.gather(table, model, key, library_key, level)
+    figures = [*plates.model_plates(table, key, library_key, level)]
     try:
-        figures += plates.image_plates(data, key, table_key)
+        figures += plates.image_plates(data, key, table_key, level)
     except FileNotFoundError as error:
         warn(f"The report has no example cells. {error}")
         found.cautions.append("The images could not be found, so no example cells are shown.")
@@ -150,9 +162,9 @@ def _of_cells(
         "methods": " ".join([methods_text.paragraph(table, model, key, found.audit), *said]),
         "params": methods_text.parameters(table, key),
         "sections": [
-            sections.types(table, found, key),
-            sections.samples(counts, table, key, library_key),
-            sections.maps(table, key, library_key),
+            sections.types(table, found, key, level),
+            sections.samples(counts, table, key, library_key, level),
+            sections.maps(table, key, library_key, level),
             sections.comparisons(comparisons),
             *of_states,
             sections.stains(table, key),

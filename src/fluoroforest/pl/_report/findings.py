@@ -13,6 +13,7 @@ from ..._cells import obs, results
 from ..._cells.stains import sentences
 from ..._classify.abundances import current_audit
 from ..._classify.audit import coverage
+from ..._classify.counts import naming_at
 from ..._labels import snapshots
 from ..._labels.label_set import LabelSet
 from ..._labels.type_tree import TypeTree
@@ -58,23 +59,27 @@ class Findings:
     cautions: list[str]
 
 
-def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> Findings:
+def gather(table: AnnData, model: Model, key: str, library_key: str | None, level: int | None) -> Findings:
     """Read the stored results."""
     stored = results.record(table, key)
     metrics = {
-        name: get.cv_metrics(table, key=key, scores=name) for name in (keys.CV, keys.EVALUATION) if name in stored
+        name: get.cv_metrics(table, key=key, scores=name, level=level)
+        for name in (keys.CV, keys.EVALUATION)
+        if name in stored
     }
     scores = {name: {**frame.attrs, "n_cells": frame["support"].sum()} for name, frame in metrics.items()}
     if keys.CV in scores:
         scores[keys.CV]["groupby"] = stored[keys.CV]["groupby"]
-    shares, samples = get.abundances(table, key=key), obs.samples(table, library_key)
-    level = stored.get(keys.AUDIT_RESULT, {}).get("depth") or None
-    audit, _ = current_audit(table, key, level) or (None, None)
+    shares, samples = get.abundances(table, key=key, level=level), obs.samples(table, library_key)
+    audit, _ = current_audit(table, key, level or stored.get(keys.AUDIT_RESULT, {}).get("depth") or None) or (
+        None,
+        None,
+    )
     unlabelled = columns.unlabelled(table, key)
     sure = np.where(
         unlabelled & obs.counted(table, key), table.obs[keys.confidence(key)].to_numpy(float, na_value=np.nan), np.nan
     )
-    types = _by_type(table, shares, metrics.get(keys.CV), sure, key)
+    types = _by_type(table, shares, metrics.get(keys.CV), sure, key, level)
     return Findings(
         n_types=len(model.cell_types),
         n_labels=model.n_labels,
@@ -99,18 +104,22 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None) -> F
             *_drifted(stored, samples[~obs.excluded(table)]),
             *stored.get(keys.DISAGREEMENTS, {}).get("message", ())[:_MOST_DISAGREEMENTS],
             *_weak_types(types),
-            *_confused_pairs(table, key),
+            *_confused_pairs(table, key, level),
             *_weak_samples(samples, sure),
             *_untyped(table, types, key),
         ],
     )
 
 
-def _by_type(table: AnnData, shares: pd.DataFrame, cv: pd.DataFrame | None, sure: np.ndarray, key: str) -> pd.DataFrame:
+def _by_type(
+    table: AnnData, shares: pd.DataFrame, cv: pd.DataFrame | None, sure: np.ndarray, key: str, level: int | None
+) -> pd.DataFrame:
     scores = pd.DataFrame(cv, columns=["support", "precision", "recall", "f1"], dtype=float)
     types = shares.join(scores, how="outer")
     types.loc[~types.index.isin(shares.index), "called"] = 0
     answers = obs.as_names(table.obs[keys.cell_type(key)])
+    if level is not None:
+        answers = obs.as_names(pd.Series(answers).map(naming_at(table, level), na_action="ignore"))
     types.insert(0, "cells", answers[~obs.excluded(table)].value_counts().reindex(types.index, fill_value=0))
     # The confidence that is stored is of a leaf, and not of the lineage to which a doubtful cell falls back.
     types["confidence"] = _means(answers, sure).drop([keys.UNKNOWN, *TypeTree.of(table).inner], errors="ignore")
@@ -156,10 +165,10 @@ def _weak_types(types: pd.DataFrame) -> Iterator[str]:
         yield f"The model's mean confidence is below {percent(LOW_CONFIDENCE)} for: {listed(unsure, 30)}."
 
 
-def _confused_pairs(table: AnnData, key: str) -> Iterator[str]:
+def _confused_pairs(table: AnnData, key: str, level: int | None) -> Iterator[str]:
     if keys.CV not in results.record(table, key):
         return
-    counts = get.confusion(table, key=key)
+    counts = get.confusion(table, key=key, level=level)
     wrong = counts.stack().loc[lambda pairs: [label != call for label, call in pairs.index]].nlargest(3)
     worst = [
         f"{a} called {b} ({n:,} of {counts.loc[a].sum():,})" for (a, b), n in wrong.items() if n >= _LEAST_CONFUSED

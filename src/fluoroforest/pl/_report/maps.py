@@ -20,9 +20,9 @@ _BYTES = 9_000_000
 _INCHES, _PIXELS = 5, 1000
 
 
-def draw_maps(table: AnnData, key: str, library_key: str | None, samples: list[str]) -> Maps:
+def draw_maps(table: AnnData, key: str, library_key: str | None, level: int | None, samples: list[str]) -> Maps:
     """Each map is as fine as its share of the bytes allows."""
-    calls = columns.counted_categories(table, keys.cell_type(key), key, "key")
+    calls = columns.counted_categories(table, keys.cell_type(key), key, "key", level)
     palette = columns.palette(table, calls.categories, key)
     colors = to_rgba_array([*palette.values(), "white", canvas.FAINT, canvas.INK, canvas.MUTED])[:256, :3]
     flat = Image.new("P", (1, 1))

@@ -23,12 +23,12 @@ from .parts import Plate
 _CLOSE_UP = 400
 
 
-def model_plates(table: AnnData, key: str, library_key: str | None) -> Iterator[Plate]:
+def model_plates(table: AnnData, key: str, library_key: str | None, level: int | None) -> Iterator[Plate]:
     """From the table alone."""
     stored = results.record(table, key)
 
     def plate(title: str, caption: str, plot: Callable[..., Axes | Figure], **options: object) -> Plate:
-        return Plate(title, caption, partial(plot, table, key=key, **options))
+        return Plate(title, caption, partial(plot, table, key=key, level=level, **options))
 
     caption = "Red is above the tissue's mean and blue below it. Each type should be red in the markers that define it."
     yield plate("Markers of each type", caption, pl.marker_panel, **methods_text.model_inputs(table, key))
@@ -47,7 +47,7 @@ def model_plates(table: AnnData, key: str, library_key: str | None) -> Iterator[
         caption = (
             "The advice rests on how much the tissue's calls still change. The curve is of the labelled cells only."
         )
-        yield plate("Would more labels help?", caption, pl.learning_curve)
+        yield Plate("Would more labels help?", caption, partial(pl.learning_curve, table, key=key))
     if keys.CLUSTER in table.obs and 0 < table.obs[keys.CLUSTER].nunique() <= columns.MOST_GROUPS:
         yield plate("From clusters to types", "A cluster that splits holds types that clustering merged.", pl.sankey)
     if keys.QC in table.obs:
@@ -55,7 +55,7 @@ def model_plates(table: AnnData, key: str, library_key: str | None) -> Iterator[
         yield Plate("Quality of the cells", caption, partial(pl.qc, table, library_key=library_key))
 
 
-def image_plates(data: Data, key: str, table_key: str | None) -> list[Plate]:
+def image_plates(data: Data, key: str, table_key: str | None, level: int | None) -> list[Plate]:
     """Example cells and one field, if there are images."""
     table, slides = get_table(data, table_key), open_slides(data, table_key)
     if not slides:
@@ -74,12 +74,20 @@ def image_plates(data: Data, key: str, table_key: str | None) -> list[Plate]:
         Plate(
             "Example cells",
             "Drawn at random, not picked for looks. The outlined cell should show the markers named beside its row.",
-            partial(pl.gallery, data, key=key, table_key=table_key),
+            partial(pl.gallery, data, key=key, table_key=table_key, level=level),
         ),
         Plate(
             "The calls on the image",
             "One field twice: markers of the commonest types, and each cell in the colour of its call.",
-            partial(_stain_beside_calls, data, slides[cell["image"]], region=region, key=key, table_key=table_key),
+            partial(
+                _stain_beside_calls,
+                data,
+                slides[cell["image"]],
+                region=region,
+                key=key,
+                table_key=table_key,
+                level=level,
+            ),
         ),
     ]
 

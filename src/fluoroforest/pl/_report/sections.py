@@ -27,7 +27,7 @@ from .parts import Cell, Plate, Section, Table, count_cell, percent, share_cell
 _MOST_PANELS = 24
 
 
-def types(table: AnnData, found: Findings, key: str) -> Section:
+def types(table: AnnData, found: Findings, key: str, level: int | None) -> Section:
     """A row for each type."""
     frame, corrected = found.types, found.types["estimate"].notna().any()
     shown = {
@@ -54,7 +54,11 @@ def types(table: AnnData, found: Findings, key: str) -> Section:
     numbers = frame.dropna(axis=1, how="all").rename_axis("cell_type")
     listing = Table("types", list(shown), list(zip(*shown.values(), strict=True)), numbers, note=note)
     caption = "The share of each type among the cells that are not excluded."
-    return Section("types", "The types", [listing, Plate("Abundance", caption, partial(pl.abundances, table, key=key))])
+    return Section(
+        "types",
+        "The types",
+        [listing, Plate("Abundance", caption, partial(pl.abundances, table, key=key, level=level))],
+    )
 
 
 def cohort(counts: SampleCounts) -> Section:
@@ -72,7 +76,11 @@ def cohort(counts: SampleCounts) -> Section:
 
 
 def samples(
-    counts: SampleCounts, table: AnnData | None = None, key: str = keys.DEFAULT, library_key: str | None = None
+    counts: SampleCounts,
+    table: AnnData | None = None,
+    key: str = keys.DEFAULT,
+    library_key: str | None = None,
+    level: int | None = None,
 ) -> Section:
     """Samples × types, as counts and shares."""
     place = {name: i for i, name in enumerate(counts.samples) if counts.totals[i]}
@@ -103,12 +111,12 @@ def samples(
     numbers = pd.concat([about, found.add_suffix(" count"), shares.add_suffix(" share")], axis=1)
     parts.append(Table("samples", [*header, *found.columns], rows, numbers, note=note))
     if table is not None and 1 < len(obs.samples(table, library_key).categories) <= columns.MOST_GROUPS:
-        bars = partial(pl.abundances, table, library_key, key=key)
+        bars = partial(pl.abundances, table, library_key, key=key, level=level)
         parts.append(Plate("Abundance by sample", "As called, with no correction.", bars))
     return Section("samples", "The samples", parts)
 
 
-def maps(table: AnnData, key: str, library_key: str | None) -> Section | None:
+def maps(table: AnnData, key: str, library_key: str | None, level: int | None) -> Section | None:
     """Where the types lie."""
     present = set(obs.samples(table, library_key)[~obs.excluded(table)].unique())
     placed = [name for name in columns.placed_samples(table, library_key) if name in present]
@@ -116,7 +124,7 @@ def maps(table: AnnData, key: str, library_key: str | None) -> Section | None:
         return None
     text = "Each dot is a cell. Check that the types lie where the anatomy says they should. Click a map to enlarge it."
     text += f" The first {MOST_MAPS} of {len(placed):,} samples are shown." * (len(placed) > MOST_MAPS)
-    return Section("maps", "Maps", [text, draw_maps(table, key, library_key, placed[:MOST_MAPS])])
+    return Section("maps", "Maps", [text, draw_maps(table, key, library_key, level, placed[:MOST_MAPS])])
 
 
 def comparisons(frames: Sequence[pd.DataFrame]) -> Section | None:
