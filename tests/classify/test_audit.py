@@ -35,6 +35,7 @@ def audited(cells):
     return ff.get.abundances(cells).assign(width=lambda frame: frame["high"] - frame["low"])
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_and_beat_the_audit_cells_alone():
     cells = typed()
     truth = cells.obs["truth"].value_counts(normalize=True)
@@ -64,6 +65,7 @@ def test_the_accuracy_interval_is_close_to_an_exact_binomial_one():
 
 
 @given(st.integers(1, 299), st.integers(0, 99))
+@pytest.mark.slow
 def test_estimates_are_shares_inside_intervals_of_some_width(n, seed):
     cells = draw(typed(300, seed), n, seed)
     frame = audited(cells)
@@ -232,6 +234,7 @@ def covers(cells, truth):
     return cells.uns["ff"]["audit"]["accuracy_low"] <= truth <= cells.uns["ff"]["audit"]["accuracy_high"]
 
 
+@pytest.mark.slow
 def test_figures_are_of_the_cells_that_the_reader_can_call(caplog):
     cells = typed()
     wrong = cells.obs["truth"] != cells.obs["ff_predicted"]
@@ -300,6 +303,7 @@ def test_a_further_draw_tops_up_what_the_audit_did_not_cover(how):
     assert covers(cells, (cells.obs["truth"].astype(str) == cells.obs["ff_predicted"].astype(str)).mean())
 
 
+@pytest.mark.slow
 def test_tables_that_were_audited_apart_are_weighed_by_their_draws():
     good, bad = typed(1000), typed(4000, seed=1)
     good.obs["ff_predicted"], bad.obs["ff_predicted"] = good.obs["truth"], "Tumour"
@@ -350,6 +354,7 @@ class TestFilters:
         )
 
     @pytest.mark.parametrize(("n_types", "typed_again"), [(1, False), (3, False), (3, True)])
+    @pytest.mark.slow
     def test_keeping_some_types_needs_a_new_draw(self, noisy, n_types, typed_again):
         some = noisy[noisy.obs["ff_cell_type"].isin(noisy.obs["ff_cell_type"].value_counts().index[:n_types])].copy()
         if typed_again:
@@ -409,6 +414,7 @@ def test_types_that_were_merged_by_name_are_audited_as_one(noisy, columns):
     assert covers(noisy, true_accuracy(noisy))
 
 
+@pytest.mark.slow
 def test_the_interval_of_a_group_includes_the_variation_between_its_samples():
     cells, rng = typed(8000), np.random.default_rng(0)
     leaning = np.where(cells.obs["truth"] == "Tumour", 0, 4) + rng.integers(0, 8, cells.n_obs)
@@ -434,6 +440,7 @@ def test_audit_cells_that_are_still_open_come_back_with_the_labels(noisy, tmp_pa
 
 
 @pytest.mark.parametrize("suffix", ["csv", "h5ad"])
+@pytest.mark.slow
 def test_our_own_table_read_back_as_labels_keeps_its_audit(noisy, tmp_path, suffix):
     last = (noisy.obs["sample"] == noisy.obs["sample"].iloc[-1]) & ~noisy.obs["ff_audit"]
     noisy.obs.loc[noisy.obs["sample"] == noisy.obs["sample"].iloc[-1], "ff_audit_chance"] = 0

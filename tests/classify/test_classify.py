@@ -31,6 +31,7 @@ def test_calls_are_mostly_right_and_the_estimate_says_so(typed):
 @pytest.mark.parametrize(
     ("classifier", "balance"), [("random_forest", "downsample"), ("balanced_forest", None), ("guided_forest", "smote")]
 )
+@pytest.mark.slow
 def test_a_type_with_one_label_does_not_spoil_the_others(labelled, classifier, balance):
     labelled.obs["ff_label"] = labelled.obs["ff_label"].astype(object)
     labelled.obs.loc[labelled.obs_names[1], "ff_label"] = "Odd one"
@@ -109,6 +110,7 @@ def test_a_second_key_leaves_the_first_alone(typed):
 
 
 @given(st.integers(0, 1000))
+@pytest.mark.slow
 def test_the_order_of_rows_and_markers_does_not_change_a_models_calls(_cells, _typed, model, seed):
     rng = np.random.default_rng(seed)
     shuffled = _cells[rng.permutation(_cells.n_obs), rng.permutation(_cells.n_vars)]

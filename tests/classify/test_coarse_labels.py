@@ -21,6 +21,7 @@ def coarsely(adata, n_fine):
 
 
 @pytest.mark.parametrize("classifier", ["guided_forest", "random_forest"])
+@pytest.mark.slow
 def test_coarse_labels_find_more_of_the_lineage_than_leaving_them_out(adata, classifier):
     labels, found = coarsely(adata, 2), []
     for some in (labels[labels != "T cell"], labels):

@@ -86,6 +86,7 @@ def test_a_lone_patient_in_both_groups_counts_once():
     assert (frame["n_group"] + frame["n_reference"] == 11).all() and not frame["paired"].any()
 
 
+@pytest.mark.slow
 def test_random_splits_seldom_give_a_discovery():
     counts, rng = as_counts(cohort(20)), np.random.default_rng(0)
     arms = [pd.DataFrame({"sample": counts["sample"].unique(), "arm": rng.permutation(20) < 6}) for _ in range(40)]
@@ -221,6 +222,7 @@ def test_the_plot_has_a_point_for_every_patient():
 
 
 @pytest.mark.parametrize("source", ["counts.csv", "cells.h5ad"])
+@pytest.mark.slow
 def test_the_command_saves_what_the_function_finds(tmp_path, monkeypatch, capsys, source):
     monkeypatch.chdir(tmp_path)
     wide = cohort(tregs=3)

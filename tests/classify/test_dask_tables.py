@@ -40,6 +40,7 @@ def test_a_dask_table_stays_lazy_and_gives_the_same_results(labelled):
     assert_same(run(lazy(labelled, da.from_array(labelled.X, chunks=(200, 10)))), run(labelled))
 
 
+@pytest.mark.slow
 def test_a_file_opened_lazily_gives_the_same_results_for_a_subset(labelled, tmp_path):
     labelled.write_h5ad(tmp_path / "cells.h5ad")
     found, expected = ad.experimental.read_lazy(tmp_path / "cells.h5ad"), ad.read_h5ad(tmp_path / "cells.h5ad")
@@ -49,6 +50,7 @@ def test_a_file_opened_lazily_gives_the_same_results_for_a_subset(labelled, tmp_
 @pytest.mark.parametrize(
     ("name", "store"), [("a.h5ad", np.asarray), ("a.h5ad", sparse.csr_matrix), ("a.zarr", np.asarray)]
 )
+@pytest.mark.slow
 def test_a_table_read_lazily_can_be_normalised_and_saved_over_its_own_file(labelled, tmp_path, name, store):
     ff.io.write(lazy(labelled, store(labelled.X)), tmp_path / name)
     found = ff.io.read_table(tmp_path / name, lazy=True)

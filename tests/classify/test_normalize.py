@@ -26,6 +26,7 @@ def test_log1p_is_the_papers_log_and_z_score(labelled):
 
 
 @given(st.integers(0, 1000))
+@pytest.mark.slow
 def test_the_unit_of_each_marker_does_not_matter(_cells, seed):
     other = _cells.copy()
     other.X = other.X * 2.0 ** np.random.default_rng(seed).integers(-12, 12, other.n_vars)
@@ -119,6 +120,7 @@ def test_one_marker_from_a_brighter_lot_is_brought_back(labelled):
     assert np.abs(normalised(labelled) - before).mean(axis=0).max() < 0.1
 
 
+@pytest.mark.slow
 def test_no_type_is_invented_in_small_samples_of_a_single_type():
     tissue, rng = ff.datasets.cells(12_000, n_samples=1), np.random.default_rng(0)
     types = tissue.obs["cell_type"].to_numpy()
@@ -138,6 +140,7 @@ def test_no_type_is_invented_in_small_samples_of_a_single_type():
     assert scores[True] > scores[False] - 0.02
 
 
+@pytest.mark.slow
 def test_a_sample_that_lacks_some_types_is_not_given_them_as_by_scaling_it_alone():
     adata = ff.datasets.cells(6000)
     absent, lacking = ["Treg", "CD8 T", "Neutrophil"], adata.obs["sample"] == "core3"

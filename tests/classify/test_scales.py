@@ -24,6 +24,7 @@ def dim(labelled):
 
 
 @pytest.mark.parametrize("curve", CURVES)
+@pytest.mark.slow
 def test_a_model_refuses_values_from_the_other_side_of_a_curve(dim, curve):
     curved = dim.copy()
     curved.X = CURVES[curve](dim.X)

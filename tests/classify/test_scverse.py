@@ -14,6 +14,7 @@ def saved(request, typed, tmp_path):
     return getattr(ad, f"read_{request.param}")(path)
 
 
+@pytest.mark.slow
 def test_saved_results_go_into_scanpy_and_squidpy_plots_as_they_are(saved, typed):
     import scanpy as sc
     import squidpy as sq

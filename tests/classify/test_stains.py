@@ -179,6 +179,7 @@ def test_cd8_at_zero_in_a_real_patient_gives_no_false_finding(public_data):
     assert reasons(table).loc["patient13", "CD8-T"] == "CD8 failed in patient13"
 
 
+@pytest.mark.slow
 def test_a_journal_carries_a_verdict_and_its_undoing(study, annotate):
     viewer = annotate(study, ["B", "Tumour"])
     editor = viewer._session.book

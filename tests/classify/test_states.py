@@ -75,6 +75,7 @@ def test_before_any_answer_the_gate_is_provisional(typed):
 @pytest.mark.parametrize(
     "pair", [(True, False), (1, 0), (1.0, 0.0), ("+", "-"), ("Yes", "no "), ("pos", "NEG"), ("Ki-67+", "Ki67 low")]
 )
+@pytest.mark.slow
 def test_the_usual_answers_are_understood_from_a_series_a_file_or_a_column(unlabelled, tmp_path, pair):
     ff.pp.add_state(unlabelled, "Ki67")
     given = pd.Series(pair, unlabelled.obs_names[:2])

@@ -50,6 +50,7 @@ def known(cells, column):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "h5ad", pytest.param("zarr", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_saved_table_gives_back_the_answers_and_their_audit_but_never_the_calls(study, _fresh, tmp_path, suffix):
     ff.io.write(study, path := tmp_path / f"cells.{suffix}")
     saved = ff.io.read_table(path)

@@ -15,6 +15,7 @@ from fluoroforest._utils import cache
 PREDICT = "predict images --channels panel.csv --model model.npz"
 
 
+@pytest.mark.slow
 def test_a_second_command_neither_segments_nor_measures_and_gives_the_same(run, monkeypatch):
     run(f"{PREDICT} --segment watershed -o first.h5ad")
     with monkeypatch.context() as broken:

@@ -34,6 +34,7 @@ def written():
     return {path.name: path.stat().st_ino for path in Path("out").glob("*.h5ad")}
 
 
+@pytest.mark.slow
 def test_each_input_gets_its_result_and_all_are_counted(run, cohort):
     printed = run(f"{PREDICT} --format h5ad,csv --min-confidence 0.9")
     assert "900 cells in 6 samples of 3 inputs" in printed.out
@@ -49,6 +50,7 @@ def test_each_input_gets_its_result_and_all_are_counted(run, cohort):
             assert list(found.loc[(f"{name}_{sample}", cell_type), ["count", "patient"]]) == [n, f"'={name}"]
 
 
+@pytest.mark.slow
 def test_a_bad_input_costs_no_other_and_a_second_run_does_only_what_changed(run, cohort):
     whole = Path("cohort/b.h5ad").read_bytes()
     Path("cohort/b.h5ad").write_bytes(whole[:5000])
@@ -92,6 +94,7 @@ def test_compare_takes_the_cohorts_folder_and_never_writes_over_its_counts(run, 
 
 
 @pytest.mark.parametrize("kind", ["images", "tables"])
+@pytest.mark.slow
 def test_a_damaged_slide_or_export_hides_no_other(run, kind):
     adata = anndata.read_h5ad("cells.h5ad")
     if kind == "images":
@@ -111,6 +114,7 @@ def test_a_damaged_slide_or_export_hides_no_other(run, kind):
     assert found.to_dict() == adata.obs["ff_predicted"].to_dict()
 
 
+@pytest.mark.slow
 def test_training_draws_on_every_input_and_on_every_label(run, cohort):
     truth = anndata.read_h5ad("cells.h5ad").obs["cell_type"].astype(str)
     labels = pd.concat([truth[::10].add_prefix("a_"), truth[5::10].add_prefix("c_")])

@@ -27,6 +27,7 @@ def probabilities(path):
     return ff.get.probabilities(anndata.read_h5ad(path))
 
 
+@pytest.mark.slow
 def test_classify_gives_what_the_library_gives_and_predict_repeats_it(run, here):
     before = contents(here)
     printed = run("classify cells.h5ad --labels labels.csv -o out/a.h5ad -o out/a.csv --model out/m.npz --seed 3")
@@ -53,6 +54,7 @@ def test_classify_gives_what_the_library_gives_and_predict_repeats_it(run, here)
 @pytest.mark.parametrize(
     "given", [IMAGES, "cells.csv", "table.zarr", "store.zarr", "tables", f"{IMAGES} --table cells.csv"]
 )
+@pytest.mark.slow
 def test_every_kind_of_input_gives_the_same_calls(run, given):
     adata = anndata.read_h5ad("cells.h5ad")
     if given == "table.zarr":
@@ -68,6 +70,7 @@ def test_every_kind_of_input_gives_the_same_calls(run, given):
     assert found["ff_predicted"].to_dict() == adata.obs["ff_predicted"].to_dict()
 
 
+@pytest.mark.slow
 def test_archives_are_classified_by_their_own_types_and_new_images_are_measured_alike(run):
     adata, codes = anndata.read_h5ad("cells.h5ad"), {"Tumour": 1, "CD8 T": 2, "Other": 3}
     Path("npz").mkdir()
@@ -94,6 +97,7 @@ def test_several_saved_tables_keep_their_cells_and_samples_apart(run):
     np.testing.assert_array_equal(out["cells_" + adata.obs_names].X, out["other_" + adata.obs_names].X)
 
 
+@pytest.mark.slow
 def test_labelled_audit_cells_are_audited(run):
     adata = anndata.read_h5ad("cells.h5ad")
     ff.tl.sample(adata, 60, strategy="audit")

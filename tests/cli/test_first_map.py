@@ -4,6 +4,7 @@ import pytest
 TYPES = "type,parent,markers\nTumour,,PanCK+\nImmune,,CD45+\nCD8 T,Immune,CD8+\nB,Immune,CD20+\nOther,,PanCK-; CD45-\n"
 
 
+@pytest.mark.slow
 def test_a_table_of_markers_gives_a_provisional_map_without_labels(here, run):
     (here / "types.csv").write_text(TYPES)
     printed = run("classify cells.h5ad --cell-types types.csv -o first.h5ad --report first.html")

@@ -10,6 +10,7 @@ from fluoroforest.cli import main
 
 @pytest.mark.parametrize("name", ["a.mcd", "a.txt", "a.czi", "a.npz", "macsima"])
 @pytest.mark.parametrize("as_folder", [False, True])
+@pytest.mark.slow
 def test_an_instruments_images_are_not_taken_for_tables(tmp_path, monkeypatch, capsys, name, as_folder):
     monkeypatch.chdir(tmp_path)
     path = tmp_path / "run" / name

@@ -6,6 +6,7 @@ import pytest
 import fluoroforest as ff
 
 
+@pytest.mark.slow
 def test_a_verdict_is_followed_and_stays_with_the_table(run):
     printed = run("classify cells.h5ad --labels labels.csv --stain core2 CD8 failed -o typed.h5ad")
     assert "CD8 failed in core2" in printed.err

@@ -41,6 +41,7 @@ def test_the_only_copy_of_labels_is_not_replaced(tmp_path, cells, name, loss):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_a_step_runs_again_over_its_own_output_after_labels_are_added_changed_or_taken_back(tmp_path, cells, name):
     ff.pp.add_labels(cells, cells.obs["truth"][:40])
     ff.io.write(cells, tmp_path / name)
@@ -84,6 +85,7 @@ def test_other_programs_files_are_not_replaced(tmp_path, cells):
 
 @pytest.mark.parametrize("name", FORMATS[:2])
 @pytest.mark.parametrize("loss", ["other values", "fewer cells", "fewer markers"])
+@pytest.mark.slow
 def test_measurements_that_another_program_saved_are_not_replaced(tmp_path, cells, name, loss):
     save = cells.copy().write_h5ad if name.endswith("h5ad") else cells.copy().write_zarr
     save(tmp_path / name)

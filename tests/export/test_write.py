@@ -93,6 +93,7 @@ def test_a_lazy_matrix_survives_the_replacing_of_its_store(tmp_path, cells, name
     np.testing.assert_array_equal(np.asarray(cells.X), doubled)
 
 
+@pytest.mark.slow
 def test_over_its_own_store_pixels_are_not_written_again(tmp_path, sdata):
     path, pixels, mask = tmp_path / "s.zarr", np.asarray(sdata["core1"]), np.asarray(sdata["core1_cells"])
     ff.io.write(sdata, path)
@@ -118,6 +119,7 @@ def test_over_its_own_store_pixels_are_not_written_again(tmp_path, sdata):
         ff.io.write(sdata["table"], path)
 
 
+@pytest.mark.slow
 def test_a_slide_is_not_copied_unasked(tmp_path, sdata, monkeypatch):
     monkeypatch.setattr(stores, "MAX_UNASKED_BYTES", 1000)
     with pytest.raises(ValueError, match="images=True"):
@@ -179,6 +181,7 @@ def test_geojson_outlines_cover_the_mask(tmp_path, sdata):
 
 @pytest.mark.parametrize("name", READERS)
 @pytest.mark.parametrize("kind", ["category", object, int])
+@pytest.mark.slow
 def test_an_index_may_be_named_like_a_column(tmp_path, cells, name, kind):
     cells.obs["key"] = pd.Series(np.arange(200) if kind is int else cells.obs_names, cells.obs_names).astype(kind)
     cells.obs_names = pd.Index(cells.obs["key"].astype(str).tolist(), name="key")

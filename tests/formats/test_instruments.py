@@ -20,6 +20,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.slow
 def test_an_instruments_file_is_measured_and_found_again_by_its_saved_table(tmp_path, kind):
     path = WRITERS[kind](tmp_path / f"scan.{kind}", [pixels()])
     sdata = ff.io.read_images(path, masks=cell_mask())

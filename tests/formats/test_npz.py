@@ -211,6 +211,7 @@ def test_a_batch_gives_a_list_and_channels_match_by_name(model):
 
 
 @pytest.mark.parametrize("options", [{"normalize_image": "clahe"}, {"extras": ["nucleus", "rim", "shape"]}])
+@pytest.mark.slow
 def test_arrays_are_measured_and_scaled_as_the_models_table_was(folder, options):
     table = ff.io.read_npz(folder, **options)["table"]
     ff.pp.normalize(table)

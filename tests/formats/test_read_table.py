@@ -108,6 +108,7 @@ REWRITES = {
 
 @pytest.mark.parametrize("rewrite", REWRITES)
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_each_form_gives_its_markers_and_nothing_else(tmp_path, form, rewrite):
     table = ff.io.read_table(saved(tmp_path, {REWRITES[rewrite](name): v for name, v in FORMS[form].items()}))
     assert [name.upper() for name in table.var_names] == ["CD3", "FOXP3"]
@@ -392,6 +393,7 @@ def test_refusals_name_the_cause(tmp_path, text, cause):
         ("images/steinbock_imc", (404, 5)),
     ],
 )
+@pytest.mark.slow
 def test_real_exports(public_data, name, shape):
     table = ff.io.read_table(public_data / name)
     assert table.shape == shape

@@ -26,6 +26,7 @@ def test_tables_with_other_markers_are_not_joined(cells):
         ff.io.read_table({"a": cells, "b": cells[:, 1:]})
 
 
+@pytest.mark.slow
 def test_joined_tables_find_their_own_images_though_these_have_one_name(tmp_path):
     for name, value in (("a", 1), ("b", 2)):
         tifffile.imwrite(tmp_path / f"{name}.tif", np.full((2, 40, 40), value, np.uint8), photometric="minisblack")

@@ -54,6 +54,7 @@ UNTIDY = {
 
 @pytest.mark.parametrize("change", UNTIDY)
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.slow
 def test_untidy_files(tmp_path, clean, change, ending):
     (tmp_path / "t.csv").write_bytes(ending.join(UNTIDY[change](clean.to_csv(index=False).splitlines())).encode())
     assert_same(read_frame(tmp_path / "t.csv"), clean)

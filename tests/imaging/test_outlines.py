@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,6 +25,7 @@ def test_boundaries_match_scikit_image(mask):
 
 
 @given(masks)
+@pytest.mark.slow
 def test_polygons_are_valid_and_hold_just_their_cells_pixels(mask):
     y, x = np.indices(mask.shape) + 0.5
     for cell, polygon in zip([70_000, 5, 1], cell_polygons(mask, np.array([70_000, 5, 1])), strict=True):
@@ -32,6 +34,7 @@ def test_polygons_are_valid_and_hold_just_their_cells_pixels(mask):
 
 
 @given(st.integers(0, 1000))
+@pytest.mark.slow
 def test_drawn_polygons_take_the_pixels_whose_centres_they_hold(seed):
     points = shapely.points(np.random.default_rng(seed).uniform(-5, 45, (3, 2)))
     ring, discs = points[0].buffer(9).difference(points[0].buffer(4)), shapely.union_all(shapely.buffer(points[1:], 5))

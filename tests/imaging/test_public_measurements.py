@@ -19,6 +19,7 @@ def quantified(public_data):
 
 
 @pytest.mark.parametrize("images", ["img", "ome"])
+@pytest.mark.slow
 def test_steinbock_s_means_and_centres(quantified, public_data, images):
     panel = public_data / "images" / "steinbock_imc" / "panel.csv"
     table, here = quantified("steinbock_imc", images, "masks_deepcell", channels=panel)
@@ -57,6 +58,7 @@ def test_inform_s_nuclear_means(quantified):
         ("spleen_imc", "ROI002", "*Identities.tif", 4224, "has no 0"),
     ],
 )
+@pytest.mark.slow
 def test_the_other_folders_give_tables(quantified, folder, images, masks, n_cells, warning):
     with pytest.warns(UserWarning, match=warning) if warning else warnings.catch_warnings():
         table = quantified(folder, images, masks)[0]

@@ -89,6 +89,7 @@ def test_missing_pixels_reach_only_their_own_cell():
 
 
 @pytest.mark.parametrize("method", ["percentile", "clahe"])
+@pytest.mark.slow
 def test_normalised_images_do_not_depend_on_tiles_or_gain(core, monkeypatch, method):
     whole = quantified(core.levels[0], core.mask, normalize_image=method)
     monkeypatch.setattr(measure, "_TILE_SIDE", 50)

@@ -79,6 +79,7 @@ def test_a_copy_of_the_calls_is_refused(typed, copy_of):
     assert labels(typed) == before
 
 
+@pytest.mark.slow
 def test_the_calls_cannot_be_learned_from(typed):
     with pytest.raises(ValueError, match="predictions"):
         ff.tl.classify(typed, label_key="ff_cell_type")
@@ -121,6 +122,7 @@ def back(tmp_path, features, without=(), merged=None):
 @pytest.mark.parametrize("without", [(), ("measurements",), ("measurements", "metadata")])
 @pytest.mark.parametrize("share", [1, 0.4])
 @pytest.mark.parametrize("merged", [None, {"CD4 T": "T", "CD8 T": "T", "Treg": "T"}])
+@pytest.mark.slow
 def test_only_corrections_return_from_qupath(exported, tmp_path, without, share, merged):
     core, features = exported
     expected = {*labels(core), core.obs_names[1]}

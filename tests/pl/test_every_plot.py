@@ -24,6 +24,7 @@ def assert_nothing_is_cut_off(figure):
 
 
 @pytest.mark.parametrize("name", SINGLE + SEVERAL)
+@pytest.mark.slow
 def test_a_plot_fits_its_figure_shows_names_as_typed_and_changes_nothing(typed, name):
     obs, uns, style = typed.obs.copy(), set(typed.uns), dict(plt.rcParams)
     result = getattr(ff.pl, name)(typed)
@@ -50,6 +51,7 @@ def test_a_missing_result_names_the_step_to_run(name):
     assert not plt.get_fignums()
 
 
+@pytest.mark.slow
 def test_every_plot_follows_the_colours_that_the_user_set(typed):
     typed.uns["ff_cell_type_colors"] = [f"#0000{i:02x}" for i in range(len(typed.uns["ff_cell_type_colors"]))]
     wanted = drawn.stored_colors(typed)
@@ -92,6 +94,7 @@ def test_key_selects_another_models_results(typed):
 
 
 @pytest.mark.parametrize("name", ["marker_panel", "sankey", "spatial"])
+@pytest.mark.slow
 def test_no_names_overlap_with_25_types_50_markers_and_38_samples(name):
     adata = ff.datasets.cells(3800, n_samples=38, n_markers=50)
     codes = np.concatenate([np.arange(25), np.random.default_rng(0).geometric(0.5, 3775) % 25])

@@ -114,6 +114,7 @@ def test_gallery_passes_over_audit_and_excluded_cells_and_can_pick_by_confidence
     assert brightness(select="confident") == rising[::-1]
 
 
+@pytest.mark.slow
 def test_a_saved_table_finds_its_pictures_and_a_report_survives_their_loss(tmp_path):
     image, mask = squares()
     tifffile.imwrite(tmp_path / "core.tif", image, photometric="minisblack")

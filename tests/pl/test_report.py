@@ -79,6 +79,7 @@ def test_markers_methods_and_versions_are_given(page):
     assert f"fluoroforest {ff.__version__}" in text(page, "versions")
 
 
+@pytest.mark.slow
 def test_predictions_on_a_bare_table_claim_no_measurement(typed, tmp_path):
     bare = AnnData(typed.layers["ff_raw"][:200], var=typed.var[[]])
     ff.tl.predict(bare, ff.get.model(typed), min_confidence=0.9)
@@ -226,6 +227,7 @@ def test_provisional_calls_are_said_to_be_so(tmp_path, undrawn):
     assert "%" not in text(page, "expected")
 
 
+@pytest.mark.slow
 def test_readers_and_their_agreement_are_reported(typed, tmp_path, undrawn):
     first = typed.obs["ff_label"].dropna().astype(object)
     del typed.obs["ff_label"]

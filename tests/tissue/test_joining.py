@@ -58,6 +58,7 @@ def test_a_qptiff_opens_with_its_qupath_export(qupath, export, masks):
 
 
 @pytest.mark.parametrize("export", [None, "no_ids.tsv"])
+@pytest.mark.slow
 def test_polygons_stay_linked_in_a_store(qupath, tmp_path, export):
     folder, ids = qupath
     images, masks = (dict.fromkeys(["scan", "again"], folder / name) for name in ("scan.qptiff", "cells.geojson"))

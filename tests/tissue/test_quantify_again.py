@@ -93,6 +93,7 @@ def test_own_layers_and_table_name_are_kept(sdata):
 
 
 @pytest.mark.parametrize("n_exported", [36, 30])
+@pytest.mark.slow
 def test_an_export_s_own_ids_still_name_the_same_cells(sdata, tmp_path, n_exported):
     image, mask = squares()
     tifffile.imwrite(tmp_path / "a.tif", image, photometric="minisblack")

@@ -53,6 +53,7 @@ def test_keys_label_skip_go_back_and_undo_with_no_click_first(tissue, annotate, 
     assert len(labels_of(table)) == 4
 
 
+@pytest.mark.slow
 def test_keys_faster_than_the_page_label_only_the_cell_that_is_drawn(tissue, annotate, visit):
     page = visit(annotate(tissue, TYPES).url)
     cell(page)
@@ -68,6 +69,7 @@ def test_keys_faster_than_the_page_label_only_the_cell_that_is_drawn(tissue, ann
     assert sorted(labels_of(tissue["table"]).items()) == sorted(meant)
 
 
+@pytest.mark.slow
 def test_a_qptiff_opens_with_its_qupath_export(annotate, visit, tmp_path):
     image, mask = image_files.pixels(), image_files.cell_mask()
     ids = image_files.write_geojson(tmp_path / "cells.geojson", mask)
@@ -83,6 +85,7 @@ def test_a_qptiff_opens_with_its_qupath_export(annotate, visit, tmp_path):
     assert sdata["table"].obs["cell_id"][name] in ids
 
 
+@pytest.mark.slow
 def test_a_click_on_a_neighbour_labels_the_cell_under_the_pointer(tissue, annotate, visit):
     table, page = tissue["table"], visit(annotate(tissue, TYPES).url)
     first = cell(page)
@@ -140,6 +143,7 @@ def test_the_model_suggests_and_the_gallery_and_overview_act_on_many_cells(tissu
     assert actions(viewer.journal, "sign_off")[0]["sample"] == "core2"
 
 
+@pytest.mark.slow
 def test_an_audit_cell_shows_no_suggestion_and_enter_does_nothing(tissue, annotate, visit):
     table = tissue["table"]
     teach(table)
@@ -155,6 +159,7 @@ def test_an_audit_cell_shows_no_suggestion_and_enter_does_nothing(tissue, annota
     assert table.obs["ff_label"][table.obs["ff_audit"]].dropna().to_dict() == {name: "Unknown"}
 
 
+@pytest.mark.slow
 def test_contrast_changes_the_picture_and_is_remembered(tissue, annotate, visit):
     viewer = annotate(tissue, TYPES)
     page = visit(viewer.url)
@@ -173,6 +178,7 @@ def test_contrast_changes_the_picture_and_is_remembered(tissue, annotate, visit)
     assert page.locator(".ff-tile[data-channel=DAPI] canvas").evaluate(brightest) == 0
 
 
+@pytest.mark.slow
 def test_a_bare_table_works_in_two_tabs_and_its_names_stay_text(annotate, visit):
     markup = '<img src=x onerror="document.title=1">'
     table = ff.datasets.cells(100)
@@ -193,6 +199,7 @@ def test_a_bare_table_works_in_two_tabs_and_its_names_stay_text(annotate, visit)
     assert one.locator("img").count() == two.locator("img").count() == 0
 
 
+@pytest.mark.slow
 def test_a_full_disk_shows_at_once_and_the_cell_comes_back(annotate, visit, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -212,6 +219,7 @@ def test_a_full_disk_shows_at_once_and_the_cell_comes_back(annotate, visit, monk
 
 
 @pytest.mark.parametrize("code", [errno.ENOLCK, errno.EOPNOTSUPP])
+@pytest.mark.slow
 def test_labels_are_saved_on_a_disk_that_cannot_lock_files(annotate, visit, monkeypatch, tmp_path, code):
     def refuse(*_):
         raise OSError(code, os.strerror(code))

@@ -85,6 +85,7 @@ def test_within_offers_only_that_lineage(typed, annotate, visit):
     assert {typed.obs.loc[press(page, " "), "ff_cell_type"] for _ in range(8)} == {"Macrophage"}
 
 
+@pytest.mark.slow
 def test_qupath_gets_derived_classes_and_gives_back_only_a_persons_changes(typed, tmp_path):
     ff.pp.add_types(typed, TREE)
     core = typed[typed.obs["sample"] == "core1"].copy()
