@@ -1,4 +1,5 @@
 import os
+import sys
 import uuid
 from pathlib import Path
 
@@ -22,6 +23,14 @@ settings.load_profile("quick")
 def _own_cache(tmp_path_factory, monkeypatch):
     """No command of a test reads or fills the cache in the user's home."""
     monkeypatch.setenv("FLUOROFOREST_CACHE", str(tmp_path_factory.getbasetemp() / "caches" / uuid.uuid4().hex))
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    """Or a later test, whichever that is, would find them open."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(scope="session")

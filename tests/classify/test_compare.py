@@ -1,5 +1,4 @@
 import anndata as ad
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -218,7 +217,6 @@ def test_the_plot_has_a_point_for_every_patient():
     (panel,) = ff.pl.comparison(cells, "Treg").axes
     for points, shares in zip(panel.collections, (wide["Treg"][::2], wide["Treg"][1::2]), strict=False):
         assert sorted(points.get_offsets()[:, 1]) == pytest.approx(sorted(shares / 500))
-    plt.close("all")
 
 
 @pytest.mark.parametrize("source", ["counts.csv", "cells.h5ad"])
@@ -237,7 +235,6 @@ def test_the_command_saves_what_the_function_finds(tmp_path, monkeypatch, capsys
     assert main([*command, "out.csv", "--plot", "out.png"]) == 0 and "Treg" in capsys.readouterr().out
     assert list(pd.read_csv("out.csv")["q"]) == pytest.approx(list(expected["q"]))
     assert main([*command, "out.csv"]) == 0 and main([*command, "clinical.csv"]) == main([*command, "counts.csv"]) == 1
-    plt.close("all")
 
 
 def test_a_sample_with_a_failed_stain_leaves_the_shares_and_the_test_of_its_type():

@@ -1,5 +1,4 @@
 import drawn
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -12,7 +11,6 @@ T_CELLS = ["CD4 T", "CD8 T", "Treg"]
 def typed(typed):
     ff.pp.add_types(typed, {"T cell": {name: {} for name in T_CELLS}})
     yield typed
-    plt.close("all")
 
 
 def test_a_lineage_has_the_probability_of_its_leaves(typed):

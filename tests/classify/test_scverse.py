@@ -18,7 +18,6 @@ def saved(request, typed, tmp_path):
 def test_saved_results_go_into_scanpy_and_squidpy_plots_as_they_are(saved, typed):
     import scanpy as sc
     import squidpy as sq
-    from matplotlib import pyplot as plt
     from matplotlib.colors import to_hex
 
     pd.testing.assert_frame_equal(ff.get.probabilities(saved), ff.get.probabilities(typed), check_index_type=False)
@@ -28,7 +27,6 @@ def test_saved_results_go_into_scanpy_and_squidpy_plots_as_they_are(saved, typed
     ax = sq.pl.spatial_scatter(saved, color="ff_cell_type", shape=None, library_id="all", return_ax=True)
     colours = np.asarray(typed.uns["ff_cell_type_colors"])[typed.obs["ff_cell_type"].cat.codes]
     assert sorted(map(to_hex, ax.collections[0].get_facecolors())) == sorted(map(to_hex, colours))
-    plt.close("all")
 
 
 @pytest.mark.slow  # squidpy compiles its count for each number of types

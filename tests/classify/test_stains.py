@@ -4,7 +4,6 @@ from pathlib import Path
 
 import anndata as ad
 import dask.array as da
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -215,7 +214,6 @@ def test_a_type_that_no_sample_can_have_is_missing_in_the_table_and_the_plots(st
     assert "not called" in [text.get_text() for text in ff.pl.abundances(alone).child_axes[0].get_yticklabels()]
     bars = ff.pl.abundances(ff.tl.predict(study, trained, copy=True), "sample")
     assert [text.get_text() for text in bars.get_yticklabels()] == ["core1", "core2 *", "core3", "core4"]
-    plt.close("all")
 
 
 def test_there_is_no_share_among_a_type_that_could_not_be_called(study, trained):

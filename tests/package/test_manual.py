@@ -3,7 +3,6 @@ import json
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 from public_api import PUBLIC, public
 
@@ -41,5 +40,4 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
     example = doctest.DocTestParser().get_doctest(documented.__doc__, {}, name, None, None)
     assert name in "".join(line.source for line in example.examples)
     failures = doctest.DocTestRunner(verbose=False).run(example).failed
-    plt.close("all")
     assert failures == 0

@@ -1,15 +1,8 @@
-import matplotlib.pyplot as plt
 import pytest
 
 import fluoroforest as ff
 
 AWKWARD = {"Treg": "$T_{reg$", "NK": "<script>alert(1)</script>", "B": "_B/plasma"}
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="session")

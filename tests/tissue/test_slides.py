@@ -2,7 +2,6 @@ import shutil
 
 import anndata
 import geopandas
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -127,7 +126,6 @@ def test_spatialdata_plot_draws_a_joined_table(tmp_path, polygons):
     plot = sdata.pl.render_images(channel="DAPI", colorbar=False).pl
     ax = (plot.render_shapes if polygons else plot.render_labels)("a_cells", color="kind").pl.show(return_ax=True)
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["x", "y"]
-    plt.close("all")
 
 
 @pytest.fixture
