@@ -10,7 +10,7 @@ T_CELLS = ["CD4 T", "CD8 T", "Treg"]
 @pytest.fixture
 def typed(typed):
     ff.pp.add_types(typed, {"T cell": {name: {} for name in T_CELLS}})
-    yield typed
+    return typed
 
 
 def test_a_lineage_has_the_probability_of_its_leaves(typed):

@@ -9,6 +9,8 @@ from anndata import AnnData
 from .._utils import keys, placeholders
 from .._utils.messages import listed, named
 
+_NO_NAMES = pd.CategoricalDtype(pd.Index([], dtype=object))
+
 
 def column(table: AnnData, name: str, argument: str) -> pd.Series:
     """The ``obs`` column that the user named through `argument`."""
@@ -73,7 +75,7 @@ def qc_reasons(table: AnnData) -> pd.Categorical:
     """Why each cell is not offered for labelling; missing where it is."""
     if keys.QC in table.obs:
         return as_names(table.obs[keys.QC])
-    return pd.Categorical.from_codes(np.full(table.n_obs, -1, np.int8), pd.Index([], dtype=object))
+    return no_names(table.n_obs)
 
 
 def counted(table: AnnData, key: str) -> np.ndarray:
@@ -91,6 +93,11 @@ def survey(table: AnnData, most: int = 20_000, rng: np.random.Generator | int = 
 def names_of(values: pd.Categorical) -> list[str | None]:
     """Categories as a list, with None where they are missing."""
     return [value if isinstance(value, str) else None for value in values]
+
+
+def no_names(n_cells: int) -> pd.Categorical:
+    """A column in which every cell's name is missing."""
+    return pd.Categorical.from_codes(np.full(n_cells, -1, np.int8), dtype=_NO_NAMES, validate=False)
 
 
 def as_names(values: pd.Series) -> pd.Categorical:

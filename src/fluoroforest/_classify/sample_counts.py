@@ -65,7 +65,7 @@ class SampleCounts:
         tree.check_known(of, self.counts.columns, "of")
         names, reasons = list(self.counts.columns), self.reasons
         inside = self.counts.loc[:, tree.members(of, names).any(axis=0)] if of else self.counts
-        counts = inside.T.groupby([tree.at_level(name, level) for name in inside], sort=False).sum().T
+        counts = replace(self, counts=inside).renamed(lambda name: tree.at_level(name, level)).counts
         vague = [name for name in counts if name in tree.inner and len(tree.lineage(name)) != level]
         counts = counts.drop(columns=[keys.UNKNOWN, *vague], errors="ignore")
         if of and not tree.members(of, list(counts.columns)).any(axis=0).all():

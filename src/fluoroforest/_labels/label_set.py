@@ -98,7 +98,7 @@ class LabelSet:
         if self.question.label in self.table.obs:
             column, state = self.table.obs[self.question.label], self.question.state
             return obs.as_labels(column) if state is None else states.as_answers(column, state)
-        return pd.Categorical.from_codes(np.full(self.table.n_obs, -1, np.int8), pd.Index([], dtype=object))
+        return obs.no_names(self.table.n_obs)
 
     @property
     def reading_columns(self) -> dict[str, str]:

@@ -17,7 +17,6 @@ ANSWER = ["row", "annotator", "settles", "label", "accepted"]
 """The columns of a frame of answers. ``annotator`` is None for labels that nobody signed."""
 
 _LONGEST_NAME = 60
-_NO_NAMES = pd.CategoricalDtype(pd.Index([], dtype=object))
 
 
 class Readings:
@@ -194,7 +193,7 @@ class Readings:
         return obs.as_names(self.table.obs[name]) if name in self.table.obs else self._blank()
 
     def _blank(self) -> pd.Categorical:
-        return pd.Categorical.from_codes(np.full(self.table.n_obs, -1, np.int8), dtype=_NO_NAMES, validate=False)
+        return obs.no_names(self.table.n_obs)
 
     def _forget(self) -> None:
         for name in ("by_annotator", "settled_by"):

@@ -71,10 +71,8 @@ def gather(table: AnnData, model: Model, key: str, library_key: str | None, leve
     if keys.CV in scores:
         scores[keys.CV]["groupby"] = stored[keys.CV]["groupby"]
     shares, samples = get.abundances(table, key=key, level=level), obs.samples(table, library_key)
-    audit, _ = current_audit(table, key, level or stored.get(keys.AUDIT_RESULT, {}).get("depth") or None) or (
-        None,
-        None,
-    )
+    audit_level = level or stored.get(keys.AUDIT_RESULT, {}).get("depth") or None
+    audit, _ = current_audit(table, key, audit_level) or (None, None)
     unlabelled = columns.unlabelled(table, key)
     sure = np.where(
         unlabelled & obs.counted(table, key), table.obs[keys.confidence(key)].to_numpy(float, na_value=np.nan), np.nan
